@@ -1,0 +1,37 @@
+// Package inside names what every sandbox looks like from within: its user and its folders.
+package inside
+
+// The one user of a sandbox.
+const (
+	UID      = 1000
+	GID      = 1000
+	User     = "sandbox"
+	Hostname = "sandbox"
+)
+
+// Writable folders. They share one size-limited tmpfs, until a session's disk covers Workspace and Home.
+const (
+	Workspace = "/workspace"
+	Home      = "/home/sandbox"
+	Tmp       = "/tmp"
+	Shm       = "/dev/shm"
+	// Call holds a call's source and what is compiled from it.
+	Call = "/ctrbox/call"
+)
+
+// Read-only folders that the server fills.
+const (
+	// Bin holds the agent, and below it the drivers.
+	Bin     = "/ctrbox/bin"
+	Agent   = Bin + "/ctrbox-agent"
+	Drivers = Bin + "/drivers"
+	// Packages is empty until a package layer is attached.
+	Packages = "/ctrbox/packages"
+	// Host holds the sockets on which the server listens.
+	Host        = "/ctrbox/host"
+	BootSocket  = Host + "/boot.sock"
+	ProxySocket = Host + "/proxy.sock"
+)
+
+// Mqueue lists the sandbox's POSIX message queues.
+const Mqueue = "/dev/mqueue"

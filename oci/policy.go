@@ -1,0 +1,60 @@
+// Package oci turns a Policy into a complete, hardened OCI runtime spec, seccomp profile included.
+// Its functions are pure: they look at no host and talk to no daemon.
+package oci
+
+// Role says how much a container may do.
+type Role int
+
+const (
+	// Sandbox runs users' code, and packages' code in a builder: uid 1000, no capabilities, a read-only root.
+	Sandbox Role = iota
+	// SystemBuilder runs recipe and apt steps: root of its user namespace, a writable root, and what dpkg needs.
+	SystemBuilder
+)
+
+// IDCount is the size of the id range that every container's user namespace maps.
+const IDCount = 65536
+
+// Limits caps what one sandbox can take.
+type Limits struct {
+	MemoryBytes int64
+	CPUs        float64
+	Pids        int64
+	// WorkspaceBytes is the size of a session's disk.
+	WorkspaceBytes int64
+}
+
+// Bind shows a host folder or file in the container, with neither set-uid files nor devices.
+type Bind struct {
+	Source, Target string
+	ReadOnly       bool
+	// Follow lets mounts that the host later makes on Source appear in the running container.
+	Follow bool
+}
+
+// SyscallGroup names system calls that only some languages need.
+type SyscallGroup string
+
+// Policy is everything that varies between two specs.
+type Policy struct {
+	Role Role
+	// HostNetwork shares the host's network. Only a SystemBuilder may have it.
+	HostNetwork bool
+	Limits      Limits
+	// FirstID is the host id that id 0 of the container maps to.
+	FirstID uint32
+	// CgroupPath is the container's cgroup, from the root of the hierarchy.
+	CgroupPath string
+	// Arch is the GOARCH of the host: "amd64" or "arm64".
+	Arch string
+
+	Args, Env []string
+	Binds     []Bind
+
+	// Syscalls adds to the common allow-list, and DenySyscalls takes from it.
+	Syscalls     []SyscallGroup
+	DenySyscalls []string
+	// NotifySocket, if set, receives the descriptor on which the kernel reports denied calls,
+	// together with NotifyMetadata.
+	NotifySocket, NotifyMetadata string
+}

@@ -1,0 +1,6 @@
+package runtimes
+
+var bash = &Runtime{
+	Name:     "bash",
+	Language: "bash",
+}

@@ -1,0 +1,6 @@
+package runtimes
+
+var golang = &Runtime{
+	Name:     "go",
+	Language: "go",
+}

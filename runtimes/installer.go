@@ -1,0 +1,23 @@
+package runtimes
+
+// Installer installs one ecosystem's packages into a layer.
+type Installer struct {
+	// Name is the package manager's: "uv", "npm", "bun", "go", "cargo" or "apt".
+	Name string
+	// Parse checks one package as a caller spells it. Its error says what a valid one looks like.
+	Parse func(spec string) (Requirement, error)
+	// Script, in the drivers folder, runs the phases that docs/languages.md describes.
+	Script string
+	// System marks an installer that changes the root filesystem, and not the packages folder.
+	System bool
+}
+
+// Requirement is one package that a caller asked for.
+type Requirement struct {
+	// Name is the package's name, normalised as its ecosystem compares names.
+	Name string
+	// Spec is the whole requirement, normalised, as the installer's script takes it.
+	Spec string
+	// Pinned says that Spec admits exactly one version.
+	Pinned bool
+}

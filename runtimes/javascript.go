@@ -1,0 +1,6 @@
+package runtimes
+
+var javascript = &Runtime{
+	Name:     "javascript",
+	Language: "javascript",
+}

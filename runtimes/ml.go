@@ -1,0 +1,6 @@
+package runtimes
+
+var ml = &Runtime{
+	Name:     "ml",
+	Language: "python",
+}

@@ -1,0 +1,6 @@
+package runtimes
+
+var python = &Runtime{
+	Name:     "python",
+	Language: "python",
+}

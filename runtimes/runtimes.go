@@ -1,0 +1,120 @@
+// Package runtimes describes each language that ctrbox runs.
+//
+// A Runtime is an image's recipe, a driver that boots before any call arrives, a function that
+// turns a call into the driver's request, and an installer. docs/languages.md gives the protocols
+// of drivers and installers. The package is data and pure functions: it starts nothing.
+package runtimes
+
+import (
+	"embed"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"ctrbox/oci"
+)
+
+// Runtime is one image and the way to run a language on it.
+type Runtime struct {
+	// Name names the image: a language, or "ml".
+	Name string
+	// Language is the name that callers use. It differs from Name only for "ml".
+	Language string
+	// Aliases are other spellings of Language, in lower case.
+	Aliases []string
+	// Extensions are those of its source files, with the dot.
+	Extensions []string
+
+	Recipe Recipe
+	// Version is a command whose first line of output names the toolchain's version.
+	Version []string
+	// Libraries lists what the image offers beyond the language's standard library.
+	Libraries []string
+	// Example is a short program that shows the language at work.
+	Example string
+
+	// Syscalls are the groups that the language needs beyond the common base.
+	Syscalls []oci.SyscallGroup
+	// MinMemoryBytes and MinPids raise a level's limits to what the toolchain needs.
+	MinMemoryBytes, MinPids int64
+	// Env gives the sandbox's variables, as NAME=value, for a limit of so many whole CPUs.
+	Env func(cpus int) []string
+
+	Driver Driver
+	// Prepare turns a call into what the driver runs. It must be safe on hostile source.
+	Prepare func(Call) Program
+	// Missing finds, in the standard error of a failed call, the package that would supply a
+	// missing module or command. It returns "" where there is none. It may be nil.
+	Missing func(stderr string) string
+	// Installer installs the language's packages.
+	Installer *Installer
+}
+
+// Driver is the process that waits in a warm sandbox.
+type Driver struct {
+	// Argv starts it. Argv[0] is looked up in the image's PATH.
+	Argv []string
+	// Forks marks a fork server, whose children take the calls.
+	Forks bool
+	// Stateless marks a driver that exits with every call, in a session too, and so loses no state.
+	Stateless bool
+}
+
+// Call is what a caller asks a driver to run.
+type Call struct {
+	// Source has no byte order mark, Markdown fence or CRLF line end.
+	Source string
+	// Session keeps the interpreter and its state for later calls.
+	Session bool
+	// Args are the program's arguments.
+	Args []string
+	// Env holds NAME=value pairs for this call of a session. A one-shot gets its own at boot.
+	Env []string
+	// Layer names the attached package layer, and changes when the layer does. It is empty without one.
+	Layer string
+}
+
+// Program is a call made ready for its driver.
+type Program struct {
+	// Files are written into the call folder, by plain name, before the request is sent.
+	Files map[string][]byte
+	// Request goes to the driver as it is.
+	Request []byte
+	// Notes are sentences for the caller.
+	Notes []string
+	// SyntaxError, if set, is reported as a failed compilation, and nothing runs.
+	SyntaxError string
+}
+
+//go:embed drivers
+var drivers embed.FS
+
+// Drivers returns the files that every sandbox finds in its drivers folder.
+func Drivers() fs.FS {
+	folder, err := fs.Sub(drivers, "drivers")
+	if err != nil {
+		panic(err) // The folder's name is a constant.
+	}
+	return folder
+}
+
+// All returns every runtime: the languages, then "ml".
+func All() []*Runtime {
+	return []*Runtime{python, typescript, javascript, golang, rust, bash, ml}
+}
+
+// Languages returns the runtimes that callers name as a language.
+func Languages() []*Runtime {
+	return slices.DeleteFunc(All(), func(r *Runtime) bool { return r.Name != r.Language })
+}
+
+// Find returns the runtime with the given name or alias, in any letter case, or nil.
+func Find(name string) *Runtime {
+	name = strings.ToLower(strings.TrimSpace(name))
+	for _, r := range All() {
+		if r.Name == name || slices.Contains(r.Aliases, name) {
+			return r
+		}
+	}
+	return nil
+}

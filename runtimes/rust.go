@@ -1,0 +1,6 @@
+package runtimes
+
+var rust = &Runtime{
+	Name:     "rust",
+	Language: "rust",
+}

@@ -1,0 +1,6 @@
+package runtimes
+
+var typescript = &Runtime{
+	Name:     "typescript",
+	Language: "typescript",
+}

@@ -23,3 +23,9 @@ type Step struct {
 	// Script runs as root under "sh -eu", with the host's registry settings in its environment.
 	Script string
 }
+
+// compilerStep comes first in every recipe that needs a C compiler, so that they share its layer.
+var compilerStep = Step{
+	Title: "C and C++ compilers",
+	Apt:   []string{"gcc", "g++", "libc6-dev", "make", "pkg-config"},
+}

@@ -1,0 +1,119 @@
+package oci
+
+import (
+	"math"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"ctrbox/internal/inside"
+)
+
+const (
+	// ociVersion is the oldest that has seccomp notification. crun 1.8 refuses newer ones.
+	ociVersion = "1.0.2-dev"
+	// cpuPeriod is the scheduler's accounting period, in microseconds.
+	cpuPeriod = 100_000
+	// maxOpenFiles is the kernel's default hard limit, so no runtime has to raise its own to grant it.
+	maxOpenFiles = 4096
+)
+
+// Spec returns the complete runtime spec for a policy. It shares no memory with the policy or another spec.
+func Spec(p Policy) (*specs.Spec, error) {
+	if err := p.validate(); err != nil {
+		return nil, err
+	}
+	profile, err := seccompProfile(p)
+	if err != nil {
+		return nil, err
+	}
+	return &specs.Spec{
+		Version:  ociVersion,
+		Hostname: inside.Hostname,
+		Root:     &specs.Root{Path: "rootfs", Readonly: p.Role != SystemBuilder},
+		Process: &specs.Process{
+			Args:            slices.Clone(p.Args),
+			Env:             slices.Clone(p.Env),
+			Cwd:             "/",
+			User:            user(p.Role),
+			Capabilities:    capabilities(p.Role),
+			NoNewPrivileges: true,
+			// The pids cgroup bounds processes. RLIMIT_NPROC would count them across sandboxes.
+			Rlimits: []specs.POSIXRlimit{
+				{Type: "RLIMIT_NOFILE", Soft: maxOpenFiles, Hard: maxOpenFiles},
+				{Type: "RLIMIT_CORE"},
+				{Type: "RLIMIT_NICE"},
+				{Type: "RLIMIT_RTPRIO"},
+			},
+		},
+		Mounts: mounts(p),
+		Linux: &specs.Linux{
+			Namespaces:  namespaces(p),
+			UIDMappings: []specs.LinuxIDMapping{{HostID: p.FirstID, Size: IDCount}},
+			GIDMappings: []specs.LinuxIDMapping{{HostID: p.FirstID, Size: IDCount}},
+			Sysctl:      sysctls(p),
+			CgroupsPath: p.CgroupPath,
+			Resources:   resources(p.Limits),
+			// The host's mounts can reach a bind that follows them, and none travels back.
+			RootfsPropagation: "rslave",
+			MaskedPaths:       maskedPaths(),
+			ReadonlyPaths:     readonlyPaths(),
+			Seccomp:           profile,
+		},
+	}, nil
+}
+
+func user(role Role) specs.User {
+	if role == SystemBuilder {
+		return specs.User{}
+	}
+	return specs.User{UID: inside.UID, GID: inside.GID}
+}
+
+func capabilities(role Role) *specs.LinuxCapabilities {
+	if role != SystemBuilder {
+		return &specs.LinuxCapabilities{}
+	}
+	granted := []string{
+		// dpkg gives files their owners, modes and file capabilities.
+		"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_SETFCAP",
+		// apt downloads as another user, and stops those processes.
+		"CAP_SETGID", "CAP_SETUID", "CAP_KILL",
+	}
+	return &specs.LinuxCapabilities{Bounding: granted, Effective: slices.Clone(granted), Permitted: slices.Clone(granted)}
+}
+
+func namespaces(p Policy) []specs.LinuxNamespace {
+	own := []specs.LinuxNamespace{
+		{Type: specs.UserNamespace},
+		{Type: specs.PIDNamespace},
+		{Type: specs.IPCNamespace},
+		{Type: specs.UTSNamespace},
+		{Type: specs.MountNamespace},
+		{Type: specs.CgroupNamespace},
+	}
+	if p.HostNetwork {
+		return own
+	}
+	return append(own, specs.LinuxNamespace{Type: specs.NetworkNamespace})
+}
+
+func sysctls(p Policy) map[string]string {
+	if p.HostNetwork {
+		return nil
+	}
+	// A socket in TIME_WAIT outlives its process, and would keep a port from the sandbox's next call.
+	return map[string]string{"net.ipv4.tcp_max_tw_buckets": "0"}
+}
+
+// resources uses only what runc and crun translate for both cgroup v1 and v2.
+func resources(l Limits) *specs.LinuxResources {
+	return &specs.LinuxResources{
+		// The runtime adds null, zero, full, random, urandom and the terminals.
+		Devices: []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}},
+		// Swap is the limit on memory and swap together, so this leaves none.
+		Memory: &specs.LinuxMemory{Limit: new(l.MemoryBytes), Swap: new(l.MemoryBytes)},
+		CPU:    &specs.LinuxCPU{Quota: new(int64(math.Round(l.CPUs * cpuPeriod))), Period: new(uint64(cpuPeriod))},
+		Pids:   &specs.LinuxPids{Limit: new(l.Pids)},
+	}
+}

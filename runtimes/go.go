@@ -3,4 +3,5 @@ package runtimes
 var golang = &Runtime{
 	Name:     "go",
 	Language: "go",
+	Recipe:   goRecipe,
 }

@@ -3,4 +3,5 @@ package runtimes
 var rust = &Runtime{
 	Name:     "rust",
 	Language: "rust",
+	Recipe:   rustRecipe,
 }

@@ -1,0 +1,168 @@
+// Package ctr finds or starts containerd, and runs containers on it.
+//
+// It uses only containerd's core calls, so daemons from 1.6 on work. A container and its task have
+// one id. Whoever calls Start must call Remove, which can be repeated and works at any stage.
+package ctr
+
+import (
+	"context"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/defaults"
+	"github.com/containerd/containerd/v2/pkg/namespaces"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"ctrbox/internal/fault"
+)
+
+const (
+	// Snapshotter is the one that all images, layers and containers use.
+	Snapshotter = "overlayfs"
+	// Private, as an address, chooses ctrbox's own daemon even where the system has one.
+	Private = "private"
+
+	// callTimeout bounds every short call, so that a daemon that hangs cannot hang its callers.
+	callTimeout = 15 * time.Second
+)
+
+// Options says which containerd to use.
+type Options struct {
+	// Address is a socket's path, or Private. Empty means the private daemon if this state folder has
+	// used one, else the system's if there is one, else a new private daemon.
+	Address string
+	// Namespace holds every object; the default is "ctrbox".
+	Namespace string
+	// StateDir and RunDir hold the private daemon's data, and its sockets and mounts.
+	StateDir, RunDir string
+}
+
+// Client is a connection that comes back by itself after containerd restarts.
+type Client struct {
+	containerd *containerd.Client
+	address    string
+	namespace  string
+	runDir     string
+	daemon     *daemon // nil unless the daemon is the private one
+}
+
+// Connect reaches containerd, starting the private daemon where that is the one to use.
+func Connect(ctx context.Context, options Options) (*Client, error) {
+	c := &Client{address: strings.TrimPrefix(options.Address, "unix://"), namespace: options.Namespace, runDir: options.RunDir}
+	if c.namespace == "" {
+		c.namespace = "ctrbox"
+	}
+	private := &daemon{stateDir: options.StateDir, runDir: options.RunDir}
+	if c.address == "" && !private.used() && answers(defaults.DefaultAddress) {
+		c.address = defaults.DefaultAddress
+	}
+	if c.address == "" || c.address == Private {
+		c.daemon, c.address = private, private.socket()
+		if err := private.ensure(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.dial(); err != nil {
+		return nil, err
+	}
+	if _, err := c.Version(ctx); err != nil {
+		_ = c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Client) dial() error {
+	conn, err := grpc.NewClient("passthrough:///containerd",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(c.dialSocket),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.5, MaxDelay: 250 * time.Millisecond},
+			MinConnectTimeout: callTimeout,
+		}),
+		grpc.WithDefaultCallOptions(
+			grpc.MaxCallRecvMsgSize(defaults.DefaultMaxRecvMsgSize), grpc.MaxCallSendMsgSize(defaults.DefaultMaxSendMsgSize)),
+		grpc.WithUnaryInterceptor(c.unary),
+		grpc.WithStreamInterceptor(c.stream))
+	if err != nil {
+		return err
+	}
+	c.containerd, err = containerd.NewWithConn(conn, containerd.WithDefaultNamespace(c.namespace), containerd.WithDefaultRuntime(runtimeName))
+	return err
+}
+
+// dialSocket runs for each new connection, which makes it the place to revive a private daemon that died.
+func (c *Client) dialSocket(ctx context.Context, _ string) (net.Conn, error) {
+	if c.daemon != nil {
+		if err := c.daemon.ensure(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return new(net.Dialer).DialContext(ctx, "unix", c.address)
+}
+
+func (c *Client) unary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	if !takesLong(method) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+	}
+	return invoke(namespaces.WithNamespace(ctx, c.namespace), method, request, reply, conn, options...)
+}
+
+func (c *Client) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	return open(namespaces.WithNamespace(ctx, c.namespace), desc, conn, method, options...)
+}
+
+// takesLong names the calls whose time grows with a program's run or a layer's size.
+func takesLong(method string) bool {
+	return strings.Contains(method, ".Diff/") || strings.HasSuffix(method, "/Wait") ||
+		strings.HasSuffix(method, ".Snapshots/Commit") || strings.HasSuffix(method, ".Snapshots/Usage")
+}
+
+// Containerd returns the underlying client. Its calls are bound to the namespace.
+func (c *Client) Containerd() *containerd.Client { return c.containerd }
+
+// Address returns the path of the daemon's socket.
+func (c *Client) Address() string { return c.address }
+
+// Namespace returns the namespace that holds every object.
+func (c *Client) Namespace() string { return c.namespace }
+
+// IsPrivate reports whether the daemon is ctrbox's own.
+func (c *Client) IsPrivate() bool { return c.daemon != nil }
+
+// Version asks the daemon for its version, and so shows that it answers.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	version, err := c.containerd.Version(ctx)
+	if err == nil {
+		return version.Version, nil
+	}
+	if _, missing := os.Stat(c.address); missing != nil && c.daemon == nil {
+		return "", fault.Wrap(err, fault.Unavailable,
+			"there is no containerd socket at %s; start containerd, or unset --address and CONTAINERD_ADDRESS to let ctrbox start its own", c.address)
+	}
+	return "", c.Explain(err, "reach containerd")
+}
+
+// Close ends the connection. The private daemon goes on, for other servers and for sessions.
+func (c *Client) Close() error { return c.containerd.Close() }
+
+// StopDaemon closes the client, and stops the daemon if it is the private one.
+func (c *Client) StopDaemon(ctx context.Context) error {
+	_ = c.Close()
+	if c.daemon == nil {
+		return nil
+	}
+	return c.daemon.stop(ctx)
+}
+
+func answers(socket string) bool {
+	conn, err := net.DialTimeout("unix", socket, time.Second)
+	return err == nil && conn.Close() == nil
+}

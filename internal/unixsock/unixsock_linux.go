@@ -1,0 +1,84 @@
+// Package unixsock does with unix sockets what package net does not: long paths, peers' identities and descriptors.
+package unixsock
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// Peer returns who is at the other end of a connection, as the kernel knows it.
+func Peer(conn net.Conn) (*unix.Ucred, error) {
+	socket, ok := conn.(*net.UnixConn)
+	if !ok {
+		return nil, errors.New("not a unix socket")
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var peer *unix.Ucred
+	failed := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	return peer, errors.Join(failed, err)
+}
+
+// WithShortPath calls use with a name for path that fits a socket address, however deep its folder lies.
+func WithShortPath(path string, use func(short string) error) error {
+	folder, err := unix.Open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open the folder of %s: %w", path, err)
+	}
+	defer unix.Close(folder)
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", folder, filepath.Base(path)))
+}
+
+// Dial connects to the socket at path.
+func Dial(path string) (conn *net.UnixConn, err error) {
+	err = WithShortPath(path, func(short string) error {
+		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: short, Net: "unix"})
+		return err
+	})
+	return conn, err
+}
+
+// Listen listens at path, for any user who can reach it. Closing the listener leaves the socket's file.
+func Listen(path string) (listener *net.UnixListener, err error) {
+	err = WithShortPath(path, func(short string) error {
+		if listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: short, Net: "unix"}); err != nil {
+			return err
+		}
+		listener.SetUnlinkOnClose(false)
+		if err := unix.Chmod(short, 0o666); err != nil {
+			return errors.Join(err, listener.Close())
+		}
+		return nil
+	})
+	return listener, err
+}
+
+// SendDescriptors sends one byte with the given descriptors.
+func SendDescriptors(conn *net.UnixConn, fds ...int) error {
+	_, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil)
+	return err
+}
+
+// ReceiveDescriptors takes what SendDescriptors sent, which must be count descriptors.
+func ReceiveDescriptors(conn *net.UnixConn, count int) ([]int, error) {
+	control := make([]byte, unix.CmsgSpace(4*count))
+	_, length, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	if err != nil {
+		return nil, err
+	}
+	messages, err := unix.ParseSocketControlMessage(control[:length])
+	if err != nil || len(messages) != 1 {
+		return nil, errors.Join(errors.New("no descriptors arrived"), err)
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	if err == nil && len(fds) != count {
+		err = fmt.Errorf("%d descriptors arrived, not %d", len(fds), count)
+	}
+	return fds, err
+}

@@ -1,0 +1,94 @@
+// Package audit keeps the trail of what ran and what was denied, as JSON lines in a folder that servers share.
+//
+// The folder holds numbered segments. Writers append to the newest under its file lock, and seal it when it is
+// full or its day ends. An index holds running totals, and says which segments hold which kinds of event. It is
+// only a summary of the segments, so any process may bring it up to date. docs/audit.md describes the format.
+package audit
+
+import (
+	"slices"
+	"time"
+)
+
+// Version is the format of the events that this package writes.
+const Version = 1
+
+// Type says what an event records.
+type Type string
+
+// The types of event.
+const (
+	ExecuteStart   Type = "EXECUTE_START"
+	ExecuteEnd     Type = "EXECUTE_END"
+	ExecuteError   Type = "EXECUTE_ERROR"
+	ExecuteTimeout Type = "EXECUTE_TIMEOUT"
+	ExecuteBlocked Type = "EXECUTE_BLOCKED"
+
+	SessionCreate     Type = "SESSION_CREATE"
+	SessionDestroy    Type = "SESSION_DESTROY"
+	SessionPause      Type = "SESSION_PAUSE"
+	SessionResume     Type = "SESSION_RESUME"
+	SessionExtend     Type = "SESSION_EXTEND"
+	SessionInterrupt  Type = "SESSION_INTERRUPT"
+	SessionReset      Type = "SESSION_RESET"
+	SessionCheckpoint Type = "SESSION_CHECKPOINT"
+	SessionRestore    Type = "SESSION_RESTORE"
+	SessionFork       Type = "SESSION_FORK"
+
+	PackageInstall        Type = "PACKAGE_INSTALL"
+	PackageInstallBlocked Type = "PACKAGE_INSTALL_BLOCKED"
+
+	FileRead   Type = "FILE_READ"
+	FileWrite  Type = "FILE_WRITE"
+	FileDelete Type = "FILE_DELETE"
+
+	ContainerCreate  Type = "CONTAINER_CREATE"
+	ContainerDestroy Type = "CONTAINER_DESTROY"
+	PoolAcquire      Type = "POOL_ACQUIRE"
+	PoolRelease      Type = "POOL_RELEASE"
+
+	SecurityViolation Type = "SECURITY_VIOLATION"
+)
+
+// Violations returns the types that record something denied.
+func Violations() []Type { return []Type{SecurityViolation, ExecuteBlocked, PackageInstallBlocked} }
+
+// Housekeeping returns the types that record the server's own work on containers and the pool.
+func Housekeeping() []Type {
+	return []Type{ContainerCreate, ContainerDestroy, PoolAcquire, PoolRelease}
+}
+
+// Severity says how much attention an event deserves.
+type Severity string
+
+// The severities, least first.
+const (
+	Info     Severity = "INFO"
+	Warn     Severity = "WARN"
+	Error    Severity = "ERROR"
+	Critical Severity = "CRITICAL"
+)
+
+// rank orders severities. An unknown one comes before them all.
+func (s Severity) rank() int { return slices.Index([]Severity{Info, Warn, Error, Critical}, s) }
+
+// Event is one line of the log. It never holds code, a file's content or a variable's value.
+type Event struct {
+	// Write sets Version, Timestamp and ID.
+	Version   int       `json:"version"`
+	Timestamp time.Time `json:"timestamp"`
+	ID        string    `json:"eventId"`
+
+	Type Type `json:"eventType"`
+	// Severity defaults to Info.
+	Severity    Severity `json:"severity"`
+	Success     bool     `json:"success"`
+	Owner       string   `json:"owner"`
+	Language    string   `json:"language,omitempty"`
+	SessionID   string   `json:"sessionId,omitempty"`
+	ContainerID string   `json:"containerId,omitempty"`
+	// Duration is in milliseconds.
+	Duration     float64        `json:"duration,omitempty"`
+	ErrorMessage string         `json:"errorMessage,omitempty"`
+	Details      map[string]any `json:"details"`
+}

@@ -1,0 +1,122 @@
+package builder
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/containerd/containerd/v2/core/mount"
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"ctrbox/ctr"
+	"ctrbox/internal/inside"
+	"ctrbox/oci"
+)
+
+// Command is a process to run in a SystemBuilder container.
+type Command struct {
+	Args, Env []string
+	Limits    oci.Limits
+	// Binds come after those of /tmp, /dev/shm and /ctrbox/call, and may cover them.
+	Binds []oci.Bind
+	// HostNetwork is for ctrbox's own recipes alone.
+	HostNetwork bool
+}
+
+// scratchFolders are writable, on disk, last from one command to the next, and are not committed.
+var scratchFolders = []string{inside.Tmp, inside.Shm, inside.Call}
+
+// CallFolder is the host's side of /ctrbox/call. After a command, its contents are as trusted as that command.
+func (r *Root) CallFolder() string { return r.folder(inside.Call) }
+
+func (r *Root) folder(target string) string { return filepath.Join(r.scratch, path.Base(target)) }
+
+func (r *Root) makeFolders() error {
+	// Only the container's root may pass, as the host's users must not reach what it makes.
+	owner := int(r.dir.FirstID)
+	if err := errors.Join(os.Chown(r.scratch, 0, owner), os.Chmod(r.scratch, 0o710)); err != nil {
+		return err
+	}
+	for _, target := range scratchFolders {
+		folder := r.folder(target)
+		if err := errors.Join(os.Mkdir(folder, 0o700), os.Chown(folder, owner, owner), os.Chmod(folder, fs.ModeSticky|0o777)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Run runs a command to its end and returns its exit code. Both its streams go to output.
+func (r *Root) Run(ctx context.Context, command Command, output io.Writer) (int, error) {
+	if r.merged == "" {
+		return 0, errors.New("the builder's root is not mounted")
+	}
+	var binds []oci.Bind
+	for _, target := range scratchFolders {
+		binds = append(binds, oci.Bind{Source: r.folder(target), Target: target})
+	}
+	id := r.dir.NewName()
+	spec, err := oci.Spec(oci.Policy{
+		Role:        oci.SystemBuilder,
+		HostNetwork: command.HostNetwork,
+		Limits:      command.Limits,
+		FirstID:     r.dir.FirstID,
+		CgroupPath:  path.Join(r.dir.CgroupParent, id),
+		Arch:        runtime.GOARCH,
+		Args:        command.Args,
+		Env:         command.Env,
+		Binds:       append(binds, command.Binds...),
+	})
+	if err != nil {
+		return 0, err
+	}
+	if err := r.noteMountPoints(spec.Mounts); err != nil {
+		return 0, err
+	}
+	return r.client.Run(ctx, ctr.Task{
+		ID:     id,
+		Spec:   spec,
+		Rootfs: []mount.Mount{{Type: "bind", Source: r.merged, Options: []string{"bind", "rw"}}},
+		Labels: r.dir.Labels(kind),
+	}, output)
+}
+
+// noteMountPoints records the paths that the runtime is about to create.
+func (r *Root) noteMountPoints(mounts []specs.Mount) error {
+	root, err := os.OpenRoot(r.merged)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, m := range mounts {
+		for name := strings.TrimPrefix(m.Destination, "/"); name != "."; name = path.Dir(name) {
+			if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
+				r.mountPoints = append(r.mountPoints, name)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Root) removeMountPoints() error {
+	if r.merged == "" {
+		return nil
+	}
+	root, err := os.OpenRoot(r.merged)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	slices.Sort(r.mountPoints)
+	for _, name := range slices.Backward(r.mountPoints) {
+		_ = root.Remove(name) // A folder stays if a command put something in it.
+	}
+	return nil
+}

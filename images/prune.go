@@ -1,0 +1,87 @@
+package images
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	records "github.com/containerd/containerd/v2/core/images"
+	"github.com/containerd/errdefs"
+
+	"ctrbox/runtimes"
+)
+
+// grace is how long an unfinished image waits for its build to go on, and how long an image
+// outlives its recipe, for the sake of servers of the older version.
+const grace = 7 * 24 * time.Hour
+
+// Prune forgets old images. containerd then frees those of their layers that no other image has,
+// and no container or package layer rests on. Builds and imports end with it.
+func (s *Store) Prune(ctx context.Context) error {
+	all, err := s.records.List(ctx)
+	if err != nil {
+		return s.explain(ctx, err, "list the images")
+	}
+	var current []string
+	for _, runtime := range runtimes.All() {
+		current = append(current, s.plan(runtime).ref())
+	}
+	for _, ref := range outdated(all, time.Now()) {
+		if !slices.Contains(current, ref) {
+			err = errors.Join(err, s.forget(ctx, ref))
+		}
+	}
+	if unlock, held := s.dir.Try(aptListsLock); held == nil {
+		defer unlock()
+		err = errors.Join(err, s.removeOldAptLists())
+	}
+	return s.explain(ctx, err, "remove old images")
+}
+
+// outdated spares each runtime's newest image and, for the grace period, the one before it.
+func outdated(all []records.Image, now time.Time) []string {
+	slices.SortFunc(all, func(a, b records.Image) int { return b.UpdatedAt.Compare(a.UpdatedAt) })
+	newer := map[string][]time.Time{}
+	var refs []string
+	for _, record := range all {
+		name, _, _ := strings.Cut(record.Name, ":")
+		var old bool
+		if strings.HasPrefix(name, unfinishedPrefix) {
+			old = now.Sub(record.UpdatedAt) > grace
+		} else if strings.HasPrefix(name, imagePrefix) {
+			successors := newer[name]
+			old = len(successors) > 1 || len(successors) == 1 && now.Sub(successors[0]) > grace
+			newer[name] = append(successors, record.UpdatedAt)
+		}
+		if old {
+			refs = append(refs, record.Name)
+		}
+	}
+	return refs
+}
+
+// Remove forgets every image of a runtime: all versions, unfinished ones, and the operator's.
+// Sandboxes that run on them go on.
+func (s *Store) Remove(ctx context.Context, runtime *runtimes.Runtime) error {
+	current, err := s.ref(runtime)
+	if err != nil {
+		return err
+	}
+	all, err := s.records.List(ctx)
+	for _, record := range all {
+		name, _, _ := strings.Cut(record.Name, ":")
+		if record.Name == current || name == imagePrefix+runtime.Name || name == unfinishedPrefix+runtime.Name {
+			err = errors.Join(err, s.forget(ctx, record.Name))
+		}
+	}
+	return s.explain(ctx, err, "remove the "+runtime.Name+" image")
+}
+
+func (s *Store) forget(ctx context.Context, ref string) error {
+	if err := s.records.Delete(ctx, ref); !errdefs.IsNotFound(err) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package images
+
+import (
+	"context"
+	"time"
+
+	containerd "github.com/containerd/containerd/v2/client"
+	records "github.com/containerd/containerd/v2/core/images"
+	"github.com/containerd/containerd/v2/core/remotes/docker"
+	"github.com/containerd/errdefs"
+	"github.com/containerd/platforms"
+	"github.com/distribution/reference"
+	"github.com/opencontainers/go-digest"
+
+	"ctrbox/internal/fault"
+	"ctrbox/internal/mirrors"
+	"ctrbox/runtimes"
+)
+
+// answerTime is how long a registry may take to say that it has an image.
+type answerTime = time.Duration
+
+const (
+	quickAnswer   answerTime = 4 * time.Second
+	patientAnswer answerTime = 30 * time.Second
+)
+
+// normaliseRef completes a short reference such as "python:3.13".
+func normaliseRef(name string) (string, error) {
+	named, err := reference.ParseDockerRef(name)
+	if err != nil {
+		return "", fault.New(fault.InvalidArgument, "%q is no image reference (%v); write it as REGISTRY/NAME:TAG", name, err)
+	}
+	return named.String(), nil
+}
+
+// obtain returns the unpacked image ref, which it pulls unless the namespace has it.
+func (s *Store) obtain(ctx context.Context, ref string, wait answerTime) (records.Image, document, error) {
+	record, err := s.records.Get(ctx, ref)
+	if errdefs.IsNotFound(err) {
+		record, err = s.pull(ctx, ref, wait)
+	}
+	if err != nil {
+		return record, document{}, err
+	}
+	doc, err := s.read(ctx, record.Target)
+	if err != nil {
+		return record, doc, fault.Wrap(err, fault.Unavailable,
+			"the image %s is incomplete, or not for %s; choose another", ref, platforms.DefaultString())
+	}
+	return record, doc, s.unpack(ctx, record.Target)
+}
+
+func (s *Store) pull(ctx context.Context, ref string, wait answerTime) (record records.Image, err error) {
+	// This resolver speaks plain HTTP to loopback alone, and honours the proxy variables.
+	resolver := docker.NewResolver(docker.ResolverOptions{Hosts: docker.ConfigureDefaultRegistries(
+		docker.WithPlainHTTP(docker.MatchLocalhost), docker.WithAuthorizer(docker.NewDockerAuthorizer()))})
+	asking, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	if _, _, err = resolver.Resolve(asking, ref); err == nil {
+		record, err = s.client.Containerd().Fetch(ctx, ref,
+			containerd.WithResolver(resolver), containerd.WithPlatformMatcher(platforms.Default()))
+	}
+	if err != nil {
+		return record, fault.Wrap(err, fault.Unavailable,
+			"cannot pull %s (%s); check its name and the network, or bring it with `ctrbox images import`", ref, mirrors.Redact(err.Error()))
+	}
+	return record, nil
+}
+
+// adoptOverride makes the operator's image ready for a runtime, and checks that it has the toolchain.
+func (s *Store) adoptOverride(ctx context.Context, runtime *runtimes.Runtime, ref string, progress func(string)) error {
+	progress("Getting " + ref)
+	record, doc, err := s.obtain(ctx, ref, patientAnswer)
+	if err != nil {
+		return err
+	}
+	version, err := s.version(ctx, runtime, doc.snapshot(), doc.config.Config.Env)
+	if err != nil {
+		return err
+	}
+	label := versionLabel(runtime.Name, record.Target.Digest)
+	record.Labels = map[string]string{label: version}
+	_, err = s.records.Update(ctx, record, "labels."+label)
+	return err
+}
+
+// versionLabel holds a toolchain's version in an operator's image. It names the digest, since
+// the reference can come to stand for another image.
+func versionLabel(runtime string, image digest.Digest) string {
+	return annotationVersion + "." + runtime + "." + image.Encoded()[:12]
+}

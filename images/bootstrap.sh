@@ -19,11 +19,12 @@ $APT_PROXY
 CONFIG
 
 # The image keeps this, for the packages that are installed later.
-examples=usr/share/doc/apt/examples
+suggested=usr/share/doc/apt/examples/debian.sources
 cat >"$TMPDIR/dpkg.cfg" <<CONFIG
 force-unsafe-io
 path-exclude=/usr/share/doc/*
 path-include=/usr/share/doc/*/copyright
+path-include=/$suggested
 path-exclude=/usr/share/info/*
 path-exclude=/usr/share/lintian/*
 path-exclude=/usr/share/locale/*
@@ -37,21 +38,19 @@ if [ -n "$SOURCES" ]; then
 	set -- "$@" "$TMPDIR/mirror.list"
 fi
 chmod 755 "$root"
-# shellcheck disable=SC2016 # mmdebstrap gives its hook the folder as $1.
 "$mmdebstrap" --mode=root --variant=apt --format=directory --keyring="$keyring" \
-	--aptopt="$TMPDIR/apt.conf" --dpkgopt="$TMPDIR/dpkg.cfg" \
-	--extract-hook='cp "$1/'"$examples"'/debian.sources" "$TMPDIR/debian.sources"' "$@" &
+	--aptopt="$TMPDIR/apt.conf" --dpkgopt="$TMPDIR/dpkg.cfg" "$@" &
 wait $!
 
 # Nothing of the host stays. The archives become those that Debian's apt suggests.
 cd "$root"
 rm -f etc/apt/apt.conf.d/99mmdebstrap etc/apt/sources.list etc/apt/sources.list.d/* etc/hostname etc/resolv.conf
-sed -e '/^#/d' -e 's/^Components:.*/Components: main/' "$TMPDIR/debian.sources" >etc/apt/sources.list.d/debian.sources
+sed -e '/^#/d' -e 's/^Components:.*/Components: main/' "$suggested" >etc/apt/sources.list.d/debian.sources
 
 # No package starts a service.
 printf '#!/bin/sh\nexit 101\n' >usr/sbin/policy-rc.d
 chmod 755 usr/sbin/policy-rc.d
 
-# The essential packages were first unpacked without dpkg, and so in full.
+# Some versions of mmdebstrap unpack the essential packages in full.
 find dev usr/share/info usr/share/locale -mindepth 1 -delete
 find usr/share/doc usr/share/man var/log ! -type d ! -name copyright ! -xtype d -delete

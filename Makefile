@@ -1,0 +1,56 @@
+# make        the binaries, in bin/
+# make run    set-up, the images, and an example in each language through MCP
+# make test   set-up and every test
+# make lint   every linter
+# make bench  ctrbox beside the same code with no sandbox
+
+GO ?= go
+export GOFLAGS += -trimpath -buildvcs=false
+
+DAEMONS := bin/containerd bin/containerd-shim-runc-v2 bin/ctr
+DAEMON_TAGS := no_btrfs,no_devmapper,no_zfs,no_cri,no_tracing
+
+# Only the programs that Go has built run as root, so Go's caches stay the user's own.
+GO_AS_ROOT := -exec '$(CURDIR)/hack/as-root.sh'
+
+.PHONY: all setup ready images run test lint bench clean bin/ctrbox bin/ctrbox-agent
+
+all: bin/ctrbox bin/ctrbox-agent $(DAEMONS)
+
+bin/ctrbox:
+	CGO_ENABLED=1 $(GO) build -o $@ ./cmd/ctrbox
+
+bin/ctrbox-agent:
+	CGO_ENABLED=0 $(GO) build -ldflags='-s -w' -o $@ ./cmd/ctrbox-agent
+
+# Go leaves a binary that is up to date alone, so touch tells make.
+$(DAEMONS): bin/%: go.mod
+	CGO_ENABLED=0 $(GO) build -tags $(DAEMON_TAGS) -ldflags='-s -w' -o $@ github.com/containerd/containerd/v2/cmd/$*
+	@touch $@
+
+setup:
+	@hack/setup.sh
+
+ready: setup
+	@$(MAKE) --no-print-directory all
+
+images: ready
+	hack/as-root.sh bin/ctrbox images build
+
+run: images
+	$(GO) run $(GO_AS_ROOT) ./hack/demo
+
+bench: images
+	$(GO) run $(GO_AS_ROOT) ./hack/bench $(BENCHFLAGS)
+
+test:
+	@hack/setup.sh --tests
+	@$(MAKE) --no-print-directory all
+	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m $(TESTFLAGS) ./...
+
+lint:
+	@hack/setup.sh --linters
+	hack/lint.sh
+
+clean:
+	rm -rf bin dist .tools

@@ -1,0 +1,64 @@
+#!/bin/sh
+# Installs what a Debian or Ubuntu machine lacks to build and run ctrbox, and nothing else.
+# Usage: setup.sh [--tests | --linters]
+set -eu
+here=$(dirname "$0")
+PATH=$PATH:/usr/sbin:/sbin
+missing=
+
+# need PACKAGE COMMAND...: the package is missing if the command fails.
+need() {
+	package=$1
+	shift
+	"$@" >/dev/null 2>&1 || missing="$missing $package"
+}
+
+need_to_build() {
+	need gcc command -v gcc
+	need libc6-dev test -e /usr/include/stdio.h
+	need pkg-config command -v pkg-config
+	need libseccomp-dev test -e /usr/include/seccomp.h
+}
+
+need_to_run() {
+	need runc command -v runc
+	need e2fsprogs command -v mkfs.ext4
+	need mmdebstrap command -v mmdebstrap
+	need debian-archive-keyring test -e /usr/share/keyrings/debian-archive-keyring.gpg
+	need ca-certificates test -e /etc/ssl/certs/ca-certificates.crt
+}
+
+need_node() {
+	need nodejs command -v node
+	need npm command -v npm
+}
+
+need_to_build
+case ${1-} in
+"") need_to_run ;;
+--tests)
+	need_to_run
+	need_node
+	;;
+--linters)
+	need_node
+	need python3-venv python3 -c 'import ensurepip'
+	need shellcheck command -v shellcheck
+	;;
+*)
+	echo "usage: $0 [--tests | --linters]" >&2
+	exit 2
+	;;
+esac
+
+[ -n "$missing" ] || exit 0
+if ! command -v apt-get >/dev/null; then
+	echo "This is not Debian or Ubuntu. Install the equivalents of these packages, then try again:$missing" >&2
+	exit 1
+fi
+echo "Installing$missing"
+# One broken third-party archive must not stop the install.
+"$here/as-root.sh" apt-get update -qq || true
+# shellcheck disable=SC2086 # The list is split into words.
+"$here/as-root.sh" env DEBIAN_FRONTEND=noninteractive \
+	apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 $missing

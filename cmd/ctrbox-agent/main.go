@@ -1,0 +1,31 @@
+// Command ctrbox-agent is PID 1 of every sandbox. Only ctrbox starts it.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"ctrbox/internal/agent"
+	"ctrbox/internal/wire"
+)
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "ctrbox-agent:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	// The agent signals every process that it can see, so it must never run on a host.
+	if os.Getpid() != 1 || len(args) == 0 {
+		return errors.New("this program runs only as PID 1 of a sandbox; use ctrbox instead")
+	}
+	var boot wire.Boot
+	if err := json.Unmarshal([]byte(args[0]), &boot); err != nil {
+		return err
+	}
+	return agent.Run(boot)
+}

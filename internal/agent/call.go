@@ -1,0 +1,120 @@
+package agent
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+
+	"ctrbox/internal/wire"
+)
+
+const (
+	maxNotes  = 16
+	maxImages = 8
+)
+
+// call is one piece of code under way, and what it has produced since the last reply.
+type call struct {
+	wire.Call
+	// stream, if set, takes the output in place of the captures.
+	stream *wire.Conn
+	// done brings the exit code of the driver's "done", stop asks for an interrupt, and ended closes last of all.
+	done  chan int
+	stop  chan struct{}
+	ended chan struct{}
+
+	mu             sync.Mutex
+	stdout, stderr wire.Capture
+	outcome        wire.Outcome
+	imageBytes     int
+}
+
+func newCall(spec wire.Call, conn *wire.Conn) *call {
+	c := &call{
+		Call: spec, done: make(chan int, 1), stop: make(chan struct{}, 1), ended: make(chan struct{}),
+		stdout: wire.Capture{Limit: spec.MaxOutput}, stderr: wire.Capture{Limit: spec.MaxOutput},
+		outcome: wire.Outcome{Running: true, Timeout: spec.Timeout, Before: spec.Before},
+	}
+	if spec.Stream {
+		c.stream = conn
+	}
+	return c
+}
+
+// output takes what the code printed, and is false once the call is over.
+func (c *call) output(kind wire.Kind, p []byte) bool {
+	if c.stream != nil {
+		_, _ = c.stream.Writer(kind).Write(p)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.outcome.Running {
+		return false
+	}
+	// A streamed call is captured too: the server's notes go by the end of its standard error.
+	if kind == wire.Stdout {
+		_, _ = c.stdout.Write(p)
+	} else {
+		_, _ = c.stderr.Write(p)
+	}
+	return true
+}
+
+func (c *call) event(name string, value wire.Output) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch name {
+	case "result":
+		c.outcome.Value = value
+	case "note":
+		text, _ := value.Text()
+		c.note(text)
+	case "image":
+		if value.Cut() || len(c.outcome.Images) == maxImages || c.imageBytes+len(value.Head) > maxImageBytes {
+			c.note("Some images were left out, to keep the reply small. Show fewer at once, or save them as files.")
+			return
+		}
+		c.imageBytes += len(value.Head)
+		c.outcome.Images = append(c.outcome.Images, string(value.Head))
+	case "compile-failed":
+		c.outcome.CompileFailed = true
+	case "done":
+		code, _ := strconv.Atoi(string(value.Head))
+		select {
+		case c.done <- code & 0xff:
+		default:
+		}
+	}
+}
+
+// note needs mu held.
+func (c *call) note(text string) {
+	if len(c.outcome.Notes) < maxNotes && !slices.Contains(c.outcome.Notes, text) {
+		c.outcome.Notes = append(c.outcome.Notes, text)
+	}
+}
+
+func (c *call) update(change func(*wire.Outcome)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.outcome)
+}
+
+func (c *call) markInterrupted() {
+	c.update(func(outcome *wire.Outcome) { outcome.Interrupted = true })
+}
+
+// take hands over what the call has produced since the last take.
+func (c *call) take() *wire.Outcome {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	taken := c.outcome
+	if taken.Running {
+		taken.Stdout, taken.Stderr = c.stdout.TakeWhole(), c.stderr.TakeWhole()
+		taken.TimedOut, taken.Interrupted = false, false
+	} else {
+		taken.Stdout, taken.Stderr = c.stdout.Take(), c.stderr.Take()
+	}
+	c.outcome.Value, c.outcome.Notes, c.outcome.Images, c.outcome.StateLost, c.imageBytes = wire.Output{}, nil, nil, false, 0
+	return &taken
+}

@@ -1,0 +1,159 @@
+package agent
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"ctrbox/internal/fault"
+	"ctrbox/internal/inside"
+	"ctrbox/internal/wire"
+)
+
+func workOnFile(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
+	info, err := tryFileOp(conn, op)
+	return info, explainFileError(op.Path, err)
+}
+
+func tryFileOp(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
+	name, err := resolve(inside.Workspace, op.Path, op.Operation != "delete")
+	if err != nil {
+		return nil, err
+	}
+	// Opened each time, since a session's disk is mounted after the agent has started.
+	root, err := os.OpenRoot(inside.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	switch op.Operation {
+	case "read":
+		return readFile(root, name, op, conn.Writer(wire.Stdout))
+	case "write":
+		return writeFile(root, name, op, conn.Body())
+	case "list":
+		return listFolder(root, name, op)
+	default:
+		return &wire.FileInfo{}, deletePath(root, name, op.Recursive)
+	}
+}
+
+// openRegular does not block on a FIFO or a device, and refuses them.
+func openRegular(root *os.Root, name string, flag int) (*os.File, fs.FileInfo, error) {
+	if info, err := root.Stat(name); err == nil && !info.Mode().IsRegular() {
+		return nil, nil, notRegular(name, info)
+	}
+	file, err := root.OpenFile(name, flag|syscall.O_NONBLOCK, 0o644)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = notRegular(name, info)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, file.Close())
+	}
+	return file, info, nil
+}
+
+func notRegular(name string, info fs.FileInfo) error {
+	if info.IsDir() {
+		return syscall.EISDIR
+	}
+	return fault.New(fault.InvalidArgument, "%q is a FIFO, a socket or a device, not a regular file; use it from code, or delete it", name)
+}
+
+func readFile(root *os.Root, name string, op wire.FileOp, to io.Writer) (*wire.FileInfo, error) {
+	file, info, err := openRegular(root, name, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	_, err = io.Copy(to, io.NewSectionReader(file, op.Offset, max(0, min(op.Limit, info.Size()-op.Offset))))
+	return &wire.FileInfo{Size: info.Size(), Mode: uint32(info.Mode())}, err
+}
+
+func deletePath(root *os.Root, name string, recursive bool) error {
+	if name == "." {
+		return fault.New(fault.InvalidArgument, "the workspace itself cannot be deleted; delete what is in it, or destroy the session")
+	}
+	if _, err := root.Lstat(name); err != nil {
+		return err
+	}
+	remove := root.Remove
+	if recursive {
+		remove = root.RemoveAll
+	}
+	if err := remove(name); err != nil {
+		return err
+	}
+	return syncFolder(root, path.Dir(name))
+}
+
+// lister pages through a folder in the order of its names, and looks closely only at the page.
+type lister struct {
+	root *os.Root
+	op   wire.FileOp
+	info wire.FileInfo
+}
+
+func listFolder(root *os.Root, name string, op wire.FileOp) (*wire.FileInfo, error) {
+	info, err := root.Stat(name)
+	if err != nil {
+		return nil, err
+	}
+	l := lister{root: root, op: op, info: wire.FileInfo{Mode: uint32(info.Mode())}}
+	if !info.IsDir() {
+		l.add(name, path.Base(name))
+		return &l.info, nil
+	}
+	return &l.info, l.walk(name, "")
+}
+
+func (l *lister) walk(folder, prefix string) error {
+	opened, err := l.root.OpenFile(folder, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	names, err := opened.Readdirnames(-1)
+	if err := errors.Join(err, opened.Close()); err != nil {
+		return err
+	}
+	slices.SortFunc(names, strings.Compare)
+	for _, name := range names {
+		full := path.Join(folder, name)
+		l.add(full, prefix+name)
+		if !l.op.Recursive {
+			continue
+		}
+		if l.info.More {
+			break
+		}
+		if info, err := l.root.Lstat(full); err == nil && info.IsDir() {
+			_ = l.walk(full, prefix+name+"/") // A folder that cannot be read is listed without its content.
+		}
+	}
+	return nil
+}
+
+func (l *lister) add(full, shown string) {
+	l.info.Size++
+	if l.info.Size <= l.op.Offset {
+		return
+	}
+	if int64(len(l.info.Entries)) >= l.op.Limit {
+		l.info.More = true
+		return
+	}
+	entry := wire.Entry{Name: shown, Mode: uint32(fs.ModeIrregular)}
+	if info, err := l.root.Lstat(full); err == nil {
+		entry.Mode, entry.Size, entry.ModifiedAt = uint32(info.Mode()), info.Size(), info.ModTime().UnixMilli()
+	}
+	l.info.Entries = append(l.info.Entries, entry)
+}

@@ -1,0 +1,125 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"ctrbox/internal/fault"
+	"ctrbox/internal/inside"
+	"ctrbox/internal/wire"
+)
+
+const bootTimeout = 45 * time.Second
+
+// interpreter keeps one driver booted. The agent's turn guards it.
+type interpreter struct {
+	driver     wire.Driver
+	env        []string
+	reaper     *reaper
+	background *background
+
+	path       string
+	forkServer *forkServer
+	worker     *worker
+}
+
+func (in *interpreter) alive() bool { return in.worker != nil && in.worker.alive() }
+
+// lostState reports a worker that died with the state of earlier calls.
+func (in *interpreter) lostState() bool {
+	return in.worker != nil && in.worker.used && !in.worker.alive() && !in.driver.Stateless
+}
+
+// readyWorker returns a driver that waits for a call, and boots one if there is none.
+func (in *interpreter) readyWorker() (*worker, error) {
+	if in.alive() {
+		return in.worker, nil
+	}
+	in.dropWorker()
+	if err := in.startForkServer(); err != nil {
+		return nil, err
+	}
+	start := in.spawn
+	if in.driver.Forks {
+		start = in.forkServer.fork
+	}
+	booting, err := newWorker(in.background, start)
+	if err != nil {
+		return nil, in.bootFailure(err)
+	}
+	preferAsVictim(booting.pid)
+	limit := time.NewTimer(bootTimeout)
+	defer limit.Stop()
+	select {
+	case <-booting.ready:
+		in.worker = booting
+		return booting, nil
+	case <-booting.exited:
+		err = fmt.Errorf("it exited with code %d", booting.code)
+	case <-limit.C:
+		booting.signal(syscall.SIGKILL)
+		err = errors.New("it took too long")
+	}
+	booting.drain()
+	booting.close()
+	return nil, in.bootFailure(err)
+}
+
+func (in *interpreter) bootFailure(cause error) error {
+	if errors.Is(cause, syscall.EAGAIN) {
+		return fault.New(fault.Busy, "the sandbox is at its limit of processes, so %s cannot start; reset the session to end them", in.driver.Argv[0])
+	}
+	printed, _ := in.background.take().Within(maxNoteBytes).Text()
+	return fault.New(fault.Unavailable, "%s did not start in the sandbox (%s); check env, and that the image has it in its PATH",
+		in.driver.Argv[0], strings.TrimSuffix(cause.Error()+": "+strings.TrimSpace(printed), ": "))
+}
+
+func (in *interpreter) spawn(fds []int) (*process, error) {
+	if in.path == "" {
+		path, err := exec.LookPath(in.driver.Argv[0])
+		if err != nil {
+			return nil, err
+		}
+		// A package layer comes first in PATH, and may be gone by the next boot.
+		if strings.HasPrefix(path, inside.Packages) {
+			return in.reaper.spawn(path, in.driver.Argv, in.env, fds)
+		}
+		in.path = path
+	}
+	return in.reaper.spawn(in.path, in.driver.Argv, in.env, fds)
+}
+
+func (in *interpreter) startForkServer() (err error) {
+	if !in.driver.Forks || in.forkServerPID() != 0 {
+		return nil
+	}
+	if in.forkServer, err = startForkServer(in); err != nil {
+		return in.bootFailure(err)
+	}
+	return nil
+}
+
+// forkServerPID is 0 where no fork server runs.
+func (in *interpreter) forkServerPID() int {
+	if in.forkServer == nil || !in.forkServer.alive() {
+		return 0
+	}
+	return in.forkServer.pid
+}
+
+func (in *interpreter) dropWorker() {
+	if in.worker != nil {
+		in.worker.close()
+		in.worker = nil
+	}
+}
+
+// close lets go of an interpreter whose processes have ended.
+func (in *interpreter) close() {
+	in.dropWorker()
+	in.forkServer = nil
+}

@@ -1,0 +1,86 @@
+package agent
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+
+	"ctrbox/internal/fault"
+)
+
+const maxSymlinks = 40
+
+// resolve follows name's dots and symlinks, and returns where it leads, relative to the workspace.
+// The last part need not exist, and with followLast false it is not followed.
+// The caller still works through os.Root, which holds if user code swaps a link in the meantime.
+func resolve(workspace, name string, followLast bool) (string, error) {
+	current := workspace
+	if path.IsAbs(name) {
+		current = "/"
+	}
+	parts := strings.Split(strings.TrimRight(name, "/"), "/")
+	for links := 0; len(parts) > 0; {
+		next := path.Join(current, parts[0])
+		parts = parts[1:]
+		if !within(next, workspace) && !within(workspace, next) {
+			return "", leavesWorkspace(name)
+		}
+		target, err := os.Readlink(next)
+		if err != nil || len(parts) == 0 && !followLast {
+			current = next
+			continue
+		}
+		if links++; links > maxSymlinks {
+			return "", syscall.ELOOP
+		}
+		if path.IsAbs(target) {
+			current = "/"
+		}
+		parts = append(strings.Split(target, "/"), parts...)
+	}
+	if !within(current, workspace) {
+		return "", leavesWorkspace(name)
+	}
+	return path.Join(".", current[len(workspace):]), nil
+}
+
+func within(name, folder string) bool {
+	return name == folder || folder == "/" || strings.HasPrefix(name, folder+"/")
+}
+
+func leavesWorkspace(name string) error {
+	return fault.New(fault.Blocked, "the path %q leads out of the workspace; use one inside /workspace", name)
+}
+
+// explainFileError says why an operation on the named path failed, and what to do.
+func explainFileError(name string, err error) error {
+	var known *fault.Error
+	switch {
+	case err == nil || errors.As(err, &known):
+		return err
+	case errors.Is(err, fs.ErrNotExist):
+		return fault.New(fault.NotFound, "there is no %q in the workspace; list its folder to see what is there", name)
+	case errors.Is(err, syscall.ENOSPC):
+		return fault.New(fault.TooLarge, "the workspace is full, so %q was not written; delete files that are no longer needed", name)
+	case errors.Is(err, syscall.ENOTEMPTY):
+		return fault.New(fault.InvalidArgument, "the folder %q is not empty; set recursive to delete it with its content", name)
+	case errors.Is(err, syscall.EISDIR):
+		return fault.New(fault.InvalidArgument, "%q is a folder; list it, or name a file in it", name)
+	case errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.EEXIST):
+		return fault.New(fault.InvalidArgument, "the path %q has a file where a folder is needed; choose another path, or delete that file", name)
+	case errors.Is(err, syscall.ELOOP):
+		return fault.New(fault.InvalidArgument, "the symlinks in %q form a loop; delete one of them", name)
+	case errors.Is(err, syscall.EROFS):
+		return fault.New(fault.Blocked, "%q lies in a folder that is mounted read-only; write somewhere else in the workspace", name)
+	case errors.Is(err, fs.ErrPermission):
+		return fault.New(fault.InvalidArgument, "the permissions of %q or its folder forbid this; change them with chmod", name)
+	}
+	var errno syscall.Errno
+	if errors.As(err, &errno) {
+		err = errno
+	}
+	return fault.New(fault.InvalidArgument, "cannot use %q (%v); choose another path", name, err)
+}

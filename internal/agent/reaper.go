@@ -1,0 +1,135 @@
+package agent
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// process is a child of the agent, or of a fork server.
+type process struct {
+	pid    int
+	exited chan struct{}
+
+	once sync.Once
+	code int // set before exited is closed
+}
+
+func (p *process) exit(status syscall.WaitStatus) {
+	p.once.Do(func() {
+		p.code = status.ExitStatus()
+		if status.Signaled() {
+			p.code = 128 + int(status.Signal())
+		}
+		close(p.exited)
+	})
+}
+
+func (p *process) alive() bool { return !isClosed(p.exited) }
+
+func (p *process) signal(sig syscall.Signal) {
+	if p.alive() {
+		_ = syscall.Kill(p.pid, sig)
+	}
+}
+
+func isClosed(channel <-chan struct{}) bool {
+	select {
+	case <-channel:
+		return true
+	default:
+		return false
+	}
+}
+
+// reaper collects every child and orphan, and tells those who watch one.
+type reaper struct {
+	// reaped gets a token whenever a process has gone.
+	reaped chan struct{}
+
+	mu      sync.Mutex
+	watched map[int]*process
+}
+
+func startReaper() *reaper {
+	r := &reaper{reaped: make(chan struct{}, 1), watched: map[int]*process{}}
+	children := make(chan os.Signal, 1)
+	signal.Notify(children, syscall.SIGCHLD)
+	go func() {
+		for range children {
+			r.reap()
+		}
+	}()
+	return r
+}
+
+func (r *reaper) reap() {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, nil)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		if pid <= 0 {
+			return
+		}
+		r.gone(pid, status)
+	}
+}
+
+func (r *reaper) gone(pid int, status syscall.WaitStatus) {
+	r.mu.Lock()
+	watched := r.watched[pid]
+	delete(r.watched, pid)
+	r.mu.Unlock()
+	if watched != nil {
+		watched.exit(status)
+	}
+	select {
+	case r.reaped <- struct{}{}:
+	default:
+	}
+}
+
+// watch follows the process that start makes. The lock keeps its exit from being missed.
+func (r *reaper) watch(start func() (int, error)) (*process, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	pid, err := start()
+	if err != nil {
+		return nil, err
+	}
+	r.watched[pid] = &process{pid: pid, exited: make(chan struct{})}
+	return r.watched[pid], nil
+}
+
+// spawn starts a program in a session of its own, with fds as its first descriptors.
+func (r *reaper) spawn(path string, argv, env []string, fds []int) (*process, error) {
+	files := make([]uintptr, len(fds))
+	for i, fd := range fds {
+		files[i] = uintptr(fd)
+	}
+	return r.watch(func() (int, error) {
+		return syscall.ForkExec(path, argv, &syscall.ProcAttr{Dir: "/", Env: env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+	})
+}
+
+// preferAsVictim makes the OOM killer take this process and its children before the agent.
+func preferAsVictim(pid int) {
+	_ = os.WriteFile("/proc/"+strconv.Itoa(pid)+"/oom_score_adj", []byte("1000"), 0)
+}
+
+// await waits, for a bounded time, until a process is known to have gone.
+func (r *reaper) await(p *process) {
+	limit := time.NewTimer(endTimeout)
+	defer limit.Stop()
+	select {
+	case <-p.exited:
+	case <-limit.C:
+		r.gone(p.pid, syscall.WaitStatus(syscall.SIGKILL))
+	}
+}

@@ -1,0 +1,83 @@
+package agent
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"ctrbox/internal/wire"
+)
+
+func (a *agent) isSession() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.session
+}
+
+// useEnv sets up interpreters, not yet started, that have these variables beside the sandbox's.
+func (a *agent) useEnv(extra []string) {
+	a.language = a.newInterpreter(a.boot.Driver, extra)
+	a.shell = a.language
+	if !slices.Equal(a.boot.Shell.Argv, a.boot.Driver.Argv) {
+		a.shell = a.newInterpreter(a.boot.Shell, extra)
+	}
+}
+
+func (a *agent) newInterpreter(driver wire.Driver, extra []string) *interpreter {
+	env := os.Environ()
+	for _, variable := range extra {
+		name, _, _ := strings.Cut(variable, "=")
+		env = append(slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), variable)
+	}
+	return &interpreter{driver: driver, env: env, reaper: a.reaper, background: a.background}
+}
+
+func (a *agent) keep(env []string) error {
+	a.turn.Lock()
+	defer a.turn.Unlock()
+	a.mu.Lock()
+	a.session = true
+	a.mu.Unlock()
+	if len(env) == 0 {
+		return nil
+	}
+	if err := a.endProcesses(0); err != nil {
+		return err
+	}
+	a.language.close()
+	a.useEnv(env)
+	go a.warm(a.language)
+	return nil
+}
+
+func (a *agent) reset() error {
+	a.turn.Lock()
+	defer a.turn.Unlock()
+	running := a.running()
+	if running != nil {
+		running.markInterrupted()
+	}
+	if err := a.endProcesses(a.language.forkServerPID()); err != nil {
+		return err
+	}
+	if running != nil {
+		<-running.ended
+	}
+	a.language.dropWorker()
+	a.shell.dropWorker()
+	a.mu.Lock()
+	a.call = nil
+	a.mu.Unlock()
+	a.background.discard()
+	go a.warm(a.language)
+	return nil
+}
+
+// warm boots an interpreter ahead of its next call, which tries again and reports any failure.
+func (a *agent) warm(in *interpreter) {
+	a.turn.Lock()
+	defer a.turn.Unlock()
+	if a.running() == nil && (in == a.language || in == a.shell) && !in.lostState() {
+		_, _ = in.readyWorker()
+	}
+}

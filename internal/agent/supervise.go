@@ -1,0 +1,134 @@
+package agent
+
+import (
+	"syscall"
+	"time"
+
+	"ctrbox/internal/wire"
+)
+
+const (
+	interruptEvery = 250 * time.Millisecond
+	interruptGrace = 2 * time.Second
+	// A session's timeout is counted in ticks. One that comes much too late means a pause, which does not count.
+	timeoutTick  = 250 * time.Millisecond
+	pausedAfter  = 2 * timeoutTick
+	exitTimedOut = 124
+	exitStopped  = 130
+)
+
+// run sees one call through to its end.
+type run struct {
+	agent       *agent
+	call        *call
+	interpreter *interpreter
+	worker      *worker
+	session     bool
+	// spared is the fork server, which outlives a one-shot. before is every process that a session had when the call began.
+	spared   int
+	before   []int
+	endInput func()
+}
+
+func (r *run) supervise() {
+	code, over := r.awaitEnd()
+	if !over {
+		r.stop()
+	}
+	r.worker.drain()
+	r.endInput()
+	if r.session && r.interpreter.driver.Stateless {
+		r.awaitExit()
+	}
+	exited := !r.worker.alive()
+	r.call.update(func(outcome *wire.Outcome) {
+		switch {
+		case outcome.TimedOut:
+			code = exitTimedOut
+		case outcome.Interrupted:
+			code = exitStopped
+		}
+		outcome.ExitCode, outcome.Running = code, false
+		outcome.StateLost = outcome.StateLost || r.session && exited && !r.interpreter.driver.Stateless
+	})
+	r.worker.call.Store(nil)
+	if exited {
+		r.worker.used = false // The loss is reported now, and not again by the next call.
+	}
+	if len(r.call.BootEnv) > 0 {
+		r.worker.close()
+	}
+	close(r.call.ended)
+	if r.session && exited {
+		r.agent.warm(r.interpreter)
+	}
+}
+
+// awaitEnd returns the exit code, or false once the call has to be stopped.
+func (r *run) awaitEnd() (int, bool) {
+	for left := r.call.Timeout; left > 0; {
+		began := time.Now()
+		tick := time.NewTimer(min(left, timeoutTick))
+		select {
+		case code := <-r.call.done:
+			tick.Stop()
+			return code, true
+		case <-r.worker.exited:
+			tick.Stop()
+			return r.exitCode(), true
+		case <-r.call.stop:
+			tick.Stop()
+			r.call.markInterrupted()
+			return 0, false
+		case <-tick.C:
+		}
+		spent := time.Since(began)
+		if r.session {
+			spent = min(spent, pausedAfter)
+		}
+		left -= spent
+	}
+	r.call.update(func(outcome *wire.Outcome) { outcome.TimedOut = true })
+	return 0, false
+}
+
+// exitCode prefers what the driver said to how its process ended.
+func (r *run) exitCode() int {
+	r.worker.events.drain()
+	select {
+	case code := <-r.call.done:
+		return code
+	default:
+		return r.worker.code
+	}
+}
+
+// stop ends a one-shot's every process. In a session it interrupts, and kills only an interpreter that does not listen.
+func (r *run) stop() {
+	if !r.session {
+		killAllBut(r.spared)
+		return
+	}
+	defer killNewcomers(r.before, r.worker.pid)
+	for range interruptGrace / interruptEvery {
+		r.worker.signal(syscall.SIGINT)
+		killNewcomers(r.before, r.worker.pid)
+		select {
+		case <-r.call.done:
+			return
+		case <-r.worker.exited:
+			return
+		case <-time.After(interruptEvery):
+		}
+	}
+	r.awaitExit()
+}
+
+// awaitExit kills the worker if it still runs.
+func (r *run) awaitExit() {
+	r.worker.signal(syscall.SIGKILL)
+	if r.spared != 0 {
+		_ = syscall.Kill(r.spared, syscall.SIGCONT) // A stopped fork server would never report the exit.
+	}
+	r.agent.reaper.await(r.worker.process)
+}

@@ -1,0 +1,140 @@
+package agent
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"ctrbox/internal/wire"
+)
+
+// The descriptors of a driver; see docs/languages.md.
+const (
+	stdinFD = iota
+	stdoutFD
+	stderrFD
+	requestFD
+	eventFD
+	driverFDs
+)
+
+// worker is one driver process, with its pipes.
+type worker struct {
+	*process
+	ready chan struct{}
+	// used says that the process has been given a call, so that it has state to lose.
+	used bool
+
+	// stdin is the read end. A new write end is opened through it for each call.
+	stdin                  int
+	requests               *os.File
+	stdout, stderr, events *pump
+	call                   atomic.Pointer[call]
+}
+
+// newWorker makes the pipes, and has start make a process with their far ends.
+func newWorker(idle *background, start func(fds []int) (*process, error)) (*worker, error) {
+	var near, far []int
+	for fd := range driverFDs {
+		var ends [2]int
+		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+			closeAll(append(near, far...))
+			return nil, err
+		}
+		if fd == stdinFD || fd == requestFD {
+			ends[0], ends[1] = ends[1], ends[0]
+		}
+		near, far = append(near, ends[0]), append(far, ends[1])
+	}
+	_ = unix.Close(near[stdinFD])
+	started, err := start(far)
+	closeAll(far[stdoutFD:])
+	if err != nil {
+		closeAll(append(near[stdoutFD:], far[stdinFD]))
+		return nil, err
+	}
+
+	_ = unix.SetNonblock(near[requestFD], true)
+	w := &worker{process: started, ready: make(chan struct{}), stdin: far[stdinFD], requests: os.NewFile(uintptr(near[requestFD]), "requests")}
+	route := func(kind wire.Kind) func([]byte) {
+		return func(p []byte) {
+			if current := w.call.Load(); current == nil || !current.output(kind, p) {
+				idle.write(p)
+			}
+		}
+	}
+	w.stdout, w.stderr = startPump(near[stdoutFD], route(wire.Stdout)), startPump(near[stderrFD], route(wire.Stderr))
+	w.events = startPump(near[eventFD], w.newEventParser().write)
+	return w, nil
+}
+
+func (w *worker) newEventParser() *eventParser {
+	markReady := sync.OnceFunc(func() { close(w.ready) })
+	return &eventParser{
+		limit: func(name string) int {
+			switch current := w.call.Load(); {
+			case current != nil && name == "result":
+				return current.MaxOutput
+			case current != nil && name == "image":
+				return maxImageBytes
+			default:
+				return maxNoteBytes
+			}
+		},
+		handle: func(name string, value wire.Output) {
+			if name == "ready" {
+				markReady()
+			} else if current := w.call.Load(); current != nil {
+				current.event(name, value)
+			}
+		},
+	}
+}
+
+// feed gives a call its input, which then ends. The returned function takes back what was not read.
+func (w *worker) feed(input io.Reader) (func(), error) {
+	path := "/proc/self/fd/" + strconv.Itoa(w.stdin)
+	writer, err := os.OpenFile(path, os.O_WRONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the interpreter's standard input (%w); reset the session", err)
+	}
+	leftovers, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		_ = writer.Close()
+		return nil, fmt.Errorf("cannot open the interpreter's standard input (%w); reset the session", err)
+	}
+	go func() {
+		_, _ = io.Copy(writer, input)
+		_ = writer.Close()
+	}()
+	return func() {
+		_ = writer.Close()
+		if unread, _ := unix.IoctlGetInt(leftovers, unix.TIOCINQ); unread > 0 {
+			_, _ = unix.Read(leftovers, make([]byte, unread))
+		}
+		_ = unix.Close(leftovers)
+	}, nil
+}
+
+func (w *worker) drain() {
+	w.events.drain()
+	w.stdout.drain()
+	w.stderr.drain()
+}
+
+// close leaves the output pipes open: background processes may still write to them.
+func (w *worker) close() {
+	_ = unix.Close(w.stdin)
+	_ = w.requests.Close()
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		_ = unix.Close(fd)
+	}
+}

@@ -1,0 +1,131 @@
+package wire
+
+import (
+	"time"
+
+	"ctrbox/internal/fault"
+)
+
+// Version changes with any change that an older agent would misread. A session whose agent speaks
+// another version restarts, as after a reboot.
+const Version = 1
+
+// Boot is the agent's one argument, as JSON.
+type Boot struct {
+	// Driver runs the sandbox's language, and Shell a session's bash calls.
+	Driver, Shell Driver
+}
+
+// Driver says how to start an interpreter; see docs/languages.md.
+type Driver struct {
+	Argv      []string
+	Forks     bool `json:",omitempty"`
+	Stateless bool `json:",omitempty"`
+}
+
+// Op is what a request asks for.
+type Op string
+
+// The operations.
+const (
+	// OpExec runs a call. Its bodies: each of Files, each of CallFiles, the driver's request, the standard input.
+	OpExec Op = "exec"
+	// OpWait collects more of a session's call.
+	OpWait Op = "wait"
+	// OpInterrupt stops the running call, or only the one with Call's id, and waits for its end.
+	OpInterrupt Op = "interrupt"
+	// OpScrub removes all that a one-shot call left, and boots the next interpreter.
+	OpScrub Op = "scrub"
+	// OpKeep makes the sandbox a session's: it outlives its server, and its interpreters get Env.
+	OpKeep Op = "keep"
+	// OpReset ends every process of a session, and boots a fresh interpreter.
+	OpReset Op = "reset"
+	// OpFile works on the workspace. A write has one body; a read sends Stdout frames.
+	OpFile Op = "file"
+	// OpStatus says whether a call runs.
+	OpStatus Op = "status"
+)
+
+// Request opens every connection.
+type Request struct {
+	Version int
+	Op      Op
+	Call    *Call    `json:",omitempty"`
+	File    *FileOp  `json:",omitempty"`
+	Env     []string `json:",omitempty"`
+	// Wait, if set, is how long OpExec and OpWait wait before they answer that the call goes on.
+	Wait time.Duration `json:",omitempty"`
+}
+
+// Call is one piece of code to run.
+type Call struct {
+	ID    string
+	Shell bool `json:",omitempty"`
+	// BootEnv makes a one-shot start a fresh interpreter with these variables.
+	BootEnv   []string `json:",omitempty"`
+	Files     []string `json:",omitempty"`
+	CallFiles []string `json:",omitempty"`
+	Timeout   time.Duration
+	MaxOutput int
+	// Stream passes input and output through as they come.
+	Stream bool `json:",omitempty"`
+	// Before comes back in every Outcome, for whichever server collects it.
+	Before Counters
+}
+
+// Counters count how often a sandbox has hit its limits.
+type Counters struct{ OOMKills, RefusedForks int64 }
+
+// Reply ends every connection.
+type Reply struct {
+	Version int
+	Fault   *fault.Error `json:",omitempty"`
+	Outcome *Outcome     `json:",omitempty"`
+	File    *FileInfo    `json:",omitempty"`
+	// Running answers OpStatus, and says for OpInterrupt that there was a call to stop.
+	Running bool `json:",omitempty"`
+}
+
+// Outcome is what a call has done since the last reply.
+type Outcome struct {
+	Stdout, Stderr, Value, Background Output `json:",omitzero"`
+
+	Notes []string `json:",omitempty"`
+	// Images are in base64.
+	Images   []string `json:",omitempty"`
+	ExitCode int
+	Timeout  time.Duration
+	Before   Counters
+
+	Running, CompileFailed, TimedOut, Interrupted, StateLost bool `json:",omitempty"`
+}
+
+// FileOp is one operation on the workspace.
+type FileOp struct {
+	// Operation is "read", "write", "list" or "delete".
+	Operation string
+	Path      string
+	// Offset and Limit count bytes for a read, and entries for a list.
+	Offset, Limit     int64
+	Append, Recursive bool
+	// Mode, if set, replaces the permissions of a written file. With fs.ModeDir, a write makes a folder.
+	Mode uint32
+}
+
+// FileInfo answers a FileOp.
+type FileInfo struct {
+	// Size is the file's bytes, or the number of entries that were listed or passed over.
+	Size    int64
+	Mode    uint32
+	Entries []Entry `json:",omitempty"`
+	// More says that a list goes on past Entries.
+	More bool `json:",omitempty"`
+}
+
+// Entry is one name in a folder.
+type Entry struct {
+	Name       string
+	Mode       uint32
+	Size       int64
+	ModifiedAt int64 // Unix milliseconds
+}

@@ -1,7 +1,64 @@
 package runtimes
 
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"ctrbox/internal/gowrap"
+	"ctrbox/internal/inside"
+)
+
 var golang = &Runtime{
-	Name:     "go",
-	Language: "go",
-	Recipe:   goRecipe,
+	Name:       "go",
+	Language:   "go",
+	Aliases:    []string{"golang"},
+	Extensions: []string{".go"},
+	Recipe:     goRecipe,
+	Version:    []string{"go", "version"},
+	Example:    "words := strings.Fields(\"warm and ready\")\nslices.Sort(words)\nfmt.Println(\"Go\", words)\n",
+
+	MinMemoryBytes: 512 << 20,
+	MinPids:        128,
+	Env: func(cpus int) []string {
+		return []string{
+			"GOMAXPROCS=" + strconv.Itoa(cpus),
+			"GOTOOLCHAIN=local",
+			"GOPATH=" + inside.Home + "/go",
+			// A layer's settings make it the module proxy. Without a layer there is no such file.
+			"GOENV=" + inside.Packages + "/go/env",
+		}
+	},
+
+	Driver:    Driver{Argv: []string{"sh", inside.Drivers + "/go.sh"}, Stateless: true},
+	Prepare:   prepareGo,
+	Missing:   missingGoPackage,
+	Installer: &Installer{Name: "go", Parse: parseGoPackage, Script: "go-install.sh"},
+}
+
+func prepareGo(call Call) Program {
+	wrapped := gowrap.Wrap(call.Source)
+	if wrapped.OnlyBenchmarks {
+		call.Args = slices.Concat([]string{"-test.bench=."}, call.Args)
+	}
+	if wrapped.Kind == gowrap.Tests || wrapped.Kind == gowrap.Suite {
+		call.Args = slices.Concat([]string{"-test.v"}, call.Args)
+	}
+	return compiledProgram(call, gowrap.FileName, wrapped.Source, wrapped.Kind == gowrap.Declarations,
+		"suite="+strconv.FormatBool(wrapped.Kind == gowrap.Suite),
+		"needs_go="+strconv.FormatBool(wrapped.NeedsGoCommand),
+		"imports="+strings.Join(wrapped.Foreign, " "))
+}
+
+// missingGoPackage reads the messages of the compiler and of the go command.
+func missingGoPackage(stderr string) string {
+	for _, phrase := range []string{"could not import ", "module providing package ", "module provides package "} {
+		if _, rest, found := strings.Cut(stderr, phrase); found {
+			path := rest[:strings.IndexAny(rest+"\n", " :;\n")]
+			if _, err := parseGoPackage(path); err == nil {
+				return path
+			}
+		}
+	}
+	return ""
 }

@@ -1,7 +1,66 @@
 package runtimes
 
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"ctrbox/internal/inside"
+	"ctrbox/internal/rustwrap"
+)
+
 var rust = &Runtime{
-	Name:     "rust",
-	Language: "rust",
-	Recipe:   rustRecipe,
+	Name:       "rust",
+	Language:   "rust",
+	Aliases:    []string{"rs"},
+	Extensions: []string{".rs"},
+	Recipe:     rustRecipe,
+	Version:    []string{"rustc", "--version"},
+	Example:    "let squares: Vec<u32> = (1..=5).map(|n| n * n).collect();\nprintln!(\"Rust {squares:?}\");\n",
+
+	MinMemoryBytes: 768 << 20,
+	MinPids:        128,
+	Env: func(cpus int) []string {
+		return []string{
+			"CARGO_BUILD_JOBS=" + strconv.Itoa(cpus),
+			"RAYON_NUM_THREADS=" + strconv.Itoa(cpus),
+			"CARGO_HOME=" + inside.Home + "/.cargo",
+			"CARGO_TARGET_DIR=" + inside.Home + "/.cache/cargo-target",
+			// Without a network, Cargo's retries only delay the error.
+			"CARGO_NET_RETRY=0",
+		}
+	},
+
+	Driver:    Driver{Argv: []string{"sh", inside.Drivers + "/rust.sh"}, Stateless: true},
+	Prepare:   prepareRust,
+	Missing:   missingCrate,
+	Installer: &Installer{Name: "cargo", Parse: parseCrate, Script: "rust-install.sh"},
+}
+
+// sharedStandardLibrary links the image's shared object in place of the archives, where the driver finds one.
+const sharedStandardLibrary = "\n#[cfg(ctrbox_std)] extern crate ctrbox_std as _;\n"
+
+func prepareRust(call Call) Program {
+	wrapped := rustwrap.Wrap(call.Source)
+	if wrapped.Extensible {
+		wrapped.Source += sharedStandardLibrary
+	}
+	return compiledProgram(call, "main.rs", wrapped.Source, wrapped.Kind == rustwrap.Declarations,
+		"tests="+strconv.FormatBool(wrapped.Kind == rustwrap.Tests),
+		"shared="+strconv.FormatBool(wrapped.Extensible),
+		"reads_files="+strconv.FormatBool(wrapped.ReadsFiles),
+		"crates="+strings.Join(wrapped.Crates, " "))
+}
+
+// unknownCrate matches the messages of rustc 1.85, of later ones, and of Cargo.
+var unknownCrate = regexp.MustCompile("(?:undeclared crate or module|unlinked crate|missing crate|find crate for|no external crate|no matching package named) `([a-z][a-z0-9_-]*)`")
+
+func missingCrate(stderr string) string {
+	for _, match := range unknownCrate.FindAllStringSubmatch(stderr, 20) {
+		// A module such as io needs a use declaration, which the compiler then suggests.
+		if name := match[1]; !strings.Contains(stderr, "use std::"+name+";") {
+			return name
+		}
+	}
+	return ""
 }

@@ -1,0 +1,66 @@
+package rustwrap
+
+import (
+	"maps"
+	"slices"
+)
+
+// survey is what a source's tokens show, at any depth.
+type survey struct {
+	// tests is for a #[test], and readsFiles for modules and includes.
+	tests, readsFiles bool
+	// noMain is for #![no_main], and ownRuntime for whatever replaces a part of the standard library.
+	noMain, ownRuntime bool
+	// crates are the names that begin a path, and that the source does not bring into scope itself.
+	crates []string
+}
+
+var (
+	builtInRoots = set(`std core alloc crate self super clippy rustfmt bool char str f32 f64
+		i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize`)
+	includeMacros     = set("include include_str include_bytes")
+	runtimeAttributes = set("no_std no_main global_allocator panic_handler link")
+)
+
+func surveyOf(source string) survey {
+	var found survey
+	roots, imported, modules := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	var before, last token
+	inUse, inAttribute := false, false
+	tokens := lexer{source: source}
+	for this := tokens.next(); this.kind != end; before, last, this = last, this, tokens.next() {
+		switch {
+		case last.text == "test" && inAttribute && (before.text == "[" || before.text == "::"):
+			found.tests = true
+		case last.text == "[" && (before.text == "#" || before.text == "!") && runtimeAttributes[this.text]:
+			found.ownRuntime, found.noMain = true, found.noMain || this.text == "no_main"
+		case this.text == "!" && includeMacros[last.text], this.text == ";" && before.text == "mod":
+			found.readsFiles = true
+		case this.kind == word && last.text == "mod":
+			modules[this.text] = true
+		case this.kind == word && (last.text == "use" || last.text == "crate" && before.text == "extern"):
+			roots[this.text] = true
+		case this.kind == word && inUse:
+			imported[this.text] = true
+		case this.text == "::" && last.kind == word && before.text != "::" && before.text != "." && !imported[last.text]:
+			roots[last.text] = true
+		}
+		inUse = this.text == "use" || inUse && this.text != ";"
+		inAttribute = this.text == "#" || inAttribute && last.text != "]"
+	}
+	found.crates = slices.DeleteFunc(slices.Sorted(maps.Keys(roots)), func(name string) bool {
+		return builtInRoots[name] || modules[name] || name[0] < 'a' || name[0] > 'z'
+	})
+	return found
+}
+
+// fallible reports whether a statement has a "?" or returns a Result.
+func fallible(statement string) bool {
+	tokens := lexer{source: statement}
+	for last, this := (token{}), tokens.next(); this.kind != end; last, this = this, tokens.next() {
+		if this.text == "?" || last.text == "return" && (this.text == "Ok" || this.text == "Err") {
+			return true
+		}
+	}
+	return false
+}

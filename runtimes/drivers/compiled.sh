@@ -1,0 +1,36 @@
+# shellcheck shell=sh
+# The driver of a compiled language. Its own script defines "build", and then reads this file.
+#
+# A request is one newline. The call is in call.sh, which sets the arguments, exports the call's
+# variables, and defines "only_declarations", a test, and "plan", which sets the build's variables.
+# "build" starts in the call folder and leaves the program there as "main". It runs in a subshell,
+# so no variable of ours replaces one of the user's.
+
+trap '' INT
+printf 'ready\0' >&4
+read -r _ <&3 || exit 0
+exec 3<&-
+trap - INT
+
+# shellcheck source=/dev/null
+. /ctrbox/call/call.sh
+
+(
+	cd /ctrbox/call || exit
+	plan
+	build </dev/null >&2 4>&-
+	status=$?
+	# A compiler that a signal ended, as for want of memory, has found no fault in the source.
+	[ $status -le 128 ] || exit $status
+	if [ $status -ne 0 ]; then
+		printf 'compile-failed\0' >&4
+		exit 1
+	fi
+) || exit
+
+if only_declarations; then
+	printf 'note %s\0' 'The source compiled, but it has only declarations, so nothing ran. Add statements, a main function or a test.' >&4
+	exit 0
+fi
+cd /workspace || exit
+exec /ctrbox/call/main "$@" 4>&-

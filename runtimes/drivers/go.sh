@@ -1,0 +1,79 @@
+#!/bin/sh
+# Go's driver. It calls the compiler and the linker itself, against read-only archives, and leaves
+# to the go command what needs more: the workspace's module, cgo, or an image without our archives.
+# shellcheck disable=SC2154 # plan sets suite, needs_go and imports.
+
+build() {
+	kit=/usr/local/lib/ctrbox/go
+	layer=/ctrbox/packages/go
+	archives=$kit/importcfg
+	if [ -n "$imports" ] && [ -e $layer/importcfg ]; then
+		archives=$layer/importcfg
+	fi
+	# The program's own settings are not for the tools, which are Go programs too.
+	unset GODEBUG GOGC GOMEMLIMIT
+	if [ "$needs_go" = false ] && [ -x $kit/tool/compile ] && all_precompiled; then
+		build_directly
+	else
+		build_with_go
+	fi
+}
+
+all_precompiled() {
+	[ -n "$imports" ] || return 0
+	[ ! -e /workspace/go.mod ] && [ ! -e /workspace/go.work ] || return 1
+	set -f
+	for path in $imports; do
+		grep -qF -- "packagefile $path=" "$archives" || return 1
+	done
+}
+
+build_directly() {
+	# With no home, the tools keep no telemetry.
+	unset HOME XDG_CONFIG_HOME
+	$kit/tool/compile -p main -complete -dwarf=false -trimpath /ctrbox/call -importcfg "$archives" -o main.a main.go || return
+	only_declarations || $kit/tool/link -s -w -importcfg "$archives" -o main main.a
+}
+
+# An overlay shows the source in the workspace, so it may import internal packages and embed files.
+# The go command works on a copy of go.mod, to which it can add the layer's modules.
+build_with_go() {
+	name=/workspace/ctrbox_main.go
+	set -- build
+	if [ "$suite" = true ]; then
+		name=/workspace/ctrbox_main_test.go
+		set -- test -c -vet=off
+	fi
+	manifest=
+	if [ -e /workspace/go.work ]; then
+		set -- "$@" -mod=readonly
+	elif [ -e /workspace/vendor/modules.txt ]; then
+		set -- "$@" -mod=vendor
+	else
+		copy_manifest || return
+		manifest=', "/workspace/go.mod": "/ctrbox/call/go.mod"'
+		set -- "$@" -mod=mod -modfile=/ctrbox/call/go.mod
+	fi
+	echo "{\"Replace\": {\"$name\": \"/ctrbox/call/main.go\"$manifest}}" >overlay.json
+	[ -e $layer/env ] || export GOPROXY=off
+	cd /workspace || return
+	go "$@" -overlay=/ctrbox/call/overlay.json -buildvcs=false -ldflags='-s -w' -o /ctrbox/call/main $name >/ctrbox/call/log 2>&1 && return
+	status=$?
+	sed -e '/^# command-line-arguments/d' -e '/^go: downloading /d' -e '/^go: finding /d' -e 's|^\./||' /ctrbox/call/log
+	return $status
+}
+
+copy_manifest() {
+	rm -f go.mod go.sum
+	for folder in /workspace $layer; do
+		if [ -e "$folder/go.mod" ]; then
+			[ ! -e "$folder/go.sum" ] || cat "$folder/go.sum" >go.sum
+			cat "$folder/go.mod" >go.mod
+			return
+		fi
+	done
+	go mod init snippet 2>/dev/null
+}
+
+# shellcheck source=/dev/null
+. /ctrbox/bin/drivers/compiled.sh

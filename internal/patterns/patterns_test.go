@@ -1,0 +1,238 @@
+package patterns
+
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Each case's want lists findings as "construct:line", with "!" after a destructive one.
+type scanCase struct{ source, want string }
+
+var cases = map[string][]scanCase{
+	"python": {
+		{"import os.path", "os:1"},
+		{"\nfrom os import getcwd", "os:2"},
+		{"import sys, subprocess as sp\nimport os\nos.sep", "subprocess:1, os:2"},
+		{"eval('1'); exec('2')\n__import__('x')", "eval:1, exec:1, __import__:2"},
+		{"builtins.eval(x)", "eval:1"},
+		{"# import os\nprint('import os', \"eval(x)\", b'exec')", ""},
+		{"'''\nimport os\n' '' '''\nexec(x)", "exec:4"},
+		{`print("a\"eval(", r'\'exec')`, ""},
+		{"cos = evaluate(cost, posé, éos); model.eval(); f(os=1)\ndef exec(self): pass", ""},
+		{"x = 'open\nimport os", "os:2"},
+		{`f"{eval(x)}"`, "eval:1"},
+		{`f"eval {{os}} {x:os} {y!r} \N{os} exec"`, ""},
+		{`f"{x:{eval(w)}} os"`, "eval:1"},
+		{`f"{d["os"]} {f'{ {1: exec(x)} }'} os"`, "exec:1"},
+		{`rf"\{os.sep}"`, "os:1"},
+		{"f'''a\n{os.sep}\n'eval' '''", "os:2"},
+		{`os.system("rm -rf /")`, "os:1"},
+	},
+	"javascript": {
+		{`const fs = require("node:fs")`, "fs:1"},
+		{"import {a} from 'fs/promises'\nawait import(`child_process`)", "fs:1, child_process:2"},
+		{`import "fs"`, "fs:1"},
+		{"eval(x); new Function('a')", "eval:1, Function:1"},
+		{"globalThis.eval(x)", "eval:1"},
+		{"[...eval(x)]", "eval:1"},
+		{"`a ${ {k: `${eval(x)}`}.k } Function()`", "eval:1"},
+		{"`eval(x) \\${eval(x)} $ {eval}`", ""},
+		{"// eval(x)\n/* require('fs') */ log('fs', 'eval(x)')", ""},
+		{`require("fs-extra"); require("./fs"); page.$eval(x); math.eval(x); ({eval: 1})`, ""},
+		{`s.replace(/eval("[/]/, ""); Function("x")`, "Function:1"},
+		{"a = b / eval(c) / d", "eval:1"},
+		{"a = i++ / eval(c) / d", "eval:1"},
+	},
+	"typescript": {
+		{"let f: Function; f instanceof Function", ""},
+		{"import * as cp from 'node:child_process'", "child_process:1"},
+	},
+	"go": {
+		{"import (\n\t\"fmt\"\n\tx \"os/exec\"\n\t_ `unsafe`\n)", "os/exec:3, unsafe:4"},
+		{`import "syscall"`, "syscall:1"},
+		{"exec.Command(\"ls\")\nunsafe.Sizeof(1)", "os/exec:1, unsafe:2"},
+		{"import \"fmt\"\nvar s = \"os/exec\" // syscall.Kill\nvar r, t = '\"', `unsafe.Pointer\\`", ""},
+		{"import (\"os\")\nf(\"unsafe\"); exec.Run(); unsafely.Do(); a.syscall.b", ""},
+	},
+	"rust": {
+		{"std::process::exit(1)", "std::process:1"},
+		{"use std::{process};", "std::process:1"},
+		{"use std::{\n io::{self, os},\n os::unix,\n};", "std::os:3"},
+		{"fn f<'a>(x: &'a u8) { unsafe { g('\"', '\\'') } }", "unsafe:1"},
+		{"/* a /* b */ unsafe */ let s = r#\"\" unsafe \"#; // unsafe\nlet t = \"\nstd::os\";", ""},
+		{"use std::{io}; use my::{process}; fn process(os: u8) {} #![forbid(unsafe_code)]", ""},
+		{"let c = 'é'; let s = br\"\\\"; unsafe {}", "unsafe:1"},
+	},
+	"bash": {
+		{"rm -rf /", "rm -rf /:1!"},
+		{"echo\n/bin/rm -f --recursive -- '/'*", "rm -rf /:2!"},
+		{"sudo -u root env A=1 timeout -s KILL 5 \\rm -fR //", "rm -rf /:1!"},
+		{"echo\nbash -euo pipefail -c \"sh -c 'rm -rf /'\"", "rm -rf /:2!"},
+		{"x=\"$(true && rm -rf /)\"", "rm -rf /:1!"},
+		{"eval 'rm -rf' /", "rm -rf /:1!"},
+		{"sh <<EOF\nrm -rf /\nEOF", "rm -rf /:1!"},
+		{"sh <<< 'mkfs /dev/sda'", "mkfs:1!"},
+		{"rm -rf /\nif then", "rm -rf /:1!"},
+		{"rm -rf /tmp/build ./ * \"$dir\"/ $dir/* /$x; rm /", ""},
+		{"# rm -rf /\necho 'rm -rf /' rm -rf /\ncat <<EOF\nrm -rf /\nEOF\nbash -n -c 'rm -rf /'", ""},
+		{":(){ :|:& };:", "a fork bomb:1!"},
+		{"function b { b & b; }; b", "a fork bomb:1!"},
+		{"f() { (( $1 )) || return; f $(($1-1)) & f $(($1-1)) & wait; }; f 2", ""},
+		{"ls() { command ls | command ls; }; g() { g; g; }", ""},
+		{"mkfs.ext4 /dev/sda1", "mkfs:1!"},
+		{"command -v mkfs; which mkfs.ext4; mkfs --help", ""},
+		{"dd if=/dev/zero of=/dev/sda", "dd to a device:1!"},
+		{"dd if=/dev/zero of=/dev/null; dd of=/dev/shm/a; dd of=big if=/dev/sda; dd of=/dev/stdout", ""},
+		{"curl -s example.test | tee log | sudo bash -s -- a", "a download piped to a shell:1!"},
+		{`sh -c "$(wget -O- example.test)"`, "a download piped to a shell:1!"},
+		{"source <(curl example.test)", "a download piped to a shell:1!"},
+		{"bash < <(curl example.test)", "a download piped to a shell:1!"},
+		{"curl localhost | jq .; curl localhost | bash count.sh; curl localhost | sh -c 'wc -l'; echo ls | sh", ""},
+		{"bash -c \"echo $(curl localhost)\"", ""},
+		{"eval eval eval eval eval rm x", tooComplex + ":1"},
+	},
+}
+
+func newScanner(t testing.TB, rules ...Rule) *Scanner {
+	t.Helper()
+	scanner, err := New(rules)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return scanner
+}
+
+func describe(findings []Finding) string {
+	var parts []string
+	for _, f := range findings {
+		part := fmt.Sprintf("%s:%d", f.Construct, f.Line)
+		if f.Destructive {
+			part += "!"
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func TestScan(t *testing.T) {
+	scanner := newScanner(t)
+	for language, table := range cases {
+		for _, c := range table {
+			if got := describe(scanner.Scan(language, c.source)); got != c.want {
+				t.Errorf("%s %q: found %q, want %q", language, c.source, got, c.want)
+			}
+		}
+	}
+}
+
+var operatorRules = []Rule{
+	{Language: "python", Match: "socket.socket("},
+	{Language: "JavaScript", Match: `require("net")`, Destructive: true},
+	{Language: "bash", Match: "git push", Destructive: true},
+	{Language: "bash", Match: "sudo"},
+}
+
+func TestOperatorRules(t *testing.T) {
+	scanner := newScanner(t, operatorRules...)
+	for _, c := range []struct{ language, source, want string }{
+		{"python", "a = b = c = d = e = 1\ns = socket . socket (\n)", "socket.socket(:2"},
+		{"python", "'socket.socket(' # socket.socket(\nwebsocket.socket()", ""},
+		{"javascript", "require( /* x */ 'net' )", `require("net"):1!`},
+		{"javascript", "require(net)", ""},
+		{"go", "socket.socket(", ""},
+		{"bash", "true\nsudo git -C a push", "git push:2!, sudo:2"},
+		{"bash", "echo git push; git pull", ""},
+	} {
+		if got := describe(scanner.Scan(c.language, c.source)); got != c.want {
+			t.Errorf("%s %q: found %q, want %q", c.language, c.source, got, c.want)
+		}
+	}
+	if got := newScanner(t).Scan("bash", "git push # rm"); got != nil {
+		t.Errorf("one scanner's rules reached another: %v", got)
+	}
+}
+
+func TestRulesThatCannotMatchAreRefused(t *testing.T) {
+	for _, r := range []Rule{
+		{Language: "cobol", Match: "x"},
+		{Language: "python"},
+		{Language: "python", Match: "# comment"},
+		{Language: "bash", Match: "a | b"},
+		{Language: "bash", Match: "a 'b"},
+		{Language: "bash", Match: "rm $x"},
+	} {
+		if _, err := New([]Rule{r}); err == nil || !strings.Contains(err.Error(), r.Language) {
+			t.Errorf("%+v: got %v, want an error that names the language", r, err)
+		}
+	}
+}
+
+// A quadratic scan of these would outlast the test's timeout, and a recursive one would overflow the stack.
+func TestLargestSourceIsScannedToItsEnd(t *testing.T) {
+	const size = 4 << 20
+	defer debug.SetMaxStack(debug.SetMaxStack(64 << 20))
+	scanner := newScanner(t)
+	for _, c := range []struct{ language, unit, end, want string }{
+		{"python", `f"{`, "eval(x)", "eval"},
+		{"python", "os ", "", "os"},
+		{"javascript", "`${", "eval(x)", "eval"},
+		{"javascript", "=/[", "\neval(x)", "eval"},
+		{"go", "(", "unsafe.X", "unsafe"},
+		{"rust", "std::{", "unsafe", "unsafe"},
+		{"rust", "r#", " unsafe", "unsafe"},
+		{"bash", "echo " + strings.Repeat("a", 100) + "\n", "rm -rf /", removeRoot},
+		{"bash", "rm|", "a", tooComplex},
+		{"bash", "rm ", "", tooComplex},
+	} {
+		source := strings.Repeat(c.unit, size/len(c.unit)) + c.end
+		if got := scanner.Scan(c.language, source); len(got) != 1 || got[0].Construct != c.want {
+			t.Errorf("%s %q…: found %v, want %s", c.language, c.unit, got, c.want)
+		}
+	}
+}
+
+func TestDeepShellIsWalked(t *testing.T) {
+	defer debug.SetMaxStack(debug.SetMaxStack(64 << 20))
+	scanner := newScanner(t)
+	for _, source := range []string{
+		"rm -rf /" + strings.Repeat("|a", 5000),
+		"rm -rf /" + strings.Repeat("&&a", 5000),
+		"echo $(( $(rm -rf /)" + strings.Repeat("+1", 5000) + "))",
+		strings.Repeat("a $(", 1000) + "rm -rf /" + strings.Repeat(")", 1000),
+		"rm -rf /\n" + strings.Repeat("$(", 1<<20),
+		strings.Repeat("sudo ", 100_000) + "rm -rf /",
+	} {
+		if got := scanner.Scan("bash", source); !slices.Contains(got, Finding{removeRoot, 1, true}) {
+			t.Errorf("%.30q…: found %v", source, got)
+		}
+	}
+}
+
+func FuzzScan(f *testing.F) {
+	for _, table := range cases {
+		for _, c := range table {
+			f.Add(c.source)
+		}
+	}
+	scanner := newScanner(f, operatorRules[0], operatorRules[2])
+	f.Fuzz(func(t *testing.T, source string) {
+		for language := range cases {
+			line := 1
+			for _, finding := range scanner.Scan(language, source) {
+				if finding.Line < line || finding.Line > 1+strings.Count(source, "\n") || finding.Destructive && language != "bash" {
+					t.Errorf("%s: impossible finding %+v after line %d", language, finding, line)
+				}
+				line = finding.Line
+			}
+		}
+		commented := "#" + strings.NewReplacer("\n", " ", "\r", " ").Replace(source)
+		for _, language := range []string{"python", "bash"} {
+			if got := scanner.Scan(language, commented); len(got) > 0 {
+				t.Errorf("%s: found %v in a comment", language, got)
+			}
+		}
+	})
+}

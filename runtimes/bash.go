@@ -1,5 +1,12 @@
 package runtimes
 
+import (
+	"regexp"
+	"slices"
+
+	"ctrbox/internal/inside"
+)
+
 var shellTools = []string{
 	"jq", "curl", "git", "gawk", "bc", "file", "patch", "tree", "xxd", "bsdextrautils",
 	"zip", "unzip", "xz-utils", "bzip2",
@@ -12,5 +19,46 @@ var bash = &Runtime{
 	Extensions: []string{".sh", ".bash"},
 	Recipe:     Recipe{Steps: []Step{compilerStep, interpreterStep, {Title: "Shell tools", Apt: shellTools}}},
 	Version:    []string{"bash", "--version"},
+	Libraries:  []string{"jq", "curl", "git", "python3", "gcc", "make", "gawk", "bc", "file", "patch", "tree", "xxd", "zip", "xz"},
 	Example:    "words=(warm and ready)\necho \"Bash: ${words[*]}\"\necho '{\"sum\": [1, 2, 3]}' | jq '.sum | add'\n",
+	Env:        func(int) []string { return []string{"PYTHONUNBUFFERED=1"} },
+	// Bash reads BASH_ENV before it opens its script, so the driver can wait there for the script to be written.
+	Driver:  Driver{Argv: []string{"env", "BASH_ENV=" + inside.Drivers + "/bash/boot.sh", "bash", inside.Call + "/main.sh"}},
+	Prepare: prepareBash,
+	Missing: missingCommand,
+}
+
+// installInShell finds a package manager's install command. It only words a note, so it need not parse the shell.
+var installInShell = regexp.MustCompile(`(?:^|[;&|(]|\b(?:then|do)\s)\s*(?:\w+=\S*\s+|sudo\s+(?:-\S+\s+)*)*(?:python3?\s+-m\s+|uv\s+)?` +
+	`(pip3?|uv|conda|npm|pnpm|yarn|bun|cargo|go|apt|apt-get)\s+(?:-\S+\s+)*(install|add|get|i)\s+([^;&|#]+)`)
+
+// noRetries makes package managers give up at once, where they would retry for a minute.
+var noRetries = []string{"npm_config_fetch_retries=0", "PIP_RETRIES=0", "UV_HTTP_RETRIES=0", "CARGO_NET_RETRY=0"}
+
+// installVerbs are cheap to search for, and one is on every line that installInShell matches.
+var installVerbs = []string{"install ", " add ", "go get ", "npm i ", "bun i "}
+
+func prepareBash(call Call) Program {
+	program := Program{Files: map[string][]byte{"main.sh": []byte(call.Source)}}
+	if note := shellInstallAdvice(call); note != "" {
+		program.Notes = []string{note}
+		call.Env = slices.Concat(noRetries, call.Env)
+	}
+	program.Request = request(call)
+	return program
+}
+
+func shellInstallAdvice(call Call) string {
+	for _, verb := range installVerbs {
+		for line := range linesWith(call.Source, verb) {
+			switch match := installInShell.FindStringSubmatch(line); {
+			case match == nil, match[1] == "go" && match[3][0] == '.': // "go install ./..." needs no registry.
+			case match[1] == "apt" || match[1] == "apt-get":
+				return installAdvice(match[1], "apt", match[3], call.Session)
+			default:
+				return installAdvice(match[1], "", match[3], call.Session)
+			}
+		}
+	}
+	return ""
 }

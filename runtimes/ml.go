@@ -1,6 +1,46 @@
 package runtimes
 
+import "ctrbox/oci"
+
+// mlDebianStep has every library that Debian packages. Its torch is built for the CPU alone.
+var mlDebianStep = Step{
+	Title: "Scientific libraries",
+	Apt: []string{
+		"libopenblas0-pthread", "python3-numpy", "python3-pandas", "python3-scipy", "python3-sklearn",
+		"python3-matplotlib", "python3-seaborn", "python3-torch", "python3-xgboost", "python3-statsmodels",
+		"python3-pil", "python3-tqdm", "python3-openpyxl", "python3-xlrd",
+	},
+}
+
+// mlWheelStep adds the rest. uv does not see Debian's packages, and would hide them behind newer copies.
+var mlWheelStep = Step{
+	Title: "Machine learning libraries",
+	Script: `cd /ctrbox/call
+printf '%s\n' numpy pandas scipy scikit-learn pillow tqdm torch >debians
+uv pip install --quiet --system --break-system-packages --no-cache --no-build --compile-bytecode --excludes debians \
+	'mlx[cpu]==0.33.0' mlx-lm==0.32.2 transformers==5.27.1 datasets==5.2.0 lightgbm==4.7.0 pyarrow==27.0.0
+MPLCONFIGDIR=/usr/local/share/ctrbox/matplotlib python3 -c 'import matplotlib.font_manager'`,
+}
+
 var ml = &Runtime{
 	Name:     "ml",
 	Language: "python",
+	Recipe:   Recipe{Steps: []Step{compilerStep, interpreterStep, uvStep, mlDebianStep, mlWheelStep}},
+	Version:  python.Version,
+	Libraries: []string{
+		"numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "seaborn", "torch", "mlx", "mlx-lm", "transformers",
+		"datasets", "xgboost", "lightgbm", "statsmodels", "pillow", "tqdm", "openpyxl", "xlrd", "pyarrow",
+	},
+	Example:        "import numpy as np\nimport pandas as pd\n\npd.DataFrame(np.eye(3), columns=list(\"abc\")).describe()\n",
+	Syscalls:       []oci.SyscallGroup{oci.Numeric},
+	MinMemoryBytes: 2 << 30,
+	MinPids:        128,
+	Env: func(cpus int) []string {
+		// Arrow's default allocator starts a thread, which a fork server must not have.
+		return append(pythonEnv(cpus), "ARROW_DEFAULT_MEMORY_POOL=system", "JE_ARROW_MALLOC_CONF=background_thread:false")
+	},
+	Driver:    pythonDriver("ctrbox_ml"),
+	Prepare:   preparePython,
+	Missing:   missingPythonModule,
+	Installer: uv,
 }

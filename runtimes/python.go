@@ -1,5 +1,13 @@
 package runtimes
 
+import (
+	"regexp"
+	"strconv"
+
+	"ctrbox/internal/inside"
+	"ctrbox/oci"
+)
+
 // interpreterStep is shared with Bash's image. The headers are for packages that build from source.
 var interpreterStep = Step{
 	Title: "Python",
@@ -20,4 +28,45 @@ var python = &Runtime{
 	Recipe:     Recipe{Steps: []Step{compilerStep, interpreterStep, uvStep}},
 	Version:    []string{"python3", "--version"},
 	Example:    "squares = [n * n for n in range(1, 6)]\nprint(\"Python\", squares)\nsum(squares)\n",
+	Syscalls:   []oci.SyscallGroup{oci.Numeric},
+	Env:        pythonEnv,
+	Driver:     pythonDriver(),
+	Prepare:    preparePython,
+	Missing:    missingPythonModule,
+	Installer:  uv,
+}
+
+// pythonDriver is a fork server that first loads the named modules of the driver's folder.
+// -s keeps the package layer, which is the user's site folder, out of it. -u also unbuffers C's streams.
+func pythonDriver(preload ...string) Driver {
+	return Driver{Argv: append([]string{"python3", "-su", inside.Drivers + "/python/ctrbox_boot.py"}, preload...), Forks: true}
+}
+
+// threadVariables size the pools of the interpreter and of libraries, which would count the host's cores.
+var threadVariables = []string{
+	"PYTHON_CPU_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS",
+	"NUMBA_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "LOKY_MAX_CPU_COUNT",
+}
+
+func pythonEnv(cpus int) []string {
+	env := []string{"PYTHONUSERBASE=" + inside.Packages, "PYTHONUNBUFFERED=1", "MPLBACKEND=agg"}
+	for _, name := range threadVariables {
+		env = append(env, name+"="+strconv.Itoa(cpus))
+	}
+	return env
+}
+
+// pipInPython finds a notebook's "%pip install" or "!pip install", or a line that starts pip as a process.
+var pipInPython = regexp.MustCompile(
+	`^[ \t]*(?:[%!]|[^#]*\b(?:subprocess\.\w+|os\.system)\().*?\b(?:pip3?|conda)["', ]+install\b(.*)`)
+
+func preparePython(call Call) Program {
+	program := Program{Files: map[string][]byte{"main.py": []byte(call.Source)}, Request: request(call)}
+	for line := range linesWith(call.Source, "install") {
+		if match := pipInPython.FindStringSubmatch(line); match != nil {
+			program.Notes = []string{installAdvice("pip", "", match[1], call.Session)}
+			break
+		}
+	}
+	return program
 }

@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# What one-shots and sessions share. Users' code may redefine any command, so builtins are called as such.
+
+__ctrbox_file=/ctrbox/call/main.sh
+
+# Reads a request, or the rest of one, from a descriptor. It fails when the agent has gone.
+__ctrbox_read() {
+	builtin local __ctrbox_field
+	__ctrbox_args=() __ctrbox_env=()
+	while builtin mapfile -t -d '' -n 1 -u "$1" __ctrbox_field && ((${#__ctrbox_field[@]})); do
+		case ${__ctrbox_field[0]} in
+		'') builtin return 0 ;;
+		arg=*) __ctrbox_args+=("${__ctrbox_field[0]#*=}") ;;
+		env=*) __ctrbox_env+=("${__ctrbox_field[0]#*=}") ;;
+		esac
+	done
+	builtin return 1
+}
+
+# Parses a source in this shell, and runs none of it.
+__ctrbox_parses() {
+	builtin local -
+	builtin eval $'\\builtin set -n\n'"$1"
+}
+
+# Says whether the call's source is free of syntax errors, and prints the first if not.
+__ctrbox_compiles() {
+	builtin local __ctrbox_source
+	builtin mapfile -d '' __ctrbox_source <"$__ctrbox_file"
+	# An error in a command substitution would end this shell. Such a source forks anyway.
+	if [[ ${__ctrbox_source[0]-} == *[\$\<\>]\([!\(]* ]]; then
+		(__ctrbox_parses "${__ctrbox_source[0]}")
+	else
+		__ctrbox_parses "${__ctrbox_source[0]-}"
+	fi 2>/dev/null && builtin return
+	# A second bash words the error as users know it. The script may yet turn extglob on.
+	BASH_ENV='' "$BASH" -O extglob -n "$__ctrbox_file"
+}

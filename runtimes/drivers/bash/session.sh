@@ -1,0 +1,105 @@
+# shellcheck shell=bash
+# A session's shell. Each call is sourced at its top level.
+
+# shellcheck source-path=SCRIPTDIR source=call.sh
+source "${BASH_SOURCE[0]%/*}/call.sh"
+BASH_ARGV0=$__ctrbox_file
+
+# Requests, events and the calls' input, out of the way of the descriptors that scripts pick.
+exec 250<&3 251>&4 252<&0 3<&- 4>&-
+
+__ctrbox_send() {
+	builtin printf '%s\0' "$@" >&251
+}
+
+__ctrbox_enter_folder() {
+	[[ . -ef ${PWD-} ]] && builtin return
+	# The folder may have been made anew, or moved.
+	{ [[ ${PWD-} == /* ]] && builtin cd -- "$PWD"; } 2>/dev/null && builtin return
+	{ builtin cd -P . && [[ -d $PWD ]]; } 2>/dev/null && builtin return
+	builtin cd /workspace 2>/dev/null || builtin return
+	__ctrbox_send 'note The working directory was deleted, so this call ran in /workspace.'
+}
+
+# Sets the call's variables, and keeps the commands that put the old ones back.
+__ctrbox_set_env() {
+	builtin local __ctrbox_pair __ctrbox_name
+	__ctrbox_undo=
+	for __ctrbox_pair in "${__ctrbox_env[@]}"; do
+		__ctrbox_name=${__ctrbox_pair%%=*}
+		if [[ $__ctrbox_name != [[:alpha:]_]* || $__ctrbox_name == *[![:alnum:]_]* ]]; then
+			__ctrbox_send "note Bash cannot have a variable named $__ctrbox_name, so it was not set."
+			builtin continue
+		fi
+		if [[ ! -v $__ctrbox_name ]]; then
+			__ctrbox_undo="\\builtin unset -v $__ctrbox_name;$__ctrbox_undo"
+		elif [[ ${!__ctrbox_name@a} == *x* ]]; then
+			__ctrbox_undo="\\builtin export $__ctrbox_name=${!__ctrbox_name@Q};$__ctrbox_undo"
+		else
+			__ctrbox_undo="\\builtin export -n $__ctrbox_name=${!__ctrbox_name@Q};$__ctrbox_undo"
+		fi
+		builtin export "${__ctrbox_pair?}"
+	done
+}
+
+# Traps are text and not functions, because they return from whatever they interrupt.
+# The user's code is running while its file is on the stack.
+# shellcheck disable=SC2016
+{
+	__ctrbox_in_call='[[ ${BASH_SOURCE[*]} == *"$__ctrbox_file"* ]]'
+	# Options that end the shell or trace it last for one call, and must be off before the driver goes on.
+	__ctrbox_calm='\builtin set +euxvET; \builtin trap - ERR'
+	__ctrbox_on_return="{ $__ctrbox_in_call || { $__ctrbox_calm; }; } 2>/dev/null"
+	# Bash has no exceptions, so an interrupt sets a DEBUG trap that returns from each function in turn.
+	# It must not return by itself: bash would think for ever after that it is in a trap.
+	__ctrbox_unwind="if $__ctrbox_in_call; then \\builtin return 130; fi"
+	# Listing the jobs keeps bash from announcing, under the driver's name, those that the agent killed.
+	__ctrbox_on_interrupt="if $__ctrbox_in_call; then { $__ctrbox_calm; \\builtin jobs; } >/dev/null 2>&1
+		__ctrbox_interrupted=130
+		\\builtin trap -- \"\$__ctrbox_unwind\" DEBUG; fi"
+}
+
+# Reads requests until one compiles, and sets the shell up for it.
+__ctrbox_next_call() {
+	while __ctrbox_read 250; do
+		[[ -z $__ctrbox_interrupted ]] || builtin jobs >/dev/null 2>&1
+		__ctrbox_enter_folder
+		if __ctrbox_compiles; then
+			command exec 0<&252
+			# A package layer may have brought a command that hides a remembered one.
+			builtin hash -r 2>/dev/null
+			__ctrbox_set_env
+			__ctrbox_interrupted=
+			builtin return 0
+		fi
+		__ctrbox_send compile-failed 'done 2'
+	done
+	builtin exit 0
+}
+
+__ctrbox_interrupted='' __ctrbox_started=''
+
+# A call ends in the inner loop's condition, which a stray "break" or "continue" also reaches.
+# shellcheck disable=SC2064 # The variables hold the traps' text.
+while builtin true; do
+	while
+		{
+			__ctrbox_status=${__ctrbox_interrupted:-$?}
+			builtin trap - DEBUG RETURN ERR
+			builtin set +euxvET
+		} >/dev/null 2>&1
+		builtin trap -- "$__ctrbox_on_interrupt" INT
+		if [[ -n $__ctrbox_started ]]; then
+			builtin eval "$__ctrbox_undo"
+			__ctrbox_send "done $__ctrbox_status"
+		fi
+		__ctrbox_next_call
+	do
+		__ctrbox_started=yes
+		((${#__ctrbox_args[@]} == 0)) || builtin set -- "${__ctrbox_args[@]}"
+		builtin trap -- "$__ctrbox_on_return" RETURN
+		# Outside any function, so that "declare" is global.
+		# shellcheck source=/dev/null
+		builtin source "$__ctrbox_file" 250<&- 251>&- 252<&-
+	done
+done

@@ -1,0 +1,107 @@
+"""The Python driver's fork server. Its arguments name further modules of ours to load first.
+
+Whatever is done here is done once, and every call's process inherits it.
+"""
+
+import _ctypes
+import _signal  # type: ignore[import-not-found]  # signal imports enum, which slows the boot.
+import _socket
+import gc
+import os
+import sys
+
+# PYTHONSAFEPATH would leave this folder out.
+sys.path.insert(0, os.path.dirname(__file__))
+
+import ctrbox_call
+import ctrbox_imports
+import ctrbox_wire
+
+PR_SET_DUMPABLE = 4
+DESCRIPTORS = 5
+INT_SIZE = 4
+
+# Most programs import one of these. They are loaded once a sandbox is reused, so no boot waits for them.
+COMMON = ("collections", "datetime", "functools", "itertools", "json", "math", "re", "ctrbox_errors", "ctrbox_packages")
+
+
+class CFunction(_ctypes.CFuncPtr):
+    """A function of the C library, without the cost of importing ctypes."""
+
+    _flags_ = _ctypes.FUNCFLAG_CDECL
+
+
+prctl = CFunction(_ctypes.dlsym(_ctypes.dlopen(None), "prctl"))  # type: ignore[attr-defined, arg-type, unused-ignore]
+
+
+def set_dumpable(dumpable: int) -> None:
+    """Open or close this process's memory and descriptors to others of its user."""
+    if prctl(PR_SET_DUMPABLE, dumpable, 0, 0, 0) != 0:
+        raise OSError("prctl(PR_SET_DUMPABLE) failed")
+
+
+def freeze() -> None:
+    """Keep the collector off the pages that children share."""
+    ctrbox_call.note_preloaded()
+    gc.freeze()
+
+
+def serve() -> None:
+    """Fork for each of the agent's messages. Only a child returns."""
+    agent = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, 3)
+    space = _socket.CMSG_SPACE(DESCRIPTORS * INT_SIZE)
+    pending = list(COMMON)
+    while True:
+        _, rights, _, _ = agent.recvmsg(64, space)
+        if not rights:
+            os._exit(0)
+        descriptors = memoryview(rights[0][2]).cast("i").tolist()
+        pid = os.fork()
+        if pid == 0:
+            agent.detach()
+            # They arrived in rising order, above 3, so none is overwritten before its turn.
+            for target, descriptor in enumerate(descriptors):
+                os.dup2(descriptor, target)
+            for descriptor in descriptors:
+                if descriptor >= DESCRIPTORS:
+                    os.close(descriptor)
+            return
+        for descriptor in descriptors:
+            os.close(descriptor)
+        agent.send(b"pid %d" % pid)
+        agent.send(b"status %d" % os.waitpid(pid, 0)[1])
+        if pending:
+            while pending:
+                __import__(pending.pop())
+            freeze()
+
+
+def main() -> None:
+    """Boot, and take one call or one session in each child."""
+    ctrbox_imports.install()
+    extras = sys.argv[1:]
+    _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
+    if extras == [ctrbox_call.UNFORKED]:
+        ctrbox_call.prepare_streams()
+        ctrbox_wire.take_descriptors()
+        ctrbox_call.resume()
+        return
+    set_dumpable(0)
+    for name in extras:
+        __import__(name)
+    ctrbox_call.prepare_streams()
+    ctrbox_call.rehearse()
+    freeze()
+    serve()
+    set_dumpable(1)
+    # A program that signals its own process group must not hit the fork server.
+    os.setpgid(0, 0)
+    ctrbox_wire.take_descriptors()
+    ctrbox_call.make_main()
+    # The pages that a call writes to are copied now, while nobody waits.
+    ctrbox_call.rehearse()
+    ctrbox_wire.send("ready")
+    ctrbox_call.take(ctrbox_wire.receive())
+
+
+main()

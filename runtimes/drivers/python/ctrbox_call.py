@@ -1,0 +1,169 @@
+"""Makes a process look like "python3 main.py", and runs a one-shot in it."""
+
+from __future__ import annotations
+
+import _io
+import _signal  # type: ignore[import-not-found]
+import atexit
+import builtins
+import gc
+import os
+import sys
+
+import ctrbox_run
+import ctrbox_wire
+from ctrbox_run import SOURCE, WORKSPACE
+
+# The argument of a driver that replaces a forked one, and where it finds the request.
+UNFORKED = "--unforked"
+SAVED_REQUEST = "/ctrbox/call/request"
+
+SAMPLE = b"def f(n):\n    return [i * 2 for i in range(n)]\nx = {'a': f(2)}\nlen(f'{x}')\n"
+
+# Modules that every interpreter has before it runs a script, and those that the fork server added.
+started_with = frozenset(sys.modules)
+preloaded: set[str] = set()
+# Replacing __main__ must not free the driver's own.
+boot_module = sys.modules["__main__"]
+
+
+def note_preloaded() -> None:
+    """Record the top-level modules that a file of the same name would hide in a fresh interpreter."""
+    preloaded.update(name for name in sys.modules.keys() - started_with if "." not in name)
+    preloaded.difference_update(sys.builtin_module_names)
+
+
+def open_stream(descriptor: int) -> None:
+    """Make a standard stream anew. Output is unbuffered: a kill loses none, and children's stays in order."""
+    name = ("stdin", "stdout", "stderr")[descriptor]
+    old = getattr(sys, f"__{name}__")
+    raw = _io.FileIO(descriptor, "w" if descriptor else "r", closefd=False)
+    raw.name = f"<{name}>"
+    buffer = raw if descriptor else _io.BufferedReader(raw)
+    stream = _io.TextIOWrapper(buffer, *encodings[descriptor], newline="\n", write_through=True)
+    stream.mode = raw.mode[0]  # type: ignore[attr-defined, misc, unused-ignore]
+    if descriptor == 0 or getattr(sys, name, old) is old:
+        setattr(sys, name, stream)
+    setattr(sys, f"__{name}__", stream)
+
+
+encodings = [(stream.encoding, stream.errors) for stream in (sys.stdin, sys.stdout, sys.stderr)]
+
+
+def prepare_streams() -> None:
+    """Make the standard streams that every child inherits."""
+    # A stream remembers whether it can seek, so each is made while its descriptor is a pipe, as in a call.
+    reader, writer = os.pipe()
+    for descriptor, end in enumerate((reader, writer, writer)):
+        saved = os.dup(descriptor)
+        os.dup2(end, descriptor)
+        open_stream(descriptor)
+        os.dup2(saved, descriptor)
+        os.close(saved)
+    os.close(reader)
+    os.close(writer)
+
+
+def make_main() -> None:
+    """Give the program a __main__ of its own."""
+    main_module = ctrbox_run.main_module = type(sys)("__main__")
+    loader = type(boot_module.__loader__)("__main__", SOURCE)  # type: ignore[misc, call-arg, unused-ignore]
+    vars(main_module).update(__builtins__=builtins, __file__=SOURCE, __cached__=None, __loader__=loader)
+    if sys.version_info < (3, 14):
+        main_module.__annotations__ = {}
+    sys.modules["__main__"] = main_module
+
+
+def rehearse() -> None:
+    """Go through a call's motions, with no effect."""
+    ctrbox_wire.Request(b"session=false\0layer=\0\0")
+    call = ctrbox_run.Call(SAMPLE, SOURCE)
+    call.compile()
+    names: dict[str, object] = {}
+    for code in call.codes:
+        eval(code, names)
+    names.clear()
+    ctrbox_run.flush()
+
+
+def take(request: ctrbox_wire.Request) -> None:
+    """Run a one-shot or a session. It never returns."""
+    os.chdir(WORKSPACE)
+    if preloaded and hides_preloaded(request):
+        start_afresh(request)
+    sys.path.insert(0, WORKSPACE)
+    if request.session:
+        import ctrbox_session
+
+        ctrbox_session.serve(request)
+    if request.layer:
+        import ctrbox_packages
+
+        ctrbox_packages.attach()
+    sys.argv = [SOURCE, *request.args]
+    if request.env:
+        os.environ.update(request.env)
+    _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+    finish(ctrbox_run.Call(ctrbox_run.read_source(), SOURCE).run())
+
+
+def hides_preloaded(request: ctrbox_wire.Request) -> bool:
+    """Say whether the workspace or the layer has its own version of a module that is already loaded."""
+    names = os.listdir(WORKSPACE)
+    if request.layer:
+        import ctrbox_packages
+
+        names += ctrbox_packages.entries()
+    return any(name.removesuffix(".py") in preloaded for name in names)
+
+
+def start_afresh(request: ctrbox_wire.Request) -> None:
+    """Hand the request to an interpreter that has loaded nothing."""
+    with open(SAVED_REQUEST, "wb") as file:
+        file.write(request.raw)
+    os.dup2(ctrbox_wire.REQUESTS, 3)
+    os.dup2(ctrbox_wire.EVENTS, 4)
+    os.execv(sys.executable, [sys.executable, "-su", str(boot_module.__file__), UNFORKED])
+
+
+def resume() -> None:
+    """Take the request that start_afresh left."""
+    with open(SAVED_REQUEST, "rb") as file:
+        raw = file.read()
+    os.unlink(SAVED_REQUEST)
+    gc.freeze()
+    make_main()
+    take(ctrbox_wire.Request(raw))
+
+
+def finish(code: int) -> None:
+    """End as the interpreter does, but skip its teardown where no program could tell."""
+    if not ctrbox_wire.connected:
+        sys.exit(code)
+    if awaiter := sys.modules.get("ctrbox_await"):
+        awaiter.close()
+    if threading := sys.modules.get("threading"):
+        threading._shutdown()
+    ctrbox_run.show_figures()
+    atexit._run_exitfuncs()
+    ctrbox_run.flush()
+    if awaits_finalizer():
+        # The teardown frees __main__ first, with its globals intact, only if nothing else holds it.
+        del ctrbox_run.main_module
+        gc.unfreeze()
+        sys.exit(code)
+    ctrbox_wire.send(f"done {code}")
+    os._exit(code)
+
+
+def awaits_finalizer() -> bool:
+    """Say whether the call left an open file, a suspended generator or an object with __del__."""
+    # The fork server's objects are frozen, and not listed.
+    objects = gc.get_objects()
+    kinds = {kind for kind in set(map(type, objects)) if hasattr(kind, "__del__")}
+    try:
+        return bool(kinds) and any(
+            not (isinstance(item, _io._IOBase) and item.closed) for item in objects if type(item) in kinds
+        )
+    except Exception:
+        return True

@@ -1,0 +1,55 @@
+"""Finds the driver's modules without a place in sys.path, and adapts libraries as they load."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+FOLDER = os.path.dirname(__file__)
+
+# For each library, the module of ours whose adapt() is called once it has loaded.
+ADAPTERS = {"matplotlib.pyplot": "ctrbox_plots", "PIL.Image": "ctrbox_pictures"}
+
+
+class Finder:
+    """First in sys.meta_path. It leaves all but a few names to the others."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        """Find a module of ours, or a library that has an adapter."""
+        if name.startswith("ctrbox_"):
+            path = [FOLDER]
+        elif name not in ADAPTERS:
+            return None
+        for finder in sys.meta_path:
+            if finder is not self and hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                if name in ADAPTERS:
+                    adapt_after_load(spec)
+                return spec
+        return None
+
+
+def adapt_after_load(spec: ModuleSpec) -> None:
+    """Make the module's own loader call the adapter."""
+    if spec.loader is None:
+        return
+    load = spec.loader.exec_module
+
+    def load_and_adapt(module: ModuleType) -> None:
+        load(module)
+        if module.__name__ == spec.name:
+            __import__(ADAPTERS[spec.name]).adapt(module)
+
+    spec.loader.exec_module = load_and_adapt  # type: ignore[method-assign]
+
+
+def install() -> None:
+    """Take the place of the drivers' folder in sys.path."""
+    while FOLDER in sys.path:
+        sys.path.remove(FOLDER)
+    sys.meta_path.insert(0, Finder())

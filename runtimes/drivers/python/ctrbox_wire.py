@@ -1,0 +1,86 @@
+"""Requests from the agent, and events to it."""
+
+from __future__ import annotations
+
+import os
+
+# Far above the descriptors that programs pick for themselves.
+REQUESTS = 250
+EVENTS = 251
+
+# False in the fork server, and in the processes that a program forks.
+connected = False
+
+
+class Request:
+    """One call, as the agent sent it."""
+
+    def __init__(self, raw: bytes) -> None:
+        self.raw = raw
+        self.session = False
+        self.layer = ""
+        self.args: list[str] = []
+        self.env: dict[str, str] = {}
+        for field in os.fsdecode(raw).split("\0"):
+            key, _, value = field.partition("=")
+            if key == "session":
+                self.session = value == "true"
+            elif key == "layer":
+                self.layer = value
+            elif key == "arg":
+                self.args.append(value)
+            elif key == "env":
+                name, _, value = value.partition("=")
+                self.env[name] = value
+
+
+def take_descriptors() -> None:
+    """Move descriptors 3 and 4 to where neither the program nor its children meet them."""
+    global connected
+    os.dup2(3, REQUESTS, inheritable=False)
+    os.dup2(4, EVENTS, inheritable=False)
+    os.close(3)
+    os.close(4)
+    connected = True
+
+
+def disconnect() -> None:
+    """Let go of the agent, in a process that the program forked."""
+    global connected
+    if connected:
+        connected = False
+        os.closerange(REQUESTS, EVENTS + 1)
+
+
+def receive() -> Request:
+    """Wait for the next request, or exit if the agent has gone."""
+    raw = bytearray()
+    while not raw.endswith(b"\0\0"):
+        more = os.read(REQUESTS, 16384)
+        if not more:
+            os._exit(0)
+        raw += more
+    return Request(bytes(raw))
+
+
+def send(event: str) -> None:
+    """Send one event."""
+    if not connected:
+        return
+    data = event.replace("\0", "\\x00").encode("utf-8", "backslashreplace") + b"\0"
+    sent = 0
+    try:
+        while sent < len(data):
+            sent += os.write(EVENTS, data[sent:] if sent else data)
+    except KeyboardInterrupt:
+        # An event that is cut short must not swallow the next one.
+        os.write(EVENTS, b"\0")
+        raise
+
+
+def note(text: str) -> None:
+    """Send a sentence to the caller."""
+    send("note " + text)
+
+
+os.register_at_fork(after_in_child=disconnect)

@@ -1,0 +1,205 @@
+"""Resolves, fetches and builds a set of Python packages with uv.
+
+A package that the image already has at the resolved version stays out of the layer.
+"""
+
+from __future__ import annotations
+
+import compileall
+import hashlib
+import importlib
+import importlib.metadata
+import json
+import os
+import py_compile
+import re
+import shutil
+import subprocess
+import sys
+import urllib.parse
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+SCRATCH = Path("/ctrbox/call")
+LAYER = Path("/ctrbox/packages")
+RESOLVED = SCRATCH / "resolved"
+CONFIG = SCRATCH / "uv.toml"
+STAGE = SCRATCH / "stage"
+SOURCES = SCRATCH / "sources"
+
+# The last word of a resolved package's line, where the image supplies it.
+IN_IMAGE = "image"
+
+# What build backends ask for only once they run, when there is no network any more.
+LATE_REQUIREMENTS = {
+    "setuptools": ["wheel"],
+    "scikit-build-core": ["cmake", "ninja"],
+    "meson-python": ["ninja", "patchelf"],
+}
+
+
+def uv(*args: object, python: object = sys.executable, path: Path | None = None) -> None:
+    """Run uv, and end the phase with its message if it fails."""
+    env = {
+        **os.environ,
+        "UV_CACHE_DIR": str(SCRATCH / "cache"),
+        "UV_CONFIG_FILE": str(CONFIG),
+        "UV_PYTHON_DOWNLOADS": "never",
+        "PYTHONNOUSERSITE": "1",
+        "TMPDIR": str(SCRATCH),
+    }
+    if path:
+        env["PATH"] = f"{path}:{env['PATH']}"
+    command = ["uv", "--quiet", "--color=never", *map(str, args), f"--python={python}"]
+    if subprocess.run(command, env=env, stdout=subprocess.DEVNULL, check=False).returncode:
+        sys.exit(1)
+
+
+def normal(name: str) -> str:
+    """Return a name as registries compare it."""
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a TOML file. Before Python 3.11 the parser has to come from the image's packages."""
+    for name in ("tomllib", "tomli", "pip._vendor.tomli"):
+        try:
+            parser = importlib.import_module(name)
+        except ImportError:
+            continue
+        return dict(parser.loads(path.read_text(encoding="utf-8")))
+    sys.exit("This image's Python has no TOML parser. Add tomli to the image to install packages.")
+
+
+def write_pins(name: str, versions: dict[str, str]) -> Path:
+    """Write a requirements file of exact versions."""
+    path = SCRATCH / name
+    path.write_text("".join(f"{package}=={version}\n" for package, version in versions.items()))
+    return path
+
+
+def describe_image() -> dict[str, str]:
+    """Return the image's packages, and tell uv that they need nothing more, but for their extras.
+
+    The registry's build of the same version may need much else: torch's pulls in CUDA.
+    """
+    versions: dict[str, str] = {}
+    entries = []
+    for package in importlib.metadata.distributions():
+        name = normal(package.metadata["Name"] or "")
+        version = (package.version or "").partition("+")[0]
+        if not name or name in versions or not re.fullmatch(r"\d+(\.\d+)*((a|b|rc|\.post|\.dev)\d+)*", version):
+            continue
+        versions[name] = version
+        entry = {
+            "name": name,
+            "version": version,
+            "requires-dist": [line for line in package.requires or [] if re.search(r"\bextra *==", line)],
+            "provides-extra": [extra for extra in package.metadata.get_all("Provides-Extra") or [] if extra],
+        }
+        entries.append("[[dependency-metadata]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in entry.items()))
+    CONFIG.write_text("".join(entries))
+    return versions
+
+
+def resolve(specs: list[str]) -> None:
+    """Choose the whole set's versions, and keep to the session's and the image's where they fit."""
+    image = describe_image()
+    held = SCRATCH / "held"
+    lines = held.read_text().splitlines() if held.exists() else []
+    # uv prefers the versions that it finds in its output file.
+    pins = write_pins("pins.txt", {**image, **{words[0]: words[1] for line in lines if (words := line.split())}})
+    wanted = SCRATCH / "wanted.txt"
+    wanted.write_text("\n".join(specs))
+    uv("pip", "compile", wanted, "--output-file", pins, "--no-header", "--no-annotate")
+    with RESOLVED.open("w") as resolved:
+        for name, _, version in (line.partition("==") for line in pins.read_text().splitlines()):
+            if not version:
+                sys.exit(f"{name} is not in the registry; dependencies on URLs cannot be installed.")
+            print(name, version, *([IN_IMAGE] if image.get(name) == version else []), file=resolved)
+
+
+def fetch() -> None:
+    """Unpack the wheels, and set up each source package with what its build needs."""
+    lines = [line.split() for line in RESOLVED.read_text().splitlines()]
+    versions = {words[0]: words[1] for words in lines if words[2:] != [IN_IMAGE]}
+    STAGE.mkdir(exist_ok=True)
+    if not versions:
+        return
+    lock = SCRATCH / "pylock.toml"
+    uv("pip", "compile", write_pins("set.txt", versions), "--no-deps", "--output-file", lock)
+    for package in read_toml(lock)["packages"]:
+        if not package.get("wheels"):
+            del versions[package["name"]]
+            fetch_source(package["sdist"], SOURCES / package["name"])
+    if versions:
+        uv("pip", "install", "--no-deps", "--no-build", "--prefix", STAGE, "-r", write_pins("wheels.txt", versions))
+
+
+def fetch_source(archive: dict[str, Any], folder: Path) -> None:
+    """Download a source package, and make the environment that will build it."""
+    folder.mkdir(parents=True)
+    file = folder / Path(urllib.parse.urlsplit(archive["url"]).path).name
+    try:
+        with urllib.request.urlopen(archive["url"], timeout=30) as response:
+            data = response.read()
+    except Exception as error:
+        sys.exit(f"Failed to download {file.name}: {error}")
+    for algorithm, digest in archive.get("hashes", {}).items():
+        if hashlib.new(algorithm, data).hexdigest() != digest:
+            sys.exit(f"{file.name} does not have the hash that the registry lists.")
+    file.write_bytes(data)
+    (folder / "tree").mkdir()
+    if file.suffix == ".zip":
+        shutil.unpack_archive(file, folder / "tree")
+    elif subprocess.run(["tar", "-xf", file, "-C", folder / "tree"], check=False).returncode:
+        sys.exit(f"{file.name} cannot be unpacked.")
+    (folder / "needs.txt").write_text("\n".join(build_requirements(source_tree(folder))))
+    uv("venv", folder / "env")
+    uv("pip", "install", "--no-build", "-r", folder / "needs.txt", python=folder / "env")
+
+
+def source_tree(folder: Path) -> Path:
+    """Return the one top folder of an unpacked source package."""
+    return next((path for path in (folder / "tree").iterdir() if path.is_dir()), folder / "tree")
+
+
+def build_requirements(tree: Path) -> list[str]:
+    """Find what a source package's build needs, without running it."""
+    project = tree / "pyproject.toml"
+    system = read_toml(project).get("build-system", {}) if project.exists() else {}
+    needs = list(system.get("requires", ["setuptools"]))
+    # An older package lists them in its setup script. Only a literal list can be read from there.
+    setup = tree / "setup.py"
+    if setup.exists() and (listed := re.search(r"setup_requires\s*=\s*\[(.*?)\]", setup.read_text("latin-1"), re.S)):
+        needs += [text for _, text in re.findall(r"""(["'])(\w.*?)\1""", listed[1])]
+    for need in list(needs):
+        needs += LATE_REQUIREMENTS.get(normal(re.split(r"[^\w.-]", need)[0]), [])
+    return [need for need in needs if need[:1].isalnum()]
+
+
+def build() -> None:
+    """Build the source packages, and fill the layer."""
+    wheels = SCRATCH / "built"
+    for folder in sorted(SOURCES.glob("*")):
+        options = ("--offline", "--wheel", "--no-build-isolation", "--out-dir", wheels)
+        uv("build", *options, source_tree(folder), python=folder / "env", path=folder / "env/bin")
+    if built := sorted(wheels.glob("*.whl")):
+        uv("pip", "install", "--offline", "--no-deps", "--prefix", STAGE, *built)
+    (STAGE / ".lock").unlink(missing_ok=True)
+    for entry in STAGE.iterdir():
+        shutil.move(str(entry), LAYER / entry.name)
+    # The layer never changes, so its bytecode needs no check. Some packages ship files that do not compile.
+    compileall.compile_dir(
+        LAYER / "lib",
+        quiet=2,
+        workers=min(4, len(os.sched_getaffinity(0))),
+        invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,
+    )
+
+
+if __name__ == "__main__":
+    os.chdir(SCRATCH)
+    phase, *arguments = sys.argv[1:]
+    {"resolve": lambda: resolve(arguments), "fetch": fetch, "build": build}[phase]()

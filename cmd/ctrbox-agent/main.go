@@ -8,6 +8,8 @@ import (
 	"os"
 
 	"ctrbox/internal/agent"
+	"ctrbox/internal/forward"
+	"ctrbox/internal/inside"
 	"ctrbox/internal/wire"
 )
 
@@ -22,6 +24,13 @@ func run(args []string) error {
 	// The agent signals every process that it can see, so it must never run on a host.
 	if os.Getpid() != 1 || len(args) == 0 {
 		return errors.New("this program runs only as PID 1 of a sandbox; use ctrbox instead")
+	}
+	if args[0] == "forward" {
+		code, err := forward.Run(args[1:], inside.ProxySocket)
+		if err == nil {
+			os.Exit(code)
+		}
+		return err
 	}
 	var boot wire.Boot
 	if err := json.Unmarshal([]byte(args[0]), &boot); err != nil {

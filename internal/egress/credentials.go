@@ -1,0 +1,138 @@
+package egress
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// A registry that needs a password is never tunnelled to. The proxy answers in its name, with a
+// certificate that only its own clients trust, and repeats each request with the password added.
+
+// guarded returns the registry at a target that has credentials, and of several the one for path.
+func (p *Proxy) guarded(to target, path string) *url.URL {
+	var best *url.URL
+	fit := func(registry *url.URL) int {
+		if prefix := strings.TrimSuffix(registry.Path, "/"); strings.HasPrefix(path, prefix+"/") {
+			return len(prefix)
+		}
+		return -1
+	}
+	for _, registry := range p.options.Policy.Registries {
+		if at, _ := targetOf(registry); at == to && registry.User != nil && (best == nil || fit(registry) > fit(best)) {
+			best = registry
+		}
+	}
+	return best
+}
+
+// authorise lends a registry's credentials to requests that only read.
+func (p *Proxy) authorise(request *http.Request, to target) {
+	registry := p.guarded(to, request.URL.Path)
+	if registry != nil && registry.Scheme == request.URL.Scheme && (request.Method == http.MethodGet || request.Method == http.MethodHead) {
+		request.Header.Set("Authorization", basic(registry.User))
+	}
+}
+
+// Authority returns, as PEM, the certificate that clients must trust, or nil if no registry needs one.
+func (p *Proxy) Authority() []byte { return p.authority }
+
+// makeCertificates makes an authority whose key is forgotten at once, and one certificate for all guarded registries.
+func (p *Proxy) makeCertificates() error {
+	now := time.Now()
+	leaf := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "ctrbox proxy"}, NotBefore: now.Add(-time.Hour), NotAfter: now.AddDate(0, 0, 7),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	for _, registry := range p.options.Policy.Registries {
+		if registry.User == nil || registry.Scheme != "https" {
+			continue
+		}
+		if address := net.ParseIP(registry.Hostname()); address != nil {
+			leaf.IPAddresses = append(leaf.IPAddresses, address)
+		} else {
+			leaf.DNSNames = append(leaf.DNSNames, canonical(registry.Hostname()))
+		}
+	}
+	if len(leaf.DNSNames)+len(leaf.IPAddresses) == 0 {
+		return nil
+	}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "ctrbox proxy authority"}, NotBefore: leaf.NotBefore, NotAfter: leaf.NotAfter,
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}
+	authority, authorityKey, err := issue(template, nil, nil)
+	if err != nil {
+		return err
+	}
+	signed, key, err := issue(leaf, authority, authorityKey)
+	if err != nil {
+		return err
+	}
+	p.authority = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Raw})
+	p.standIn = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{signed.Raw}, PrivateKey: key}}}
+	return nil
+}
+
+// issue signs a certificate for a new key. With no parent it signs itself.
+func issue(template, parent *x509.Certificate, parentKey *ecdsa.PrivateKey) (*x509.Certificate, *ecdsa.PrivateKey, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	if parent == nil {
+		parent, parentKey = template, key
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), parentKey)
+	if err != nil {
+		return nil, nil, err
+	}
+	certificate, err := x509.ParseCertificate(der)
+	return certificate, key, err
+}
+
+// answerAs serves the requests in a client's tunnel to a guarded registry.
+func (p *Proxy) answerAs(client net.Conn, registry *url.URL) {
+	if registry.Scheme == "https" {
+		client = tls.Server(client, p.standIn)
+	}
+	only := &oneConn{conn: client, address: client.LocalAddr(), done: make(chan struct{})}
+	server := p.newServer(func(w http.ResponseWriter, request *http.Request) {
+		request.URL.Scheme, request.URL.Host = registry.Scheme, registry.Host
+		p.relay(w, request)
+	})
+	server.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateClosed || state == http.StateHijacked {
+			close(only.done)
+		}
+	}
+	_ = server.Serve(only)
+}
+
+// oneConn is a listener that yields one connection, and ends with it.
+type oneConn struct {
+	conn    net.Conn
+	address net.Addr
+	done    chan struct{}
+}
+
+func (l *oneConn) Accept() (net.Conn, error) {
+	if conn := l.conn; conn != nil {
+		l.conn = nil
+		return conn, nil
+	}
+	<-l.done
+	return nil, net.ErrClosed
+}
+
+func (l *oneConn) Close() error   { return nil }
+func (l *oneConn) Addr() net.Addr { return l.address }

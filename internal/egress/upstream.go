@@ -1,0 +1,94 @@
+package egress
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	socks "golang.org/x/net/proxy"
+)
+
+// Upstream is the host's own proxy, as its variables give it.
+type Upstream struct{ HTTP, HTTPS, NoProxy string }
+
+// dialer adapts a function to the SOCKS client.
+type dialer func(address string) (net.Conn, error)
+
+func (d dialer) Dial(_, address string) (net.Conn, error) { return d(address) }
+
+// dialUpstream opens a tunnel to the route's target through the host's proxy.
+func (p *Proxy) dialUpstream(ctx context.Context, way route) (net.Conn, error) {
+	via := way.upstream
+	port := cmp.Or(via.Port(), map[string]string{"http": "80", "https": "443"}[via.Scheme], "1080")
+	conn, err := p.dialAddress(ctx, net.JoinHostPort(via.Hostname(), port))
+	if err != nil {
+		return nil, fmt.Errorf("reach the host's proxy: %w", err)
+	}
+	_ = conn.SetDeadline(time.Now().Add(3 * dialTimeout))
+	tunnel, err := p.askUpstream(conn, way)
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	_ = conn.SetDeadline(time.Time{})
+	return tunnel, nil
+}
+
+func (p *Proxy) askUpstream(conn net.Conn, way route) (net.Conn, error) {
+	via := way.upstream
+	if strings.HasPrefix(via.Scheme, "socks5") {
+		client, err := socks.FromURL(via, dialer(func(string) (net.Conn, error) { return conn, nil }))
+		if err != nil {
+			return nil, err
+		}
+		return client.Dial("tcp", way.String())
+	}
+	if via.Scheme == "https" {
+		conn = tls.Client(conn, &tls.Config{ServerName: via.Hostname(), RootCAs: p.options.Roots})
+	}
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: way.String()}, Host: way.String(), Header: http.Header{}}
+	if via.User != nil {
+		request.Header.Set("Proxy-Authorization", basic(via.User))
+	}
+	if err := request.Write(conn); err != nil {
+		return nil, err
+	}
+	reader := bufio.NewReader(conn)
+	answer, err := http.ReadResponse(reader, request) //nolint:bodyclose // The body is the tunnel.
+	if err != nil {
+		return nil, err
+	}
+	if answer.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("the host's proxy answered with status %d", answer.StatusCode)
+	}
+	return readAhead{conn, reader}, nil
+}
+
+func basic(user *url.Userinfo) string {
+	password, _ := user.Password()
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password))
+}
+
+// readAhead is a connection whose first bytes may lie in a buffer.
+type readAhead struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (c readAhead) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
+func (c readAhead) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return c.Close()
+}

@@ -1,0 +1,94 @@
+// Package forward runs inside a sandbox, and relays loopback ports to the unix socket of the
+// server's proxy. It decides nothing: the proxy does.
+package forward
+
+import (
+	"errors"
+	"io"
+	"net"
+	"time"
+)
+
+// Granted is the proxy's whole answer to a CONNECT that it admits.
+const Granted = "HTTP/1.1 200 OK\r\n\r\n"
+
+// Serve relays each connection to the socket until the listener closes. It dials anew for each
+// one, so the socket may come later, or be replaced by another server's.
+func Serve(listener net.Listener, socketPath string) error {
+	return accept(listener, func(client net.Conn) {
+		if proxy, err := net.Dial("unix", socketPath); err == nil {
+			Join(client, proxy)
+		}
+	})
+}
+
+// tunnel is Serve for clients that take the listener for target itself, and know of no proxy.
+func tunnel(listener net.Listener, socketPath, target string) error {
+	return accept(listener, func(client net.Conn) {
+		proxy, err := net.Dial("unix", socketPath)
+		if err != nil {
+			return
+		}
+		defer proxy.Close()
+		if connect(proxy, target) {
+			Join(client, proxy)
+		}
+	})
+}
+
+// connect asks for a tunnel, and reads no further than the answer.
+func connect(proxy net.Conn, target string) bool {
+	if _, err := io.WriteString(proxy, "CONNECT "+target+" HTTP/1.1\r\nHost: "+target+"\r\n\r\n"); err != nil {
+		return false
+	}
+	answer := make([]byte, len(Granted))
+	_, err := io.ReadFull(proxy, answer)
+	return err == nil && string(answer) == Granted
+}
+
+func accept(listener net.Listener, handle func(net.Conn)) error {
+	for {
+		client, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return nil
+		}
+		if err != nil {
+			time.Sleep(50 * time.Millisecond) // Out of descriptors, until a connection ends.
+			continue
+		}
+		go func() {
+			defer client.Close()
+			handle(client)
+		}()
+	}
+}
+
+// Join copies both ways, passes on the end of either side's output, and closes both when both have ended.
+func Join(a, b net.Conn) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		pour(a, b)
+	}()
+	pour(b, a)
+	<-done
+	_, _ = a.Close(), b.Close()
+}
+
+func pour(to, from net.Conn) {
+	_, err := io.Copy(to, from)
+	if half, ok := to.(interface{ CloseWrite() error }); ok && err == nil {
+		_ = half.CloseWrite()
+		return
+	}
+	_, _ = to.Close(), from.Close()
+}
+
+// Env returns the variables that send HTTP clients to a proxy at address.
+func Env(address string) []string {
+	var env []string
+	for _, name := range []string{"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"} {
+		env = append(env, name+"=http://"+address)
+	}
+	return env
+}

@@ -3,7 +3,6 @@ package audit
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -208,11 +207,11 @@ func TestHugeEventsAreCutAndKept(t *testing.T) {
 func TestOldEventsArePrunedFromAQuietLog(t *testing.T) {
 	dir := newFolder(t)
 	log := open(t, dir, Options{MaxAge: 72 * time.Hour})
-	for _, age := range []time.Duration{100, 50} {
-		say(log, fmt.Sprint(int(age)))
+	for _, age := range []int{100, 50} {
+		say(log, strconv.Itoa(age))
 		log.upkeep.Wait()
 		files := segmentFiles(dir)
-		check(os.Chtimes(files[len(files)-1], time.Time{}, time.Now().Add(-age*time.Hour)))
+		check(os.Chtimes(files[len(files)-1], time.Time{}, time.Now().Add(-time.Duration(age)*time.Hour)))
 	}
 	say(log, "now")
 	log.upkeep.Wait()

@@ -5,8 +5,8 @@ import "slices"
 type tokenKind uint8
 
 const (
-	// edge stands before the first token and after the last.
-	edge tokenKind = iota
+	// The zero token stands before the first token and after the last.
+	_ tokenKind = iota
 	// name is an identifier, a keyword or a number.
 	name
 	punctuation

@@ -1,6 +1,7 @@
 # make        the binaries, in bin/
 # make run    set-up, the images, and an example in each language through MCP
 # make test   set-up and every test
+# make test-ml  the ml image, and the tests that need it
 # make lint   every linter
 # make bench  ctrbox beside the same code with no sandbox
 
@@ -13,7 +14,7 @@ DAEMON_TAGS := no_btrfs,no_devmapper,no_zfs,no_cri,no_tracing
 # Only the programs that Go has built run as root, so Go's caches stay the user's own.
 GO_AS_ROOT := -exec '$(CURDIR)/hack/as-root.sh'
 
-.PHONY: all setup ready images run test lint bench clean bin/ctrbox bin/ctrbox-agent
+.PHONY: all setup ready images run test test-ml lint bench clean bin/ctrbox bin/ctrbox-agent
 
 all: bin/ctrbox bin/ctrbox-agent $(DAEMONS)
 
@@ -47,6 +48,9 @@ test:
 	@hack/setup.sh --tests
 	@$(MAKE) --no-print-directory all
 	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m $(TESTFLAGS) ./...
+
+test-ml: ready
+	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -tags ml -run '^TestML' $(TESTFLAGS) ./cmd/ctrbox
 
 lint:
 	@hack/setup.sh --linters

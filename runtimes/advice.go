@@ -29,6 +29,8 @@ func linesWith(source, word string) iter.Seq[string] {
 
 var (
 	advisedPackage = regexp.MustCompile(`^[A-Za-z@][\w@/.,+*^~!<>=\[\]-]*$`)
+	// endOfList ends the arguments that Python code gives a process.
+	endOfList = regexp.MustCompile(`["'][\])]`)
 	// optionsWithValue are followed by a word that is no package.
 	optionsWithValue = []string{"-r", "-c", "-e", "-i", "-t", "-F", "--requirement", "--index-url", "--target", "--features"}
 )
@@ -36,7 +38,7 @@ var (
 // installAdvice words the call that does what a package manager's command, with these arguments, set out to do.
 func installAdvice(tool, manager, arguments string, session bool) string {
 	arguments, _, _ = strings.Cut(arguments, "#")
-	arguments, _, _ = strings.Cut(arguments, `"]`)
+	arguments = endOfList.Split(arguments, 2)[0]
 	var packages []string
 	words := strings.Fields(arguments)
 	for i, word := range words {
@@ -44,7 +46,6 @@ func installAdvice(tool, manager, arguments string, session bool) string {
 			break
 		}
 		word = strings.Trim(word, `"',()`)
-		word = strings.TrimSuffix(word, `']`)
 		if advisedPackage.MatchString(word) && (i == 0 || !slices.Contains(optionsWithValue, strings.Trim(words[i-1], `"',`))) {
 			packages = append(packages, `"`+word+`"`)
 		}

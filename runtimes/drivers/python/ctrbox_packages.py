@@ -24,7 +24,7 @@ def entries() -> list[str]:
 
 
 def attach() -> None:
-    """Add the layer after the standard library and before the image's packages, and drop what was cached of the last."""
+    """Add the layer after the standard library and before the image's packages, and forget the last one's files."""
     if SITE not in sys.path:
         later = (i for i, folder in enumerate(sys.path) if str(folder).endswith(("site-packages", "dist-packages")))
         sys.path.insert(next(later, len(sys.path)), SITE)

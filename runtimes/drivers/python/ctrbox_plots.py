@@ -12,7 +12,7 @@ import ctrbox_pictures
 import ctrbox_wire
 
 # More would not fit in a reply, and each takes time to draw.
-MAX_FIGURES = 20
+MAX_FIGURES = 8
 
 pyplot: Any = None
 # Showing closes a figure, so that the next plot starts a new one. savefig may still want it.

@@ -10,7 +10,7 @@ import ctrbox_wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType, ModuleType
+    from types import CodeType
     from typing import Any
 
 SOURCE = "/ctrbox/call/main.py"
@@ -20,7 +20,8 @@ CO_COROUTINE = 0x80
 CO_FUTURE_ANNOTATIONS = 0x1000000
 INTERRUPTED = 130
 
-main_module: ModuleType
+# Each child makes its own: the fork server's objects are frozen, and never finalized.
+main_module = type(sys)("__main__")
 
 
 class Call:
@@ -45,7 +46,7 @@ class Call:
         self.codes = codes
 
     def evaluate(self) -> None:
-        """Run the code and show its value. A session's interrupt is raised only below this method."""
+        """Run the code and show its value."""
         self.compile()
         if any(code.co_flags & CO_COROUTINE for code in self.codes):
             import ctrbox_await

@@ -21,11 +21,14 @@ if TYPE_CHECKING:
 # Copies of descriptors 0 to 2, which a call may close or redirect.
 SPARES = (252, 253, 254)
 
+# Where a call's time goes: its code, and the drawing of its figures.
+INTERRUPTIBLE = (ctrbox_run.Call.evaluate.__code__, ctrbox_run.show_figures.__code__)
+
 
 def interrupt(_number: int, frame: FrameType | None) -> None:
     """Raise KeyboardInterrupt in a call's code, and nowhere else."""
     while frame:
-        if frame.f_code is ctrbox_run.Call.evaluate.__code__:
+        if frame.f_code in INTERRUPTIBLE:
             raise KeyboardInterrupt
         frame = frame.f_back
 
@@ -71,7 +74,10 @@ def run(call: ctrbox_run.Call, request: ctrbox_wire.Request) -> int:
     os.environ.update(request.env)
 
     code = call.run()
-    ctrbox_run.show_figures()
+    try:
+        ctrbox_run.show_figures()
+    except KeyboardInterrupt:
+        sys.modules["matplotlib.pyplot"].close("all")
     ctrbox_run.flush()
 
     for name, value in before.items():

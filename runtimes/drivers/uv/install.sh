@@ -7,4 +7,4 @@ if ! command -v uv >/dev/null; then
 	exit 1
 fi
 # -I keeps the layer's code out of the installer.
-exec python3 -I "${0%/*}/phases.py" "$@"
+exec python3 -I -W ignore "${0%/*}/phases.py" "$@"

@@ -15,6 +15,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -44,6 +45,7 @@ type agent struct {
 	mu      sync.Mutex
 	session bool
 	call    *call // running, or ended and not collected yet
+	active  time.Time
 }
 
 // Run serves until the server that made the sandbox is gone, or for ever in a session.
@@ -53,6 +55,7 @@ func Run(boot wire.Boot) error {
 	}
 	a := &agent{boot: boot, reaper: startReaper(), background: newBackground(), fileOps: make(chan struct{}, maxFileOps)}
 	a.useEnv(nil)
+	a.markActive()
 	booted := make(chan error, 1)
 	go func() { booted <- a.firstBoot() }()
 
@@ -152,7 +155,7 @@ func (a *agent) handle(conn *wire.Conn, request wire.Request) (reply wire.Reply,
 	case wire.OpWait:
 		reply.Outcome, err = a.wait(conn, request.Wait)
 	case wire.OpInterrupt:
-		reply.Running = a.interrupt(request.Call)
+		reply.Interrupted = a.interrupt(request.Call)
 	case wire.OpScrub:
 		err = a.scrub()
 	case wire.OpKeep:
@@ -163,9 +166,10 @@ func (a *agent) handle(conn *wire.Conn, request wire.Request) (reply wire.Reply,
 		a.fileOps <- struct{}{}
 		reply.File, err = workOnFile(conn, *request.File)
 		<-a.fileOps
+		a.markActive()
 	case wire.OpStatus:
-		reply.Running = a.running() != nil
-		if !a.isSession() && !reply.Running {
+		reply.Idle = a.idle()
+		if !a.isSession() {
 			err = a.checkWarm()
 		}
 	default:

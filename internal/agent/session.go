@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"ctrbox/internal/wire"
 )
@@ -12,6 +13,22 @@ func (a *agent) isSession() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.session
+}
+
+func (a *agent) markActive() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.active = time.Now()
+}
+
+// idle lets any server see that a session is in use, whatever its record says so far.
+func (a *agent) idle() time.Duration {
+	if a.running() != nil {
+		return 0
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return time.Since(a.active)
 }
 
 // useEnv sets up interpreters, not yet started, that have these variables beside the sandbox's.

@@ -58,6 +58,7 @@ func (r *run) supervise() {
 	if len(r.call.BootEnv) > 0 {
 		r.worker.close()
 	}
+	r.agent.markActive()
 	close(r.call.ended)
 	if r.session && exited {
 		r.agent.warm(r.interpreter)

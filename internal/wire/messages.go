@@ -42,7 +42,7 @@ const (
 	OpReset Op = "reset"
 	// OpFile works on the workspace. A write has one body; a read sends Stdout frames.
 	OpFile Op = "file"
-	// OpStatus says whether a call runs.
+	// OpStatus says how long the sandbox has been idle. In the pool it fails unless an interpreter waits.
 	OpStatus Op = "status"
 )
 
@@ -82,8 +82,10 @@ type Reply struct {
 	Fault   *fault.Error `json:",omitempty"`
 	Outcome *Outcome     `json:",omitempty"`
 	File    *FileInfo    `json:",omitempty"`
-	// Running answers OpStatus, and says for OpInterrupt that there was a call to stop.
-	Running bool `json:",omitempty"`
+	// Interrupted says that OpInterrupt found a call to stop.
+	Interrupted bool `json:",omitempty"`
+	// Idle answers OpStatus: the time since a call or a file operation ended, or 0 while a call runs.
+	Idle time.Duration `json:",omitempty"`
 }
 
 // Outcome is what a call has done since the last reply.

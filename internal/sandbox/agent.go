@@ -1,0 +1,123 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"ctrbox/internal/fault"
+	"ctrbox/internal/unixsock"
+	"ctrbox/internal/wire"
+)
+
+const (
+	// replyTimeout bounds a request that runs no user code.
+	replyTimeout    = 8 * time.Second
+	maxFaultMessage = 2048
+)
+
+var (
+	// ErrLost means that the agent died, fell silent or broke the protocol. The sandbox must be closed.
+	ErrLost = errors.New("the sandbox is lost")
+	// ErrUnreachable is an ErrLost that came before the agent did anything, so that the request can be repeated elsewhere.
+	ErrUnreachable = fmt.Errorf("%w before the request", ErrLost)
+)
+
+// agentFaults are the classes of fault that an agent may report.
+var agentFaults = []fault.Code{fault.InvalidArgument, fault.NotFound, fault.Busy, fault.TooLarge, fault.Blocked, fault.Unavailable}
+
+// exchange is one request with its bodies, and where streamed output goes.
+type exchange struct {
+	request        wire.Request
+	bodies         [][]byte
+	stream         io.Reader // a last body, sent as it is read
+	stdout, stderr io.Writer
+}
+
+func (s *Sandbox) ask(ctx context.Context, request wire.Request, limit time.Duration) (wire.Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return s.converse(ctx, exchange{request: request})
+}
+
+// converse runs an exchange. A ctx that runs out means ErrLost; one that is cancelled gives its own error.
+func (s *Sandbox) converse(ctx context.Context, e exchange) (wire.Reply, error) {
+	socket, err := unixsock.Dial(s.agentSocket())
+	if err != nil {
+		return wire.Reply{}, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	defer socket.Close()
+	defer abortWith(ctx, socket)()
+
+	conn := wire.NewConn(socket)
+	e.request.Version = wire.Version
+	// A write fails if the agent refuses early. Its reply, read below, then says why.
+	if err = conn.Queue(e.request); errors.Is(err, wire.ErrProtocol) {
+		return wire.Reply{}, fault.New(fault.TooLarge, "the names of the files and variables take more than %d MiB; send fewer", wire.MaxFrame>>20)
+	}
+	for _, body := range e.bodies {
+		if err == nil {
+			err = conn.QueueBody(body)
+		}
+	}
+	if err == nil && conn.Flush() == nil && e.stream != nil {
+		go func() {
+			if conn.StreamBody(e.stream) != nil {
+				_ = socket.CloseWrite()
+			}
+		}()
+	}
+	reply, err := receive(conn, e.stdout, e.stderr)
+	if errors.Is(err, ErrLost) && errors.Is(ctx.Err(), context.Canceled) {
+		return reply, ctx.Err()
+	}
+	return reply, err
+}
+
+func receive(conn *wire.Conn, stdout, stderr io.Writer) (wire.Reply, error) {
+	var reply wire.Reply
+	if err := conn.Receive(&reply, stdout, stderr); err != nil {
+		var consumer *consumerError
+		if errors.As(err, &consumer) {
+			return wire.Reply{}, consumer.error
+		}
+		return wire.Reply{}, fmt.Errorf("%w: %w", ErrLost, err)
+	}
+	if reply.Version != wire.Version {
+		return wire.Reply{}, fmt.Errorf("%w: its agent speaks version %d, not %d", ErrUnreachable, reply.Version, wire.Version)
+	}
+	if reply.Fault == nil {
+		return reply, nil
+	}
+	if !slices.Contains(agentFaults, reply.Fault.Code) {
+		return wire.Reply{}, fmt.Errorf("%w: an unknown fault", ErrLost)
+	}
+	return wire.Reply{}, fault.New(reply.Fault.Code, "%s", clip(reply.Fault.Message, maxFaultMessage))
+}
+
+// consumer marks a writer's failure as the caller's, so that a closed pipe does not cost the sandbox.
+type consumer struct{ io.Writer }
+
+type consumerError struct{ error }
+
+func (c consumer) Write(p []byte) (int, error) {
+	n, err := c.Writer.Write(p)
+	if err != nil {
+		return n, &consumerError{err}
+	}
+	return n, nil
+}
+
+// abortWith fails conn's reads and writes once ctx ends, until the returned function is called.
+func abortWith(ctx context.Context, conn net.Conn) func() bool {
+	return context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })
+}
+
+func clip(text string, limit int) string {
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
+}

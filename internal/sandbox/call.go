@@ -1,0 +1,151 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"ctrbox/internal/wire"
+	"ctrbox/runtimes"
+)
+
+const (
+	// Grace is how long past a deadline the agent has to answer.
+	Grace = 6 * time.Second
+
+	maxNotes     = 16
+	maxNoteBytes = 1024
+	maxImages    = 8
+)
+
+// File is a file to write before a call.
+type File struct {
+	Path    string
+	Content []byte
+}
+
+// Streams connects a call to a caller's own input and output.
+type Streams struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// Call is code to run.
+type Call struct {
+	ID      string
+	Program runtimes.Program
+	// Shell runs it in a session's bash.
+	Shell bool
+	// BootEnv gives a one-shot a fresh interpreter with these variables.
+	BootEnv []string
+	Files   []File
+	Stdin   string
+	// Streams, if set, replaces Stdin and takes the output.
+	Streams       *Streams
+	Timeout, Wait time.Duration
+	MaxOutput     int
+}
+
+// Outcome is the agent's account of a call, made safe, and what the kernel saw meanwhile.
+type Outcome struct {
+	wire.Outcome
+	OutOfMemory, OutOfPids bool
+	// WorkspaceFull and ScratchFull say which writable places are full now.
+	WorkspaceFull, ScratchFull bool
+	// Denied names the forbidden system calls that were tried.
+	Denied []string
+}
+
+// Run runs a call until it ends or its Wait runs out. With ErrLost, the outcome still has what the kernel saw.
+func (s *Sandbox) Run(ctx context.Context, call Call) (Outcome, error) {
+	spec := &wire.Call{
+		ID: call.ID, Shell: call.Shell, BootEnv: call.BootEnv, Timeout: call.Timeout, MaxOutput: call.MaxOutput, Before: s.counters(),
+	}
+	e := exchange{request: wire.Request{Op: wire.OpExec, Call: spec, Wait: call.Wait}}
+	for _, file := range call.Files {
+		spec.Files, e.bodies = append(spec.Files, file.Path), append(e.bodies, file.Content)
+	}
+	for name, content := range call.Program.Files {
+		spec.CallFiles, e.bodies = append(spec.CallFiles, name), append(e.bodies, content)
+	}
+	e.bodies = append(e.bodies, call.Program.Request)
+	if streams := call.Streams; streams != nil {
+		spec.Stream, e.stream, e.stdout, e.stderr = true, streams.Stdin, consumer{streams.Stdout}, consumer{streams.Stderr}
+		if e.stream == nil {
+			e.stream = strings.NewReader(call.Stdin)
+		}
+	} else {
+		e.bodies = append(e.bodies, []byte(call.Stdin))
+	}
+	return s.outcome(ctx, e, spec.Before)
+}
+
+// Wait collects more of the call that a session runs, or has ended unseen.
+func (s *Sandbox) Wait(ctx context.Context, wait time.Duration) (Outcome, error) {
+	return s.outcome(ctx, exchange{request: wire.Request{Op: wire.OpWait, Wait: wait}}, s.counters())
+}
+
+func (s *Sandbox) outcome(ctx context.Context, e exchange, before wire.Counters) (Outcome, error) {
+	reply, err := s.converse(ctx, e)
+	if err == nil && reply.Outcome == nil {
+		err = fmt.Errorf("%w: a reply without an outcome", ErrLost)
+	}
+	if err != nil && !errors.Is(err, ErrLost) {
+		return Outcome{}, err
+	}
+	var outcome Outcome
+	if err == nil {
+		outcome.Outcome = bounded(*reply.Outcome)
+		if e.request.Op == wire.OpWait {
+			before = outcome.Before
+		}
+	}
+	now := s.counters()
+	outcome.OutOfMemory, outcome.OutOfPids = now.OOMKills > before.OOMKills, now.RefusedForks > before.RefusedForks
+	outcome.WorkspaceFull, outcome.ScratchFull = nearlyFull(s.folder.path("workspace")), nearlyFull(string(s.folder))
+	outcome.Denied = s.factory.denials.Take(s.ID)
+	return outcome, err
+}
+
+func (s *Sandbox) counters() wire.Counters {
+	return wire.Counters{OOMKills: s.cgroup.OOMKills(), RefusedForks: s.cgroup.RefusedForks()}
+}
+
+// bounded holds an outcome to the bounds that an honest agent keeps by itself.
+func bounded(outcome wire.Outcome) wire.Outcome {
+	outcome.Notes = outcome.Notes[:min(len(outcome.Notes), maxNotes)]
+	for i, note := range outcome.Notes {
+		outcome.Notes[i] = clip(note, maxNoteBytes)
+	}
+	outcome.Images = outcome.Images[:min(len(outcome.Images), maxImages)]
+	outcome.ExitCode &= 0xff
+	return outcome
+}
+
+// File works on the workspace. A write takes content, and a read sends at most op.Limit bytes to sink.
+func (s *Sandbox) File(ctx context.Context, op wire.FileOp, content io.Reader, sink io.Writer) (*wire.FileInfo, error) {
+	e := exchange{request: wire.Request{Op: wire.OpFile, File: &op}, stream: content}
+	if sink != nil {
+		e.stdout = &limitedWriter{to: consumer{sink}, left: op.Limit}
+	}
+	reply, err := s.converse(ctx, e)
+	if err == nil && (reply.File == nil || int64(len(reply.File.Entries)) > op.Limit) {
+		err = fmt.Errorf("%w: a wrong answer to a file operation", ErrLost)
+	}
+	return reply.File, err
+}
+
+type limitedWriter struct {
+	to   io.Writer
+	left int64
+}
+
+func (w *limitedWriter) Write(p []byte) (int, error) {
+	if w.left -= int64(len(p)); w.left < 0 {
+		return 0, errors.New("more bytes than were asked for")
+	}
+	return w.to.Write(p)
+}

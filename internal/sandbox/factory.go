@@ -1,0 +1,196 @@
+// Package sandbox is one running sandbox as the server sees it: a container, a folder on the host, and
+// an agent that is not trusted. A Factory starts and adopts them, and whoever holds one must Close it, unless a session keeps it.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"ctrbox/ctr"
+	"ctrbox/internal/cgroup"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/inside"
+	"ctrbox/internal/seccomp"
+	"ctrbox/internal/state"
+	"ctrbox/internal/unixsock"
+	"ctrbox/internal/wire"
+	"ctrbox/oci"
+)
+
+const (
+	// Kind labels the containers of sandboxes.
+	Kind = "sandbox"
+
+	helloTimeout = 10 * time.Second
+	// bootTimeout is longer than the agent's own wait for its interpreter, whose report says more.
+	bootTimeout = 50 * time.Second
+)
+
+// Events tells the factory's owner what happens to sandboxes.
+type Events struct {
+	Started   func(id, language string, took time.Duration)
+	Removed   func(id string)
+	Violation func(seccomp.Violation)
+}
+
+// Factory starts sandboxes for one server.
+type Factory struct {
+	client *ctr.Client
+	dir    *state.Dir
+	events Events
+	assets string
+	// denials hears of the forbidden system calls of the sandboxes that this server started.
+	denials      *seccomp.Listener
+	notifySocket string
+}
+
+// NewFactory prepares what all of a server's sandboxes share.
+func NewFactory(client *ctr.Client, dir *state.Dir, events Events) (*Factory, error) {
+	assets, err := Assets(dir)
+	if err != nil {
+		return nil, err
+	}
+	f := &Factory{client: client, dir: dir, events: events, assets: assets}
+	scratch, err := dir.Scratch()
+	if err == nil {
+		f.notifySocket = filepath.Join(scratch, "seccomp")
+		f.denials, err = seccomp.Listen(f.notifySocket, events.Violation)
+	}
+	if err != nil {
+		return nil, fault.Wrap(err, fault.Unavailable, "cannot open a socket in %s; make room there", dir.Run)
+	}
+	return f, nil
+}
+
+// Close stops listening for denied calls. In sandboxes that go on, those still fail.
+func (f *Factory) Close() error { return f.denials.Close() }
+
+func (f *Factory) folders() string { return filepath.Join(f.dir.Run, "sandboxes") }
+
+// Adopt returns a handle on the sandbox with this id, which any server may have started and which may be gone.
+func (f *Factory) Adopt(id string, limits oci.Limits) *Sandbox {
+	return &Sandbox{
+		ID: id, Limits: limits, factory: f,
+		folder: folder(filepath.Join(f.folders(), id)), cgroup: cgroup.Group(f.dir.CgroupParent + "/" + id),
+	}
+}
+
+// Start returns a new sandbox whose interpreter has booted. If it fails, nothing is left.
+func (f *Factory) Start(ctx context.Context, template *Template) (*Sandbox, error) {
+	began := time.Now()
+	s := f.Adopt(f.dir.NewName(), template.Limits)
+	s.processes = 2
+	if template.Runtime.Driver.Forks {
+		s.processes++
+	}
+	if err := s.start(ctx, template); err != nil {
+		_ = s.remove()
+		return nil, f.client.Explain(err, "start a sandbox")
+	}
+	f.events.Started(s.ID, template.Runtime.Language, time.Since(began))
+	return s, nil
+}
+
+func (s *Sandbox) start(ctx context.Context, template *Template) error {
+	f := s.factory
+	spec, err := oci.Spec(template.Policy(Site{
+		FirstID: f.dir.FirstID, CgroupPath: string(s.cgroup), Folder: string(s.folder),
+		Assets: f.assets, NotifySocket: f.notifySocket, Sandbox: s.ID,
+	}))
+	if err != nil {
+		return err
+	}
+	if err := s.folder.create(f.dir.FirstID, ScratchBytes(s.Limits)); err != nil {
+		return err
+	}
+	boot, err := unixsock.Listen(s.folder.hostPath(inside.BootSocket))
+	if err != nil {
+		return err
+	}
+	defer boot.Close()
+	pid, err := f.client.Start(ctx, ctr.Task{
+		ID: s.ID, Spec: spec, Rootfs: template.Root.Mounts, Snapshot: template.Root.View, Labels: f.dir.Labels(Kind),
+	})
+	if err != nil {
+		return err
+	}
+	if err := s.cgroup.Verify(s.Limits); err != nil {
+		return err
+	}
+	if err := s.greet(ctx, boot, pid); err != nil {
+		return err
+	}
+	s.pristine, err = s.folder.fingerprint()
+	return err
+}
+
+// greet takes the agent's one call, hands it its listener, and waits until its interpreter has booted.
+func (s *Sandbox) greet(ctx context.Context, boot *net.UnixListener, pid int) (err error) {
+	defer context.AfterFunc(ctx, func() { _ = boot.Close() })()
+	_ = boot.SetDeadline(time.Now().Add(helloTimeout))
+	if s.lifeline, err = boot.AcceptUnix(); err != nil {
+		return silentAgent(ctx, err)
+	}
+	if peer, err := unixsock.Peer(s.lifeline); err != nil || int(peer.Pid) != pid {
+		return silentAgent(ctx, errors.Join(errors.New("the caller is not the task's first process"), err))
+	}
+	if err := errors.Join(os.Remove(s.folder.hostPath(inside.BootSocket)), s.handOver()); err != nil {
+		return silentAgent(ctx, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
+	defer cancel()
+	defer abortWith(ctx, s.lifeline)()
+	_, err = receive(wire.NewConn(s.lifeline), nil, nil)
+	if errors.Is(err, ErrLost) {
+		return silentAgent(ctx, fmt.Errorf("%w: %s", err, s.agentLog()))
+	}
+	return err
+}
+
+func (s *Sandbox) handOver() error {
+	listener, err := unixsock.Listen(s.agentSocket())
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	log, err := os.OpenFile(s.folder.path("agent.log"), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	raw, err := listener.SyscallConn()
+	if err != nil {
+		return err
+	}
+	failed := raw.Control(func(fd uintptr) { err = unixsock.SendDescriptors(s.lifeline, int(fd), int(log.Fd())) })
+	return errors.Join(failed, err, os.Chmod(s.agentSocket(), 0o600))
+}
+
+func silentAgent(ctx context.Context, cause error) error {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	return fault.Wrap(cause, fault.Unavailable,
+		"the sandbox's agent did not answer as it should; try again, and if this lasts, check that ctrbox-agent is of the same build as ctrbox")
+}
+
+// SweepFolders removes the folders and cgroups that dead servers left without a running sandbox.
+func (f *Factory) SweepFolders() error {
+	var errs []error
+	for _, id := range state.Names(f.folders()) {
+		if s := f.Adopt(id, oci.Limits{}); !f.dir.Alive(state.ServerOf(id)) && s.Status() == ctr.Stopped {
+			errs = append(errs, s.folder.remove())
+		}
+	}
+	for id, group := range cgroup.Group(f.dir.CgroupParent).Children() {
+		if pids, _ := group.Processes(); len(pids) == 0 && !f.dir.Alive(state.ServerOf(id)) {
+			_ = group.Remove() // A process on its way out may still hold it; the next sweep tries again.
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,100 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"ctrbox/internal/inside"
+	"ctrbox/internal/mounts"
+	"ctrbox/internal/state"
+	"ctrbox/oci"
+)
+
+// place is a part of a sandbox's folder, and where the sandbox sees it.
+type place struct {
+	name, target string
+	mode         uint32
+	// owned places belong to the sandbox's user. Only the host's root can change the mode of the others.
+	owned, readOnly bool
+}
+
+var places = []place{
+	{name: "workspace", target: inside.Workspace, mode: 0o755, owned: true},
+	{name: "home", target: inside.Home, mode: 0o755, owned: true},
+	{name: "call", target: inside.Call, mode: 0o1777},
+	{name: "tmp", target: inside.Tmp, mode: 0o1777},
+	{name: "shm", target: inside.Shm, mode: 0o1777},
+	{name: "packages", target: inside.Packages, mode: 0o755, readOnly: true},
+	{name: "host", target: inside.Host, mode: 0o755, readOnly: true},
+}
+
+// folder is a sandbox's own tmpfs on the host. It holds all that the sandbox can write, so one size
+// limits that and one statfs shows whether it is empty. Its top level, with the agent's socket, is the server's alone.
+type folder string
+
+func (f folder) path(name string) string { return filepath.Join(string(f), name) }
+
+// hostPath is where the server finds a path that lies directly in inside.Host.
+func (f folder) hostPath(target string) string { return f.path("host/" + filepath.Base(target)) }
+
+func (f folder) create(firstID uint32, size int64) error {
+	if err := state.MakeFolder(string(f)); err != nil {
+		return err
+	}
+	// runc passes through as the root of the user namespace. The host's other users cannot.
+	options := fmt.Sprintf("size=%d,nr_inodes=%d,mode=0710,gid=%d", size, size/4096, firstID)
+	if err := unix.Mount("ctrbox", string(f), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
+		return fmt.Errorf("mount a tmpfs: %w", err)
+	}
+	errs := []error{unix.Mount("", string(f), "", unix.MS_SHARED, "")}
+	for _, p := range places {
+		errs = append(errs, unix.Mkdir(f.path(p.name), 0), unix.Chmod(f.path(p.name), p.mode))
+		if p.owned {
+			errs = append(errs, os.Chown(f.path(p.name), int(firstID)+inside.UID, int(firstID)+inside.GID))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (f folder) binds(assets string) []oci.Bind {
+	binds := []oci.Bind{{Source: assets, Target: inside.Bin, ReadOnly: true}}
+	for _, p := range places {
+		binds = append(binds, oci.Bind{Source: f.path(p.name), Target: p.target, ReadOnly: p.readOnly, Follow: true})
+	}
+	return binds
+}
+
+// fingerprint changes with anything that a call can leave in the folder.
+type fingerprint struct {
+	freeInodes, freeBlocks uint64
+	owned                  [2]struct {
+		mode       uint16
+		attributes uint64
+		xattrBytes int
+	}
+}
+
+func (f folder) fingerprint() (fingerprint, error) {
+	var usage unix.Statfs_t
+	errs := []error{unix.Statfs(string(f), &usage)}
+	taken := fingerprint{freeInodes: usage.Ffree, freeBlocks: usage.Bfree}
+	for i, p := range places[:len(taken.owned)] {
+		var info unix.Statx_t
+		errs = append(errs, unix.Statx(unix.AT_FDCWD, f.path(p.name), unix.AT_SYMLINK_NOFOLLOW, unix.STATX_MODE, &info))
+		taken.owned[i].mode, taken.owned[i].attributes = info.Mode, info.Attributes
+		taken.owned[i].xattrBytes, _ = unix.Llistxattr(f.path(p.name), nil)
+	}
+	return taken, errors.Join(errs...)
+}
+
+func (f folder) remove() error { return mounts.RemovePoint(string(f)) }
+
+// nearlyFull reports whether the filesystem at path has no room left to speak of.
+func nearlyFull(path string) bool {
+	var usage unix.Statfs_t
+	return unix.Statfs(path, &usage) == nil && (int64(usage.Bavail)*usage.Bsize < 256<<10 || usage.Ffree == 0)
+}

@@ -1,0 +1,187 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"ctrbox/ctr"
+	"ctrbox/internal/cgroup"
+	"ctrbox/internal/inside"
+	"ctrbox/internal/mounts"
+	"ctrbox/internal/unixsock"
+	"ctrbox/internal/wire"
+	"ctrbox/oci"
+)
+
+// Sandbox is a handle on one container.
+type Sandbox struct {
+	ID     string
+	Limits oci.Limits
+
+	factory *Factory
+	folder  folder
+	cgroup  cgroup.Group
+
+	// These are set only in the server that started the sandbox. Unless kept, the agent exits when lifeline closes.
+	lifeline  *net.UnixConn
+	pristine  fingerprint
+	processes int
+}
+
+func (s *Sandbox) agentSocket() string { return s.folder.path("agent.sock") }
+
+func (s *Sandbox) agentLog() string {
+	file, err := os.Open(s.folder.path("agent.log"))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	log, _ := io.ReadAll(io.LimitReader(file, 4096))
+	return string(log)
+}
+
+// Status asks the kernel, so it is quick, and right while containerd is away.
+func (s *Sandbox) Status() ctr.Status {
+	if s.Paused() {
+		if pids, _ := s.cgroup.Processes(); len(pids) > 0 {
+			return ctr.Paused
+		}
+	}
+	conn, err := unixsock.Dial(s.agentSocket())
+	if err == nil {
+		_ = conn.Close()
+	}
+	// Only these two show that nobody listens. Running out of descriptors, for one, does not.
+	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
+		return ctr.Stopped
+	}
+	return ctr.Running
+}
+
+// Paused reports whether the sandbox is frozen.
+func (s *Sandbox) Paused() bool { return s.cgroup.Frozen() }
+
+// Pause freezes the sandbox. It can be repeated.
+func (s *Sandbox) Pause(ctx context.Context) error { return s.factory.client.Pause(ctx, s.ID) }
+
+// Resume thaws the sandbox. It can be repeated.
+func (s *Sandbox) Resume(ctx context.Context) error { return s.factory.client.Resume(ctx, s.ID) }
+
+// AttachDisk puts a mounted disk's folders over the workspace and the home.
+func (s *Sandbox) AttachDisk(disk string) error {
+	for _, p := range places {
+		if p.owned {
+			if err := mounts.Bind(filepath.Join(disk, p.name), s.folder.path(p.name), false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// AttachPackages shows a host folder, read-only, as the package layer, in place of any other.
+func (s *Sandbox) AttachPackages(layer string) error {
+	if err := s.detachPackages(); err != nil {
+		return err
+	}
+	return mounts.Bind(layer, s.folder.path("packages"), true)
+}
+
+func (s *Sandbox) detachPackages() error { return mounts.Detach(s.folder.path("packages")) }
+
+// ProxySocket is the host's path of the socket that the sandbox knows as inside.ProxySocket.
+func (s *Sandbox) ProxySocket() string { return s.folder.hostPath(inside.ProxySocket) }
+
+// Check fails unless the agent answers and its interpreter waits.
+func (s *Sandbox) Check(ctx context.Context) error {
+	_, err := s.Activity(ctx)
+	return err
+}
+
+// Scrub makes the sandbox fit for another one-shot call. After an error it must be closed.
+func (s *Sandbox) Scrub(ctx context.Context) error {
+	// First, so that the next interpreter boots without the layer in sight.
+	if err := s.detachPackages(); err != nil {
+		return err
+	}
+	if _, err := s.ask(ctx, wire.Request{Op: wire.OpScrub}, bootTimeout); err != nil {
+		return err
+	}
+	// The agent's word is not enough.
+	if pids, err := s.cgroup.Processes(); err != nil || len(pids) != s.processes {
+		return errors.Join(fmt.Errorf("%d processes are left, not %d", len(pids), s.processes), err)
+	}
+	if now, err := s.folder.fingerprint(); err != nil || now != s.pristine {
+		return errors.Join(fmt.Errorf("the writable places have changed from %v to %v", s.pristine, now), err)
+	}
+	if denied := s.factory.denials.Take(s.ID); len(denied) > 0 || s.cgroup.OOMKills() > 0 {
+		return fmt.Errorf("a leftover process ran out of memory or made the denied calls %v", denied)
+	}
+	return nil
+}
+
+// Keep turns the sandbox into a session's, which outlives this server. Its interpreters get env.
+func (s *Sandbox) Keep(ctx context.Context, env []string) error {
+	if _, err := s.ask(ctx, wire.Request{Op: wire.OpKeep, Env: env}, replyTimeout); err != nil {
+		return err
+	}
+	return s.lifeline.Close()
+}
+
+// Reset ends every process, and boots a fresh interpreter.
+func (s *Sandbox) Reset(ctx context.Context) error {
+	_, err := s.ask(ctx, wire.Request{Op: wire.OpReset}, replyTimeout)
+	return err
+}
+
+// Activity returns how long ago the sandbox last did something for a caller, or 0 while a call runs.
+func (s *Sandbox) Activity(ctx context.Context) (time.Duration, error) {
+	reply, err := s.ask(ctx, wire.Request{Op: wire.OpStatus}, replyTimeout)
+	return reply.Idle, err
+}
+
+// Interrupt stops the running call, or only the one with the given id, and reports whether there was one.
+func (s *Sandbox) Interrupt(ctx context.Context, call string) (bool, error) {
+	request := wire.Request{Op: wire.OpInterrupt}
+	if call != "" {
+		request.Call = &wire.Call{ID: call}
+	}
+	reply, err := s.ask(ctx, request, replyTimeout)
+	return reply.Interrupted, err
+}
+
+// Close kills the sandbox and removes all of it. It can be repeated.
+func (s *Sandbox) Close() error {
+	err := s.remove()
+	if err == nil {
+		s.factory.events.Removed(s.ID)
+	}
+	return err
+}
+
+func (s *Sandbox) remove() error {
+	if s.lifeline != nil {
+		_ = s.lifeline.Close()
+	}
+	err := s.factory.client.Remove(context.Background(), s.ID)
+	if err != nil {
+		// Code must not go on running because containerd is away. The sweep takes the record later.
+		s.kill()
+	}
+	s.factory.denials.Forget(s.ID)
+	return errors.Join(err, s.folder.remove())
+}
+
+func (s *Sandbox) kill() {
+	pids, _ := s.cgroup.Processes()
+	for _, pid := range pids {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
+}

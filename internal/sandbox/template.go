@@ -1,0 +1,77 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+
+	"ctrbox/internal/inside"
+	"ctrbox/internal/rootfs"
+	"ctrbox/internal/wire"
+	"ctrbox/oci"
+	"ctrbox/runtimes"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// Template is what all sandboxes of one kind have in common.
+type Template struct {
+	Runtime *runtimes.Runtime
+	// Limits are the level's, raised by LimitsFor.
+	Limits       oci.Limits
+	DenySyscalls []string
+	// ImageEnv is the image's own environment.
+	ImageEnv []string
+	Root     *rootfs.Root
+}
+
+// LimitsFor raises a level's limits to what a runtime's toolchain needs.
+func LimitsFor(r *runtimes.Runtime, level oci.Limits) oci.Limits {
+	level.MemoryBytes, level.Pids = max(level.MemoryBytes, r.MinMemoryBytes), max(level.Pids, r.MinPids)
+	return level
+}
+
+// ScratchBytes is how much a sandbox's places in memory hold together.
+func ScratchBytes(limits oci.Limits) int64 { return limits.MemoryBytes / 2 }
+
+// Site is where on the host a sandbox lives.
+type Site struct {
+	FirstID                       uint32
+	CgroupPath, Folder            string
+	Assets, NotifySocket, Sandbox string
+}
+
+// Policy returns the policy of the sandbox at a site.
+func (t *Template) Policy(site Site) oci.Policy {
+	shell := runtimes.Find("bash")
+	boot, _ := json.Marshal(wire.Boot{Driver: wire.Driver(t.Runtime.Driver), Shell: wire.Driver(shell.Driver)}) //nolint:errchkjson // Strings and booleans.
+	return oci.Policy{
+		Role: oci.Sandbox, Limits: t.Limits, FirstID: site.FirstID, CgroupPath: site.CgroupPath, Arch: runtime.GOARCH,
+		Args: []string{inside.Agent, string(boot)}, Env: t.env(), Binds: folder(site.Folder).binds(site.Assets),
+		Syscalls: t.Runtime.Syscalls, DenySyscalls: t.DenySyscalls,
+		NotifySocket: site.NotifySocket, NotifyMetadata: site.Sandbox,
+	}
+}
+
+// env layers the defaults, the image's variables, the sandbox's identity and the runtime's own.
+func (t *Template) env() []string {
+	layers := slices.Concat([]string{"PATH=" + defaultPath, "LANG=C.UTF-8"}, t.ImageEnv,
+		[]string{"HOME=" + inside.Home, "USER=" + inside.User, "LOGNAME=" + inside.User})
+	if t.Runtime.Env != nil {
+		layers = append(layers, t.Runtime.Env(min(runtime.NumCPU(), int(math.Ceil(t.Limits.CPUs))))...)
+	}
+	values := map[string]string{}
+	for _, variable := range layers {
+		name, value, _ := strings.Cut(variable, "=")
+		values[name] = value
+	}
+	values["PATH"] = inside.Packages + "/bin:" + values["PATH"]
+	env := make([]string, 0, len(values))
+	for name, value := range values {
+		env = append(env, name+"="+value)
+	}
+	slices.Sort(env)
+	return env
+}

@@ -1,0 +1,188 @@
+// Package workspace keeps sessions' disks: sparse ext4 images, loop-mounted, each with a hard size.
+//
+// A disk has a "workspace" and a "home" folder. Its id names the server that made it, so that a disk
+// to which no session's record points can be swept once that server is dead.
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"ctrbox/internal/fault"
+	"ctrbox/internal/inside"
+	"ctrbox/internal/mounts"
+	"ctrbox/internal/programs"
+	"ctrbox/internal/state"
+)
+
+const imageSuffix = ".ext4"
+
+// Store makes, mounts and removes disks.
+type Store struct {
+	dir    *state.Dir
+	images string
+	size   int64
+	work   sync.WaitGroup
+
+	mu sync.Mutex
+	// spare holds empty, mounted disks. wanted is how many there should be.
+	spare   []string
+	wanted  int
+	filling bool
+}
+
+// NewStore returns the store of one containerd namespace, whose new disks have the given size.
+// Each scope has its own, since a disk is swept by the records of the namespace that the sweeper sees.
+func NewStore(dir *state.Dir, scope string, size int64) *Store {
+	return &Store{dir: dir, images: filepath.Join(dir.Path, "disks", scope), size: size}
+}
+
+func (s *Store) image(id string) string { return filepath.Join(s.images, id+imageSuffix) }
+
+func (s *Store) mountPoint(id string) string { return filepath.Join(s.dir.Run, "disks", id) }
+
+// IDs lists every disk, spare ones included.
+func (s *Store) IDs() []string {
+	var ids []string
+	for _, name := range state.Names(s.images) {
+		if id, found := strings.CutSuffix(name, imageSuffix); found {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// New returns the id of an empty disk.
+func (s *Store) New(ctx context.Context) (string, error) {
+	if err := s.dir.CheckSpace(0); err != nil {
+		return "", err
+	}
+	s.mu.Lock()
+	if last := len(s.spare) - 1; last >= 0 {
+		defer s.mu.Unlock()
+		id := s.spare[last]
+		s.spare = s.spare[:last]
+		return id, nil
+	}
+	s.mu.Unlock()
+	return s.create(ctx)
+}
+
+// KeepSpare makes disks in the background until so many wait.
+func (s *Store) KeepSpare(count int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wanted = count
+	if !s.filling && len(s.spare) < count {
+		s.filling = true
+		s.work.Go(s.fill)
+	}
+}
+
+// fill gives up at a failure, which the next New meets again and reports.
+func (s *Store) fill() {
+	for more := true; more; {
+		id, err := s.create(context.Background())
+		s.mu.Lock()
+		if err == nil {
+			s.spare = append(s.spare, id)
+		}
+		more = err == nil && len(s.spare) < s.wanted
+		s.filling = more
+		s.mu.Unlock()
+	}
+}
+
+// Close removes the spare disks.
+func (s *Store) Close() error {
+	s.KeepSpare(0)
+	s.work.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	errs := make([]error, len(s.spare))
+	for i, id := range s.spare {
+		s.work.Go(func() { errs[i] = s.Remove(id) })
+	}
+	s.work.Wait()
+	s.spare = nil
+	return errors.Join(errs...)
+}
+
+func (s *Store) create(ctx context.Context) (string, error) {
+	id := s.dir.NewName()
+	err := s.format(ctx, id)
+	if err == nil {
+		err = s.furnish(ctx, id)
+	}
+	if err != nil {
+		_ = s.Remove(id)
+		return "", explain(err, "make")
+	}
+	return id, nil
+}
+
+func (s *Store) format(ctx context.Context, id string) error {
+	mkfs, err := programs.Find("mkfs.ext4")
+	if err != nil {
+		return fault.Wrap(err, fault.Unavailable, "sessions need mkfs.ext4; install it (apt-get install e2fsprogs)")
+	}
+	if err := os.MkdirAll(s.images, 0o700); err != nil {
+		return err
+	}
+	if err := errors.Join(os.WriteFile(s.image(id), nil, 0o600), os.Truncate(s.image(id), s.size)); err != nil {
+		return err
+	}
+	// The file is all holes, so the inode tables and the journal need no zeroing, and take no space.
+	output, err := exec.CommandContext(ctx, mkfs, "-q", "-F", "-b", "4096", "-i", "8192", "-I", "256", "-m", "0", "-J", "size=4",
+		"-O", "^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", s.image(id)).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("mkfs.ext4: %w: %s", err, output)
+	}
+	return state.Sync(s.images)
+}
+
+func (s *Store) furnish(ctx context.Context, id string) error {
+	point, err := s.Mount(ctx, id)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, name := range []string{"workspace", "home"} {
+		folder := filepath.Join(point, name)
+		errs = append(errs, os.Mkdir(folder, 0o755), os.Chmod(folder, 0o755),
+			os.Chown(folder, int(s.dir.FirstID)+inside.UID, int(s.dir.FirstID)+inside.GID))
+	}
+	return errors.Join(append(errs, state.Sync(point))...)
+}
+
+// Remove unmounts and deletes a disk. It can be repeated.
+func (s *Store) Remove(id string) error {
+	if err := s.Unmount(id); err != nil {
+		return err
+	}
+	if err := os.Remove(s.image(id)); !errors.Is(err, fs.ErrNotExist) {
+		return explain(err, "delete")
+	}
+	return nil
+}
+
+// Unmount keeps a disk's files and frees its loop device, once no sandbox has it. It can be repeated.
+func (s *Store) Unmount(id string) error {
+	return explain(mounts.RemovePoint(s.mountPoint(id)), "unmount")
+}
+
+func explain(err error, verb string) error {
+	var known *fault.Error
+	if err == nil || errors.As(err, &known) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return fault.Wrap(err, fault.Unavailable,
+		"could not %s a session's disk; check that the state disk has room and that the host has loop devices (`ctrbox doctor`)", verb)
+}

@@ -1,0 +1,68 @@
+package pool
+
+import (
+	"slices"
+	"time"
+)
+
+// Stats counts a pool's items.
+type Stats struct {
+	Total     int `json:"total"`
+	Available int `json:"available"`
+	InUse     int `json:"inUse"`
+	// ByLanguage counts the items of each Group.
+	ByLanguage map[string]int `json:"byLanguage"`
+	// Healthy counts the items in the pool, and Unhealthy those that have failed a check or a scrub, and were replaced.
+	Healthy   int `json:"healthy"`
+	Unhealthy int `json:"unhealthy"`
+	Hits      int `json:"hits"`
+	Misses    int `json:"misses"`
+}
+
+// Stats counts items that exist. One that is being scrubbed or checked is in use.
+func (p *Pool[T]) Stats() Stats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	stats := Stats{ByLanguage: map[string]int{}, Unhealthy: p.unhealthy, Hits: p.hits, Misses: p.misses}
+	for _, s := range p.shelves {
+		stats.Available += len(s.idle)
+		stats.InUse += s.busy + s.returning
+		if existing := s.size() - s.making; existing > 0 {
+			stats.ByLanguage[s.Group] += existing
+		}
+	}
+	stats.Total = stats.Available + stats.InUse
+	stats.Healthy = stats.Total
+	return stats
+}
+
+func (p *Pool[T]) watch() {
+	ticks := time.NewTicker(p.options.CheckEvery)
+	defer ticks.Stop()
+	for {
+		select {
+		case <-p.ctx.Done():
+			return
+		case <-ticks.C:
+			p.change(p.tend)
+		}
+	}
+}
+
+// tend retires the idle items that are not needed, and checks the others.
+func (p *Pool[T]) tend() {
+	for _, s := range p.shelves {
+		if time.Since(s.lastProgress) > p.options.IdleTime {
+			s.demand = 0
+		}
+		for _, e := range slices.Clone(s.idle) {
+			spare := e.uses > 0 || s.fresh() > s.Min+s.demand
+			if p.tooOld(e) || spare && time.Since(e.idleSince) > p.options.IdleTime {
+				p.evict(e)
+				continue
+			}
+			unshelve(e)
+			p.examine(e, e.item.Check)
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Lease is an item in a caller's hands.
+type Lease[T Item] struct {
+	Item T
+	// Hit says that the item was ready when asked for, and Reused that it has served a call before.
+	Hit, Reused bool
+
+	pool  *Pool[T]
+	entry *entry[T]
+	owner string
+}
+
+// Release gives the item back after a call, to be scrubbed or replaced. It returns at once.
+func (l *Lease[T]) Release() {
+	p, e := l.pool, l.entry
+	p.change(func() {
+		e.owner = l.owner
+		e.uses++
+		if p.closed || e.uses >= p.options.MaxUses || p.tooOld(e) {
+			p.discard(e)
+		} else {
+			p.examine(e, e.item.Scrub)
+		}
+		p.endLease(e, l.owner)
+	})
+}
+
+// Discard has the item closed. It returns at once.
+func (l *Lease[T]) Discard() {
+	l.pool.change(func() {
+		l.pool.discard(l.entry)
+		l.pool.endLease(l.entry, l.owner)
+	})
+}
+
+// Keep takes the item out of the pool for good. Closing it is then up to the caller.
+func (l *Lease[T]) Keep() { l.pool.change(func() { l.pool.endLease(l.entry, l.owner) }) }
+
+func (p *Pool[T]) beginLease(e *entry[T], owner string) {
+	e.shelf.busy++
+	e.shelf.lastProgress = time.Now()
+	p.held[owner]++
+	p.work.Add(1)
+}
+
+func (p *Pool[T]) endLease(e *entry[T], owner string) {
+	e.shelf.busy--
+	e.idleSince = time.Now()
+	if p.held[owner]--; p.held[owner] == 0 {
+		delete(p.held, owner)
+	}
+	p.work.Done()
+}
+
+func (p *Pool[T]) tooOld(e *entry[T]) bool {
+	return e.uses > 0 && p.options.MaxAge > 0 && time.Since(e.born) > p.options.MaxAge
+}
+
+// examine shelves an item if it passes a test, which runs in the background.
+func (p *Pool[T]) examine(e *entry[T], test func(context.Context) error) {
+	fresh := 1 - min(e.uses, 1)
+	e.shelf.returning++
+	e.shelf.checkingFresh += fresh
+	p.work.Go(func() {
+		err := test(p.ctx)
+		if err != nil {
+			p.report(fmt.Errorf("replacing a sandbox of %s: %w", e.shelf.Group, err))
+		}
+		p.change(func() {
+			e.shelf.returning--
+			e.shelf.checkingFresh -= fresh
+			if err != nil {
+				p.unhealthy++
+				p.discard(e)
+				return
+			}
+			p.shelve(e)
+		})
+	})
+}
+
+func (p *Pool[T]) shelve(e *entry[T]) {
+	if p.closed {
+		p.discard(e)
+		return
+	}
+	e.shelf.idle = append(e.shelf.idle, e)
+}
+
+func (p *Pool[T]) discard(e *entry[T]) { p.work.Go(func() { p.report(e.item.Close()) }) }

@@ -1,0 +1,224 @@
+package pool
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// replanEvery is how often the pool looks again while callers wait or a refill is due.
+	replanEvery = 10 * time.Millisecond
+	// quietTime is the gap between calls in which a refill may start.
+	quietTime = 20 * time.Millisecond
+	// stallTime is how long callers wait for busy items on a saturated host before they get their own.
+	stallTime  = 400 * time.Millisecond
+	retryAfter = 5 * time.Second
+)
+
+// plan hands out what is ready, and makes what is missing.
+func (p *Pool[T]) plan() {
+	if p.closed {
+		return
+	}
+	for p.serveNext() {
+	}
+	if len(p.waiters) > 0 {
+		p.grow()
+		p.replan.Reset(replanEvery)
+		return
+	}
+	p.calmSince = time.Time{}
+	if !p.options.OnDemand {
+		p.refill()
+	}
+}
+
+// serveNext serves one waiter, the earliest of the owner that holds the fewest items.
+func (p *Pool[T]) serveNext() bool {
+	next := -1
+	for i, w := range p.waiters {
+		if (next < 0 || p.held[w.Owner] < p.held[p.waiters[next].Owner]) && match(w) != nil {
+			next = i
+		}
+	}
+	if next < 0 {
+		return false
+	}
+	p.serve(p.waiters[next])
+	p.waiters = slices.Delete(p.waiters, next, next+1)
+	return true
+}
+
+func (p *Pool[T]) serve(w *waiter[T]) bool {
+	e := match(w)
+	if e == nil {
+		return false
+	}
+	unshelve(e)
+	p.beginLease(e, w.Owner)
+	w.answer <- answer[T]{entry: e}
+	return true
+}
+
+// match prefers the owner's most recently used item, which leaves the fresh ones to sessions and lets spare ones retire.
+func match[T Item](w *waiter[T]) *entry[T] {
+	var fresh *entry[T]
+	for _, e := range slices.Backward(w.shelf.idle) {
+		if e.uses == 0 {
+			fresh = e
+		} else if !w.Fresh && e.owner == w.Owner {
+			return e
+		}
+	}
+	return fresh
+}
+
+func unshelve[T Item](e *entry[T]) {
+	e.shelf.idle = slices.DeleteFunc(e.shelf.idle, func(other *entry[T]) bool { return other == e })
+}
+
+// grow makes items for the waiters that those under way will not serve.
+func (p *Pool[T]) grow() {
+	calm := p.calm()
+	waiting := map[*shelf[T]]int{}
+	for _, w := range slices.Clone(p.waiters) {
+		s := w.shelf
+		if waiting[s]++; waiting[s] <= s.making {
+			continue
+		}
+		// Past one item for each core, another one helps only if the calls leave the cores idle, or take long.
+		willReturn := !w.Fresh && p.options.MaxUses > 1 && s.size() > p.cpus
+		if willReturn && !calm && time.Since(s.lastProgress) < stallTime {
+			continue
+		}
+		if p.count(func(s *shelf[T]) int { return s.making }) >= 2*p.cpus || !p.makeRoom(s) {
+			return
+		}
+		p.make(s)
+	}
+}
+
+// calm reports that the CPUs have had room for a while. One look would often fall between two calls.
+func (p *Pool[T]) calm() bool {
+	if p.options.Saturated != nil && p.options.Saturated() {
+		p.calmSince = time.Time{}
+		return false
+	}
+	if p.calmSince.IsZero() {
+		p.calmSince = time.Now()
+	}
+	return time.Since(p.calmSince) >= 2*replanEvery
+}
+
+// makeRoom evicts an idle item where Max or the host's memory calls for it, and reports whether one more fits now.
+func (p *Pool[T]) makeRoom(s *shelf[T]) bool {
+	fits := p.fitsInMemory(s)
+	if fits && p.size() < p.options.Max {
+		return true
+	}
+	if oldest := p.leastRecentlyUsed(); oldest != nil {
+		p.evict(oldest)
+		p.lastEviction = time.Now()
+		return fits
+	}
+	if !fits && p.size() == 0 && time.Since(p.lastEviction) > stallTime {
+		p.refuse(ErrNoMemory, func(w *waiter[T]) bool { return w.shelf == s })
+	}
+	return false
+}
+
+func (p *Pool[T]) fitsInMemory(s *shelf[T]) bool {
+	if p.options.FreeMemory == nil {
+		return true
+	}
+	needed := s.MemoryBytes
+	for _, other := range p.shelves {
+		needed += int64(other.making) * other.MemoryBytes
+	}
+	return p.options.FreeMemory() >= needed
+}
+
+func (p *Pool[T]) leastRecentlyUsed() *entry[T] {
+	var oldest *entry[T]
+	for _, s := range p.shelves {
+		for _, e := range s.idle {
+			if oldest == nil || e.idleSince.Before(oldest.idleSince) {
+				oldest = e
+			}
+		}
+	}
+	return oldest
+}
+
+func (p *Pool[T]) evict(e *entry[T]) {
+	unshelve(e)
+	p.discard(e)
+}
+
+// refill makes one missing item at a time, evicts nothing for it, and starts only between calls.
+func (p *Pool[T]) refill() {
+	if p.count(func(s *shelf[T]) int { return s.making }) > 0 || p.size() >= p.options.Max {
+		return
+	}
+	var next *shelf[T]
+	for _, s := range p.shelves {
+		if s.fresh() < s.Min+s.demand && time.Since(s.failedAt) > retryAfter && (next == nil || s.lastProgress.After(next.lastProgress)) {
+			next = s
+		}
+	}
+	switch {
+	case next == nil:
+	case next.demand == 0 && time.Since(p.lastAcquire) < quietTime:
+		p.replan.Reset(quietTime)
+	case p.fitsInMemory(next):
+		p.make(next)
+	}
+}
+
+func (s *shelf[T]) fresh() int {
+	count := s.checkingFresh
+	for _, e := range s.idle {
+		if e.uses == 0 {
+			count++
+		}
+	}
+	return count
+}
+
+func (p *Pool[T]) make(s *shelf[T]) {
+	s.making++
+	p.work.Go(func() {
+		item, err := s.New(p.ctx)
+		p.report(err)
+		p.change(func() {
+			s.making--
+			if err == nil {
+				p.shelve(&entry[T]{item: item, shelf: s, born: time.Now(), idleSince: time.Now()})
+				return
+			}
+			s.failedAt = time.Now()
+			// Those who can expect an item back go on waiting. The others would only meet the same failure.
+			p.refuse(err, func(w *waiter[T]) bool { return w.shelf == s && (w.Fresh || s.busy+s.returning == 0) })
+		})
+	})
+}
+
+func (p *Pool[T]) refuse(err error, which func(*waiter[T]) bool) {
+	p.waiters = slices.DeleteFunc(p.waiters, func(w *waiter[T]) bool {
+		if !which(w) {
+			return false
+		}
+		w.answer <- answer[T]{err: err}
+		return true
+	})
+}
+
+func (p *Pool[T]) size() int { return p.count((*shelf[T]).size) }
+
+func (p *Pool[T]) count(of func(*shelf[T]) int) int {
+	total := 0
+	for _, s := range p.shelves {
+		total += of(s)
+	}
+	return total
+}

@@ -1,0 +1,252 @@
+// Package pool keeps sandboxes warm.
+//
+// A Kind says how to make one sort of Item. Acquire hands out an item as a Lease, which its holder
+// ends with exactly one of Release, Discard and Keep. A released item is scrubbed, off the caller's
+// path, and then serves only the same owner again. An item that has never been used is "fresh".
+//
+// One function, plan, decides what to hand out, make and evict. It runs under the pool's lock after
+// every change, and everything slow runs outside that lock.
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+)
+
+// The ways in which Acquire refuses.
+var (
+	ErrQueueFull = errors.New("too many calls are waiting")
+	ErrNoMemory  = errors.New("the host has too little memory available")
+	ErrClosed    = errors.New("the pool is closed")
+)
+
+// Item is a warm sandbox.
+type Item interface {
+	// Check fails unless the idle item can serve.
+	Check(context.Context) error
+	// Scrub removes all that a call left. An error has the item replaced.
+	Scrub(context.Context) error
+	Close() error
+}
+
+// Kind is one sort of item. The pool tells kinds apart by Key.
+type Kind[T Item] struct {
+	Key string
+	// Group is the name under which Stats counts it.
+	Group string
+	// Min is how many fresh items to keep ready, once the kind has been warmed or used.
+	Min int
+	// MemoryBytes is about what an item takes while it serves an ordinary call.
+	MemoryBytes int64
+	New         func(context.Context) (T, error)
+}
+
+// Options bounds a pool. A zero number takes its default.
+type Options struct {
+	// Max caps the items of all kinds together; the default is 32.
+	Max int
+	// Queue caps the callers that wait; the default is 1,024.
+	Queue int
+	// MaxUses is how many calls an item serves; the default, 1, means no reuse. MaxAge ends its reuse too.
+	MaxUses int
+	MaxAge  time.Duration
+	// IdleTime retires an item that its kind's Min does not need; the default is 5 minutes.
+	IdleTime time.Duration
+	// CheckEvery is the period of health checks; the default is 30 seconds.
+	CheckEvery time.Duration
+	// OnDemand makes items only for callers that wait, as suits a process that makes one call.
+	OnDemand bool
+
+	// FreeMemory, if set, gives the bytes that new items may take.
+	FreeMemory func() int64
+	// Saturated, if set, reports that the CPUs are all busy, so that more items would serve no more calls.
+	Saturated func() bool
+	// Report, if set, hears why an item was replaced, or could not be made or closed.
+	Report func(error)
+}
+
+// Need is what a caller asks of an item.
+type Need struct {
+	Owner string
+	// Fresh refuses an item that has served a call.
+	Fresh bool
+}
+
+// Pool is safe for concurrent use.
+type Pool[T Item] struct {
+	options Options
+	cpus    int
+	ctx     context.Context //nolint:containedctx // It ends the background work at Close.
+	cancel  context.CancelFunc
+	work    sync.WaitGroup
+
+	mu      sync.Mutex
+	shelves map[string]*shelf[T]
+	waiters []*waiter[T]
+	held    map[string]int // leases by owner
+	// replan wakes plan for the decisions that depend on time.
+	replan      *time.Timer
+	lastAcquire time.Time
+	calmSince   time.Time
+	// lastEviction is recent while memory may still be on its way back.
+	lastEviction time.Time
+	closed       bool
+
+	hits, misses, unhealthy int
+}
+
+// shelf is the state of one kind.
+type shelf[T Item] struct {
+	Kind[T]
+	idle []*entry[T]
+	// busy counts the items that are leased; returning, those being scrubbed or checked.
+	busy, returning, making int
+	// checkingFresh counts the fresh ones among returning.
+	checkingFresh int
+	// demand is how many fresh items beyond Min recent misses have called for.
+	demand                 int
+	lastProgress, failedAt time.Time
+}
+
+func (s *shelf[T]) size() int { return len(s.idle) + s.busy + s.returning + s.making }
+
+type entry[T Item] struct {
+	item            T
+	shelf           *shelf[T]
+	owner           string
+	uses            int
+	born, idleSince time.Time
+}
+
+type waiter[T Item] struct {
+	Need
+	shelf  *shelf[T]
+	answer chan answer[T]
+}
+
+type answer[T Item] struct {
+	entry *entry[T]
+	err   error
+}
+
+// New returns an empty pool, which must be closed.
+func New[T Item](options Options) *Pool[T] {
+	options.Max, options.Queue, options.MaxUses = cmp.Or(options.Max, 32), cmp.Or(options.Queue, 1024), cmp.Or(options.MaxUses, 1)
+	options.IdleTime, options.CheckEvery = cmp.Or(options.IdleTime, 5*time.Minute), cmp.Or(options.CheckEvery, 30*time.Second)
+	p := &Pool[T]{options: options, cpus: runtime.NumCPU(), shelves: map[string]*shelf[T]{}, held: map[string]int{}}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.replan = time.AfterFunc(time.Hour, func() { p.change(func() {}) })
+	p.work.Go(p.watch)
+	return p
+}
+
+// Warm starts to keep a kind's Min ready.
+func (p *Pool[T]) Warm(kind Kind[T]) { p.change(func() { p.shelf(kind) }) }
+
+// Acquire returns an item, and waits for one where none is ready.
+func (p *Pool[T]) Acquire(ctx context.Context, kind Kind[T], need Need) (*Lease[T], error) {
+	w := &waiter[T]{Need: need, answer: make(chan answer[T], 1)}
+	hit := p.enqueue(w, kind)
+	select {
+	case got := <-w.answer:
+		if got.err != nil {
+			return nil, got.err
+		}
+		return &Lease[T]{Item: got.entry.item, Hit: hit, Reused: got.entry.uses > 0, pool: p, entry: got.entry, owner: need.Owner}, nil
+	case <-ctx.Done():
+		p.change(func() { p.withdraw(w) })
+		return nil, ctx.Err()
+	}
+}
+
+// enqueue reports whether an item was ready at once.
+func (p *Pool[T]) enqueue(w *waiter[T], kind Kind[T]) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		w.answer <- answer[T]{err: ErrClosed}
+		return false
+	}
+	defer p.plan()
+	w.shelf, p.lastAcquire = p.shelf(kind), time.Now()
+	if p.serve(w) {
+		p.hits++
+		return true
+	}
+	if p.queueFull(w.Owner) {
+		w.answer <- answer[T]{err: ErrQueueFull}
+		return false
+	}
+	p.misses++
+	if w.Fresh || p.options.MaxUses == 1 {
+		w.shelf.demand = min(w.shelf.demand+1, p.cpus)
+	}
+	p.waiters = append(p.waiters, w)
+	return false
+}
+
+// queueFull still admits an owner that has less than its share of a full queue.
+func (p *Pool[T]) queueFull(owner string) bool {
+	if len(p.waiters) < p.options.Queue {
+		return false
+	}
+	waiting := map[string]int{owner: 0}
+	for _, w := range p.waiters {
+		waiting[w.Owner]++
+	}
+	return waiting[owner] >= p.options.Queue/len(waiting)
+}
+
+func (p *Pool[T]) withdraw(w *waiter[T]) {
+	p.waiters = slices.DeleteFunc(p.waiters, func(other *waiter[T]) bool { return other == w })
+	select {
+	case got := <-w.answer:
+		if got.entry != nil {
+			p.endLease(got.entry, w.Owner)
+			p.shelve(got.entry)
+		}
+	default:
+	}
+}
+
+func (p *Pool[T]) shelf(kind Kind[T]) *shelf[T] {
+	if p.shelves[kind.Key] == nil {
+		p.shelves[kind.Key] = &shelf[T]{Kind: kind, lastProgress: time.Now()}
+	}
+	return p.shelves[kind.Key]
+}
+
+// change alters the pool's state, and acts on the new one.
+func (p *Pool[T]) change(alter func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	alter()
+	p.plan()
+}
+
+// Close refuses those who wait, closes every item, and returns once all leases have ended. It can be repeated.
+func (p *Pool[T]) Close() {
+	p.change(func() {
+		p.closed = true
+		p.replan.Stop()
+		p.refuse(ErrClosed, func(*waiter[T]) bool { return true })
+		for _, s := range p.shelves {
+			for len(s.idle) > 0 {
+				p.evict(s.idle[0])
+			}
+		}
+	})
+	p.cancel()
+	p.work.Wait()
+}
+
+func (p *Pool[T]) report(err error) {
+	if err != nil && p.options.Report != nil && p.ctx.Err() == nil {
+		p.options.Report(err)
+	}
+}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import sys
+import weakref
 from typing import Any
 
 import ctrbox_fonts
@@ -17,6 +18,7 @@ MAX_FIGURES = 8
 pyplot: Any = None
 # Showing closes a figure, so that the next plot starts a new one. savefig may still want it.
 last_shown: Any = None
+shown_in_call: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def adapt(module: Any) -> None:
@@ -27,7 +29,7 @@ def adapt(module: Any) -> None:
 
     @functools.wraps(real_savefig)
     def savefig(*args: object, **options: object) -> object:
-        closed = last_shown is not None and not module.get_fignums()
+        closed = last_shown is not None and (not module.get_fignums() or is_blank(module.gcf()))
         return (last_shown.savefig if closed else real_savefig)(*args, **options)
 
     def show_figure(self: Any, *_args: object, **_options: object) -> None:
@@ -50,12 +52,23 @@ def show(*_args: object, **_options: object) -> None:
     if len(numbers) > MAX_FIGURES:
         ctrbox_wire.note(f"Only the first {MAX_FIGURES} of {len(numbers)} open figures were drawn.")
         pyplot.close("all")
+
+
+def end_call() -> None:
+    """Send the figures that are still open."""
+    show()
+    shown_in_call.clear()
     ctrbox_fonts.note_missing()
+
+
+def is_blank(figure: Any) -> bool:
+    """Say whether the figure holds only its background."""
+    return len(figure.get_children()) <= 1
 
 
 def show_value(value: object) -> None:
     """Send a last value that is a figure."""
-    if isinstance(value, pyplot.Figure):
+    if isinstance(value, pyplot.Figure) and value not in shown_in_call:
         send(value)
 
 
@@ -63,9 +76,9 @@ def send(figure: Any) -> None:
     """Close the figure, and send it unless it is blank."""
     global last_shown
     pyplot.close(figure)
-    # Its only child is then its background.
-    if len(figure.get_children()) <= 1:
+    if is_blank(figure):
         return
+    shown_in_call.add(figure)
     last_shown = figure
     file = io.BytesIO()
     dpi = min(figure.dpi, ctrbox_pictures.MAX_SIDE / max(figure.get_size_inches()))

@@ -137,4 +137,4 @@ def flush() -> None:
 def show_figures() -> None:
     """Send the figures that the call left open."""
     if plots := sys.modules.get("ctrbox_plots"):
-        plots.show()
+        plots.end_call()

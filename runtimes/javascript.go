@@ -1,5 +1,17 @@
 package runtimes
 
+import (
+	"bytes"
+	"encoding/json"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"ctrbox/internal/ecma"
+	"ctrbox/internal/inside"
+	"ctrbox/oci"
+)
+
 // nodeSteps give Node.js, npm, and what node-gyp needs to build an addon with no network.
 // Debian's own npm would bring hundreds of packages.
 var nodeSteps = []Step{
@@ -29,4 +41,62 @@ var javascript = &Runtime{
 
 	Recipe:  Recipe{Steps: nodeSteps},
 	Version: []string{"node", "--version"},
+	Example: "const squares = [1, 2, 3, 4, 5].map((n) => n * n);\nconsole.log(\"JavaScript\", squares);\nsquares.reduce((a, b) => a + b)\n",
+
+	Syscalls: []oci.SyscallGroup{oci.JIT},
+	Env:      nodeEnv,
+
+	Driver: Driver{Argv: []string{
+		// The internals run a call as a real ES module. A busy loop that is broken off would fail the check.
+		"node", "--expose-internals", "--experimental-vm-modules", "--no-force-async-hooks-checks",
+		inside.Drivers + "/js/node.js",
+	}},
+	Prepare:   func(call Call) Program { return prepareScript(call, ecma.JavaScript) },
+	Missing:   missingNodeModule,
+	Installer: &Installer{Name: "npm", Parse: parseNpmSpec, Script: "js/install-npm.sh"},
+}
+
+func nodeEnv(cpus int) []string {
+	return []string{
+		// Never fewer than libuv's default, since these threads mostly wait for files.
+		"UV_THREADPOOL_SIZE=" + strconv.Itoa(max(cpus, 4)),
+		"npm_config_update_notifier=false",
+		// With no network, npm would retry for over a minute.
+		"npm_config_fetch_retries=0",
+	}
+}
+
+// scriptRequest is CallRequest of drivers/js/types.d.ts. The source travels in it, which saves
+// writing and reading a file.
+type scriptRequest struct {
+	Session bool         `json:"session"`
+	Layer   string       `json:"layer"`
+	Args    []string     `json:"args"`
+	Env     []string     `json:"env"`
+	Source  string       `json:"source"`
+	Script  *ecma.Script `json:"script,omitempty"`
+}
+
+func prepareScript(call Call, dialect ecma.Dialect) Program {
+	rewrite := ecma.OneShot
+	if call.Session {
+		rewrite = ecma.Session
+	}
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	// Strings always encode, and a buffer takes every write.
+	_ = encoder.Encode(scriptRequest{call.Session, call.Layer, call.Args, call.Env, call.Source, rewrite(call.Source, dialect)})
+	return Program{Request: line.Bytes()}
+}
+
+var cannotFindModule = regexp.MustCompile(`Cannot find (?:module|package) ['"]((?:@[^/'"]+/)?[^/'"]+)`)
+
+// missingNodeModule reads the messages of both Node.js and Bun.
+func missingNodeModule(stderr string) string {
+	match := cannotFindModule.FindStringSubmatch(stderr)
+	if match == nil || !npmName.MatchString(match[1]) || strings.HasSuffix(match[1], ".json") {
+		return ""
+	}
+	return match[1]
 }

@@ -1,6 +1,13 @@
 package runtimes
 
-import "slices"
+import (
+	"slices"
+	"strconv"
+
+	"ctrbox/internal/ecma"
+	"ctrbox/internal/inside"
+	"ctrbox/oci"
+)
 
 // bunStep takes the baseline build on x86-64, which also runs where there is no AVX2.
 var bunStep = Step{
@@ -22,4 +29,24 @@ var typescript = &Runtime{
 	// Packages' install scripts and commands expect Node.js, and its layers are there already.
 	Recipe:  Recipe{Steps: append(slices.Clip(nodeSteps), bunStep)},
 	Version: []string{"bun", "--version"},
+	Example: "const squares: number[] = [1, 2, 3, 4, 5].map((n) => n * n);\nconsole.log(\"TypeScript\", squares);\nsquares.reduce((a, b) => a + b)\n",
+
+	Syscalls: []oci.SyscallGroup{oci.JIT},
+	Env:      bunEnv,
+
+	Driver:    Driver{Argv: []string{"bun", "--no-install", inside.Drivers + "/js/bun.js"}},
+	Prepare:   func(call Call) Program { return prepareScript(call, ecma.TypeScript) },
+	Missing:   missingNodeModule,
+	Installer: &Installer{Name: "bun", Parse: parseNpmSpec, Script: "js/install-bun.sh"},
+}
+
+func bunEnv(cpus int) []string {
+	return append(nodeEnv(cpus),
+		// Bun sizes its thread pool by this variable of Go's.
+		"GOMAXPROCS="+strconv.Itoa(max(cpus, 2)),
+		// The transpiler's cache would be files in HOME.
+		"BUN_RUNTIME_TRANSPILER_CACHE_PATH=0",
+		// No crash reports.
+		"DO_NOT_TRACK=1",
+	)
 }

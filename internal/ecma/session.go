@@ -1,0 +1,157 @@
+package ecma
+
+import (
+	"slices"
+	"strings"
+)
+
+// hoistedSuffix renames a function's own binding, so that even its neighbours call it through the
+// session's variable, and see a later call's definition.
+const hoistedSuffix = "$hoisted"
+
+// Cell is what a driver must know to run a Script's Body as one call of a session.
+// Body has no declarations at its top level: it assigns variables that the driver made.
+type Cell struct {
+	// Names are the variables that the call declares.
+	Names []string `json:"names,omitempty"`
+	// Imports is an array literal of [load, [[local, export]…], specifier], to be bound before Body runs.
+	Imports string `json:"imports"`
+	// Strict says that the source began with "use strict".
+	Strict bool `json:"strict,omitempty"`
+	// NeedsModule says that Body has a namespace, which cannot stand in a function.
+	NeedsModule bool `json:"needsModule,omitempty"`
+}
+
+type cellWriter struct {
+	editor
+	cell              Cell
+	prologue, imports strings.Builder
+	reassignedNames   []string
+	// lexical holds the names that the language forbids to declare twice.
+	lexical map[string]bool
+}
+
+// Session rewrites one call of a session, or returns nil for source that must run as it is.
+func Session(source string, dialect Dialect) *Script {
+	p, statements := parse(source, dialect)
+	if p == nil {
+		return nil
+	}
+	w := cellWriter{editor: editor{parser: p}, reassignedNames: p.reassigned(), lexical: map[string]bool{}}
+	w.cell.Strict = p.isStrict()
+	// A var inside a block stays a variable of the call, which the driver reads when that ends.
+	for _, name := range p.wordsWhere(func(i int) bool { return p.textAt(i-1) == "var" && oneOf(p.textAt(i+1), "=", "of", "in") }) {
+		w.prologue.WriteString(Hook + ".watch(" + quote(name) + ",()=>" + name + ");")
+	}
+	for _, s := range statements {
+		w.rewrite(s)
+	}
+	if p.failed {
+		return nil
+	}
+	w.showLast(statements)
+	w.cell.Imports = "[" + w.imports.String() + "]"
+	script := &Script{Cell: &w.cell}
+	if dialect == JavaScript {
+		w.replaceImportMeta(statements)
+	} else if !w.cell.Strict {
+		script.Implicit = p.undeclaredTargets()
+	}
+	script.Body = w.prologue.String() + w.apply()
+	return script
+}
+
+func (w *cellWriter) rewrite(s statement) {
+	switch s.kind {
+	case inertStatement:
+		w.overwrite(s.span, ";")
+	case importStatement:
+		w.overwrite(s.span, ";")
+		w.addImport(s.imported)
+	case defaultExport:
+		w.overwrite(s.exported, "0,(")
+		w.insertAfter(s.to-1, ");")
+	case variableStatement:
+		w.overwrite(s.exported, "")
+		w.assignVariables(s)
+	case functionStatement:
+		name := w.declare(w.textAt(s.name), false)
+		w.overwrite(s.exported, "")
+		w.insertAfter(s.name, hoistedSuffix)
+		w.prologue.WriteString(Hook + ".hoist(" + quote(name) + "," + name + hoistedSuffix + ");")
+	case classStatement:
+		name := w.declare(w.textAt(s.name), w.textAt(s.name-1) == "class")
+		w.insertBefore(s.from, "{")
+		w.overwrite(s.exported, "")
+		w.insertAfter(s.to-1, ";"+Hook+".set("+quote(name)+","+name+")}")
+	case namespaceStatement:
+		// One that holds only types leaves no variable.
+		name := w.textAt(s.name)
+		w.cell.NeedsModule = true
+		w.insertAfter(s.to-1, ";typeof "+name+`<"u"&&`+Hook+".set("+quote(name)+","+name+");")
+	case otherStatement, emptyStatement, expressionStatement:
+	}
+}
+
+// declare records a name. The rewriting would hide a forbidden second declaration, so that fails it.
+func (w *cellWriter) declare(name string, isLexical bool) string {
+	wasLexical, isRepeated := w.lexical[name]
+	w.require(!isRepeated || !wasLexical && !isLexical)
+	if !isRepeated {
+		w.cell.Names = append(w.cell.Names, name)
+	}
+	w.lexical[name] = isLexical
+	return name
+}
+
+// assignVariables turns "const a: T = 1, {b} = c" into "0,(a = 1, {b} = c)".
+func (w *cellWriter) assignVariables(s statement) {
+	keyword := w.textAt(s.name)
+	w.overwrite(span{s.name, s.name + 1}, "0,(")
+	var seals strings.Builder
+	for _, d := range s.declarators {
+		w.require(d.initialized || keyword != "const")
+		w.overwrite(d.annotation, "")
+		if !d.initialized && keyword == "let" {
+			w.insertAfter(d.annotation.to-1, "=void 0")
+		}
+		for _, name := range d.names {
+			w.require(!isReserved(name))
+			w.declare(name, keyword != "var")
+			// Guarding a variable slows its readers, so only a constant that the source assigns is guarded.
+			if _, found := slices.BinarySearch(w.reassignedNames, name); found && keyword == "const" {
+				seals.WriteString(Hook + ".seal(" + quote(name) + ");")
+			}
+		}
+	}
+	w.insertAfter(s.to-1, ");"+seals.String())
+}
+
+// isReserved knows the words that cannot be declared, and yet would pass as an expression.
+func isReserved(name string) bool { return oneOf(name, "this", "null", "true", "false", "let") }
+
+func (w *cellWriter) addImport(declaration *importDeclaration) {
+	w.imports.WriteString("[()=>import(" + declaration.specifier)
+	if declaration.attributes != "" {
+		w.imports.WriteString(",{with:" + declaration.attributes + "}")
+	}
+	w.imports.WriteString("),[")
+	for _, b := range declaration.bindings {
+		w.imports.WriteString("[" + quote(w.declare(b.local, false)) + "," + b.export + "],")
+	}
+	w.imports.WriteString("]," + declaration.specifier + "],")
+}
+
+// replaceImportMeta is for Node.js, where a call is a script.
+func (w *cellWriter) replaceImportMeta(statements []statement) {
+	for _, s := range statements {
+		if s.kind == importStatement || s.kind == inertStatement {
+			continue
+		}
+		for i := s.from; i < s.to; i++ {
+			if w.textAt(i) == "import" && w.textAt(i+1) == "." && w.textAt(i+2) == "meta" && !oneOf(w.textAt(i-1), ".", "?.") {
+				w.overwrite(span{i, i + 1}, Hook)
+			}
+		}
+	}
+}

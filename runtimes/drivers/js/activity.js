@@ -1,0 +1,149 @@
+// Decides when a session's call is over, and cancels its timers.
+//
+// Intervals, listeners and background processes are taken off the event loop's count, so an empty loop means that the call is over.
+// What else holds the loop, such as an open connection, may be work or may be meant to last. The call
+// then ends once its timers and requests are done and a short while has passed.
+"use strict";
+
+const POLL_MS = 5;
+const GRACE_MS = 250;
+/** The while for calls that follow one which left the loop held. */
+const SHORT_GRACE_MS = 20;
+
+const { setInterval: repeat } = globalThis;
+
+/** Calls a function with each result of a method.
+ * @param {any} owner
+ * @param {string} name
+ * @param {(result: any) => void} observe */
+function afterEach(owner, name, observe) {
+  owner[name] = new Proxy(owner[name], {
+    apply(method, receiver, args) {
+      const result = Reflect.apply(method, receiver, args);
+      observe(result);
+      return result;
+    },
+  });
+}
+
+class Activity {
+  #engine;
+  /** The running call's work.
+   * @type {{timers: Set<any>, intervals: Set<any>, requests: Set<object>, poll: NodeJS.Timeout, onIdle?: () => void, last?: unknown} | undefined} */
+  #call;
+  #inInterval = false;
+  #loopHeld = false;
+  #busyAt = 0;
+
+  /** @param {Engine} engine */
+  constructor(engine) {
+    this.#engine = engine;
+    this.#watchTimers();
+    this.#watchRequests();
+    process.on("beforeExit", () => this.#idle(false));
+  }
+
+  begin() {
+    this.#inInterval = false;
+    this.#call = { timers: new Set(), intervals: new Set(), requests: new Set(), poll: repeat(() => this.#poll(), POLL_MS) };
+  }
+
+  /** Calls a function once nothing of the call is left to wait for.
+   * @param {unknown} last the last expression's value, often the promise of an async main function
+   * @param {() => void} onIdle */
+  whenIdle(last, onIdle) {
+    if (!this.#call) return;
+    Object.assign(this.#call, { last, onIdle }).poll.unref();
+    this.#busyAt = performance.now();
+  }
+
+  cancel() {
+    for (const timer of [...(this.#call?.timers ?? []), ...(this.#call?.intervals ?? [])]) clearTimeout(timer);
+  }
+
+  end() {
+    clearInterval(this.#call?.poll);
+    this.#call = undefined;
+  }
+
+  /** @param {boolean} loopHeld */
+  #idle(loopHeld) {
+    this.#loopHeld = loopHeld;
+    this.#call?.onIdle?.();
+  }
+
+  #poll() {
+    if (!this.#call) return;
+    const { timers, requests, last, onIdle } = this.#call;
+    let busy = !onIdle || requests.size > 0 || this.#engine.hasRequests() || (last instanceof Promise && this.#engine.peek(last).pending);
+    for (const timer of timers) {
+      if (timer._destroyed) timers.delete(timer);
+      else busy ||= timer.hasRef();
+    }
+    if (busy) this.#busyAt = performance.now();
+    else if (performance.now() - this.#busyAt > (this.#loopHeld ? SHORT_GRACE_MS : GRACE_MS)) this.#idle(true);
+  }
+
+  /** @param {unknown} callback
+   * @param {boolean} isInterval */
+  #guarded(callback, isInterval) {
+    if (typeof callback !== "function") return callback;
+    return new Proxy(callback, {
+      apply: (_, timer, args) => {
+        this.#inInterval = isInterval && !this.#call?.intervals.has(timer);
+        try {
+          this.#engine.guard(() => Reflect.apply(callback, timer, args));
+        } finally {
+          this.#inInterval = false;
+        }
+      },
+    });
+  }
+
+  #watchTimers() {
+    const timers = require("node:timers");
+    timers.setTimeout = globalThis.setTimeout = new Proxy(setTimeout, {
+      apply: (set, _, [callback, ...rest]) => {
+        const timer = Reflect.apply(set, undefined, [this.#guarded(callback, false), ...rest]);
+        // What an earlier call's interval starts is not this call's to wait for.
+        if (this.#inInterval) timer.unref();
+        else this.#call?.timers.add(timer);
+        return timer;
+      },
+    });
+    timers.setInterval = globalThis.setInterval = new Proxy(setInterval, {
+      apply: (set, _, [callback, ...rest]) => {
+        const interval = Reflect.apply(set, undefined, [this.#guarded(callback, true), ...rest]).unref();
+        this.#call?.intervals.add(interval);
+        return interval;
+      },
+    });
+    /** @type {(delay: any, value?: any) => Promise<any>} */
+    const sleep = (delay, value) => new Promise((resolve) => setTimeout(resolve, delay, value));
+    const promises = require("node:timers/promises");
+    promises.setTimeout = new Proxy(promises.setTimeout, {
+      apply: (set, _, [delay, value, options]) => (options ? set(delay, value, options) : sleep(delay, value)),
+    });
+    if (typeof Bun !== "undefined") Bun.sleep = (/** @type {any} */ delay) => sleep(delay instanceof Date ? delay.getTime() - Date.now() : delay);
+  }
+
+  /** Counts a request as the call's, and returns the function that ends it. */
+  #request() {
+    const [requests, request] = [this.#inInterval ? undefined : this.#call?.requests, {}];
+    requests?.add(request);
+    return () => void requests?.delete(request);
+  }
+
+  #watchRequests() {
+    globalThis.fetch = new Proxy(fetch, { apply: (send, _, args) => Reflect.apply(send, undefined, args).finally(this.#request()) });
+    const untilClosed = (/** @type {NodeJS.EventEmitter} */ emitter) => emitter.once("close", this.#request());
+    const children = require("node:child_process");
+    for (const name of ["exec", "execFile"]) afterEach(children, name, untilClosed);
+    const unref = (/** @type {{unref(): void}} */ listener) => listener.unref();
+    afterEach(require("node:net").Server.prototype, "listen", unref);
+    if (typeof Bun !== "undefined") for (const name of ["serve", "listen"]) afterEach(Bun, name, unref);
+    else for (const name of ["get", "request"]) afterEach(require("node:http"), name, untilClosed);
+  }
+}
+
+module.exports = { Activity };

@@ -1,0 +1,154 @@
+// Bun as an engine for one-shots and sessions.
+"use strict";
+
+const { WORKSPACE, defineGlobal, encodeEvent, withoutOurFrames, writeAll } = require("./common.js");
+
+const events = Bun.file(4);
+/** Bun.write finishes at once only if the pipe has room. */
+const SMALL_EVENT = 4096;
+
+/** @param {string} event */
+function send(event) {
+  if (event.length < SMALL_EVENT) Bun.write(events, encodeEvent(event));
+  else writeAll(4, Buffer.from(encodeEvent(event)));
+}
+
+/** @type {Engine["nextRequest"]} */
+async function nextRequest() {
+  const reader = Bun.file(3).stream().getReader();
+  const chunks = [];
+  do {
+    const { value, done } = await reader.read();
+    if (done) process.exit(0);
+    chunks.push(value);
+  } while (chunks.at(-1).at(-1) !== 0x0a);
+  // An open reader would keep the event loop from ending.
+  reader.cancel();
+  return JSON.parse(Buffer.concat(chunks).toString());
+}
+
+/** A standard stream that writes at once, and is built at its first use.
+ * @param {number} fd */
+function blockingStream(fd) {
+  /** @type {any} */
+  let stream;
+  const real = () => (stream ??= Object.assign(new (require("node:stream").Writable)({
+    write(chunk, _, done) {
+      writeAll(fd, chunk);
+      done();
+    },
+  }), { fd, write, _isStdio: true }));
+  /** @type {(chunk: any, ...rest: any[]) => boolean} */
+  function write(chunk, ...rest) {
+    if (rest.length > 0 || typeof chunk !== "string") Object.getPrototypeOf(real()).write.call(stream, chunk, ...rest);
+    else writeAll(fd, Buffer.from(chunk));
+    return true;
+  }
+  return new Proxy({}, {
+    get: (_, key) => (key === "write" && !stream ? write : real()[key]),
+    set: (_, key, value) => Reflect.set(real(), key, value),
+    has: (_, key) => key in real(),
+    getPrototypeOf: () => Object.getPrototypeOf(real()),
+  });
+}
+
+/** Bun's own streams queue what a full pipe does not take, and lose it to process.exit or an endless loop. */
+function makeOutputBlocking() {
+  Object.assign(process, { stdout: blockingStream(1), stderr: blockingStream(2) });
+}
+
+/** @type {Map<string, string>} */
+const texts = new Map();
+
+/** Runs text as the module of a file that does not exist. Bun then maps its errors to the text's lines.
+ * @type {(file: string, text: string) => Promise<any>} */
+function runPlain(file, text) {
+  // Without an export, Bun would wrap text that mentions "module" in a function, and never call that.
+  texts.set(file, text + "\nexport {}");
+  register(file);
+  return import(file);
+}
+
+/** Bun keeps a plugin for good, so this closure holds no text.
+ * @param {string} file */
+function register(file) {
+  const load = () => {
+    const contents = texts.get(file);
+    texts.delete(file);
+    return { contents, loader: "ts" };
+  };
+  Bun.plugin({ name: file, setup: (/** @type {any} */ build) => void build.module(file, load) });
+}
+
+/** Makes Bun's resolver read a folder again, which it does when a file is not found there.
+ * @param {string} folder */
+function reread(folder) {
+  try {
+    Bun.resolveSync(folder + "/.ctrbox-absent", "/");
+  } catch {
+    // Failing is the point.
+  }
+}
+
+/** The resolver may have seen the workspace and the package layer before they were filled.
+ * @param {boolean} withPackages */
+function rereadFolders(withPackages) {
+  if (withPackages) for (const folder of ["", "/ctrbox/packages", "/ctrbox/packages/node_modules", "/node_modules"]) reread(folder);
+  reread(WORKSPACE);
+}
+
+/** @param {string} file
+ * @param {CallRequest} request */
+function becomeMain(file, { args }) {
+  Bun.main = file;
+  process.argv.splice(1, Infinity, file, ...(args ?? []));
+  const main = { id: ".", filename: file, path: WORKSPACE, exports: {} };
+  defineGlobal("module", main);
+  defineGlobal("exports", main.exports);
+}
+
+/** @param {Script | undefined} script */
+function declareImplicit(script) {
+  for (const name of script?.implicit ?? []) if (!(name in globalThis)) defineGlobal(name, undefined);
+}
+
+/** @param {any} error
+ * @returns {any[]} */
+const buildMessages = (error) => (error instanceof AggregateError ? error.errors : [error]).filter((each) => each?.name === "BuildMessage");
+
+/** @type {Engine["mayNotParse"]} */
+const mayNotParse = (file, error) => buildMessages(error).some((message) => message.position?.file === file);
+
+/** @type {Engine["syntaxError"]} */
+function syntaxError(file, source) {
+  try {
+    new Bun.Transpiler({ loader: "ts", target: "bun" }).transformSync(source + "\nexport {}");
+    return undefined;
+  } catch (error) {
+    return describeError(error).replaceAll("input.ts:", file + ":");
+  }
+}
+
+/** @type {Engine["describeError"]} */
+function describeError(error) {
+  const messages = buildMessages(error);
+  if (messages.length > 0) return messages.map((message) => Bun.inspect(message)).join("\n");
+  if (/** @type {any} */ (error)?.name === "ResolveMessage") return "error: " + /** @type {Error} */ (error).message;
+  // Bun.inspect would quote the driver's source, where an error passed through it.
+  const text = require("node:util").inspect(error);
+  return error instanceof Error ? withoutOurFrames(text) : "Uncaught " + text;
+}
+
+/** @type {Engine["peek"]} */
+function peek(promise) {
+  const status = Bun.peek.status(promise);
+  return { pending: status === "pending", value: status === "fulfilled" ? Bun.peek(promise) : undefined };
+}
+
+/** @type {Engine["inspect"]} */
+const inspect = (value) => (value instanceof Error ? describeError(value) : Bun.inspect(value));
+
+module.exports = {
+  becomeMain, declareImplicit, describeError, inspect, makeOutputBlocking, mayNotParse, nextRequest,
+  peek, reread, rereadFolders, runPlain, send, syntaxError,
+};

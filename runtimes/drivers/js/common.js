@@ -1,0 +1,61 @@
+// What one-shots and sessions need on both engines. Bun pays for each built-in module that it loads, so this loads none.
+"use strict";
+
+const WORKSPACE = "/workspace";
+
+/** Writes all of the data before it returns, also to a pipe that someone made non-blocking.
+ * @param {number} fd
+ * @param {Uint8Array} data */
+function writeAll(fd, data) {
+  for (let written = 0; written < data.length; ) {
+    try {
+      written += require("node:fs").writeSync(fd, data, written);
+    } catch (error) {
+      if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EAGAIN") throw error;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+    }
+  }
+}
+
+/** @param {string} event */
+function encodeEvent(event) {
+  return event.replaceAll("\0", "\\0") + "\0";
+}
+
+/** Makes a global that listings of the globals leave out.
+ * @param {string} name
+ * @param {unknown} value */
+function defineGlobal(name, value) {
+  Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
+}
+
+/** Timers, servers, streams and emitters end many a program, and are never what it meant to show.
+ * @param {any} value */
+function isHandle(value) {
+  if (typeof value !== "object" || value === null) return false;
+  return typeof value.unref === "function" || (typeof value.on === "function" && typeof value.emit === "function");
+}
+
+/** Sends the last expression's value. A promise stands for what it came to.
+ * @param {Pick<Engine, "send" | "inspect" | "peek">} engine
+ * @param {unknown} value */
+function sendResult(engine, value) {
+  try {
+    if (value instanceof Promise) value = engine.peek(value).value;
+    if (value !== undefined && !isHandle(value)) engine.send("result " + engine.inspect(value));
+  } catch {
+    engine.send("note The last expression's value threw an error when it was inspected, so it is not shown.");
+  }
+}
+
+/** Takes the driver's frames, and the engine's that lead to them, out of a printed error.
+ * @param {string} text */
+function withoutOurFrames(text) {
+  return text.replace(/\n\s+(?:\.\.\. \d+ lines matching cause stack trace \.\.\.|at .*)/g, (line) => {
+    const isOurs = line.includes(__dirname) || /[ (](node:internal\/|node:vm|native|unknown|ctrbox:)/.test(line);
+    if (!isOurs) return line.replace("$hoisted", "");
+    return line.endsWith(" {") ? " {" : "";
+  });
+}
+
+module.exports = { WORKSPACE, defineGlobal, encodeEvent, sendResult, withoutOurFrames, writeAll };

@@ -1,0 +1,82 @@
+// Keeps a session's loaded modules in step with its workspace and its package layer.
+"use strict";
+
+const fs = require("node:fs");
+const { WORKSPACE } = require("./common.js");
+
+const LAYER = "/ctrbox/packages/node_modules";
+const PACKAGE_FOLDERS = [LAYER, "/node_modules"];
+
+/** @param {string} file */
+function stampOf(file) {
+  try {
+    const { ino, size, mtimeMs } = fs.statSync(file);
+    return `${ino} ${size} ${mtimeMs}`;
+  } catch {
+    return "";
+  }
+}
+
+/** @param {string} name */
+function versionOf(name) {
+  try {
+    return String(JSON.parse(fs.readFileSync(`${LAYER}/${name}/package.json`, "utf8")).version);
+  } catch {
+    return "";
+  }
+}
+
+class Modules {
+  #engine;
+  /** The stamps of the workspace's loaded files.
+   * @type {Map<string, string>} */
+  #files = new Map();
+  /** The versions of the layer's loaded packages.
+   * @type {Map<string, string>} */
+  #packages = new Map();
+  /** @type {string[]} */
+  #changed = [];
+
+  /** @param {Engine} engine */
+  constructor(engine) {
+    this.#engine = engine;
+  }
+
+  /** @param {boolean} newLayer */
+  begin(newLayer) {
+    this.#changed = [...this.#files].filter(([file, stamp]) => stampOf(file) !== stamp).map(([file]) => file);
+    // Any of the others may have imported a changed one.
+    if (this.#changed.length > 0) {
+      for (const file of this.#files.keys()) this.#engine.forget(file);
+      this.#files.clear();
+    }
+    if (!newLayer) return;
+    for (const [name, loaded] of this.#packages) {
+      const installed = versionOf(name);
+      if (installed === loaded) continue;
+      this.#engine.send(`note ${name} ${loaded} is already loaded and is now stale; reset the session to use ${installed || "what is installed"}.`);
+    }
+  }
+
+  /** An engine remembers a failed module, though what it lacked may be there next time. */
+  importFailed() {
+    for (const file of this.#engine.loadedFiles()) if (file.startsWith(WORKSPACE + "/") && !this.#files.has(file)) this.#engine.forget(file);
+  }
+
+  end() {
+    for (const file of this.#engine.loadedFiles()) {
+      if (file.startsWith(LAYER + "/")) {
+        const name = file.slice(LAYER.length + 1).split("/", file[LAYER.length + 1] === "@" ? 2 : 1).join("/");
+        if (!this.#packages.has(name)) this.#packages.set(name, versionOf(name));
+      } else if (file.startsWith(WORKSPACE + "/") && !file.includes("/node_modules/") && !this.#files.has(file)) {
+        this.#files.set(file, stampOf(file));
+      }
+    }
+    const stale = this.#changed.filter((file) => !this.#files.has(file));
+    if (stale.length > 0) {
+      this.#engine.send(`note ${stale.slice(0, 5).join(", ")} changed after it was loaded, so names from it are stale; import it again for the new code.`);
+    }
+  }
+}
+
+module.exports = { Modules, PACKAGE_FOLDERS };

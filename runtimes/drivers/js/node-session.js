@@ -1,0 +1,94 @@
+// Node.js as a session's engine.
+"use strict";
+
+const fs = require("node:fs");
+const Module = require("node:module");
+const net = require("node:net");
+const { fileURLToPath, pathToFileURL } = require("node:url");
+const vm = require("node:vm");
+const { Worker } = require("node:worker_threads");
+const { WORKSPACE, defineGlobal } = require("./common.js");
+const node = require("./node-engine.js");
+const session = require("./session.js");
+
+/** Returns a function that waits for one request. In between, the pipe keeps no call from ending. */
+function listen() {
+  const pipe = new net.Socket({ fd: 3, writable: false }).setEncoding("utf8").unref();
+  let text = "";
+  /** @type {(request: CallRequest) => void} */
+  let deliver;
+  pipe.on("end", () => process.exit(0));
+  pipe.on("data", (/** @type {string} */ chunk) => {
+    text += chunk;
+    if (!chunk.endsWith("\n")) return;
+    pipe.unref();
+    deliver(JSON.parse(text));
+    text = "";
+  });
+  return () => new Promise((resolve) => {
+    deliver = resolve;
+    pipe.ref();
+  });
+}
+
+/** Starts the thread that breaks a busy loop. Each SIGINT that this thread handles itself is counted for it. */
+function startWatchdog() {
+  const handled = new Int32Array(new SharedArrayBuffer(4));
+  process.on("SIGINT", () => {
+    Atomics.add(handled, 0, 1);
+    // Code that was cut off never left its asynchronous scope.
+    node.internal("async_hooks").clearAsyncIdStack();
+  });
+  const watchdog = new Worker(__dirname + "/node-watchdog.js", { workerData: handled, env: {}, execArgv: [] });
+  watchdog.on("error", () => node.send("note This session cannot interrupt a busy loop: a timeout in one will restart its interpreter."));
+  watchdog.unref();
+}
+
+/** Node.js remembers for good that a package.json was missing, so it must not look for a package that is yet to come. */
+function skipAbsentPackages() {
+  const loader = /** @type {any} */ (Module);
+  const findPath = loader._findPath;
+  loader._findPath = (/** @type {string} */ request, /** @type {string[] | null} */ folders, /** @type {boolean} */ isMain) => {
+    const name = request.split("/", request.startsWith("@") ? 2 : 1).join("/");
+    const mayHold = (/** @type {string} */ folder) => !session.PACKAGE_FOLDERS.includes(folder) || fs.existsSync(`${folder}/${name}`);
+    return findPath(request, folders?.filter(mayHold), isMain);
+  };
+}
+
+/** @returns {Map<string, unknown>} */
+const esModules = () => node.loader().loadCache;
+
+/** @param {CallRequest} first */
+function serve(first) {
+  startWatchdog();
+  skipAbsentPackages();
+  session.serve(first, {
+    ...node,
+    nextRequest: listen(),
+    extension: ".js",
+    checksImports: true,
+    async compile(file, { body, cell }, prologue) {
+      const text = `[${cell?.imports},async(__ctrbox)=>{${prologue}\n${body}\n}]`;
+      const [imports, run] = new vm.Script(text, { ...node.scriptOptions(file), lineOffset: -1 }).runInThisContext();
+      return { imports, run };
+    },
+    guard: (work) => work(),
+    begin(file, request) {
+      for (const [name, value] of Object.entries(node.becomeMain(file, request))) defineGlobal(name, value);
+      const url = "file://" + file;
+      const resolve = (/** @type {string} */ specifier) => node.loader().resolveSync(specifier, url, {}).url;
+      return { meta: { dirname: WORKSPACE, filename: file, url, resolve } };
+    },
+    hasRequests: () => /** @type {any} */ (process)._getActiveRequests().length > 0,
+    loadedFiles() {
+      const urls = [...esModules().keys()].filter((url) => url.startsWith("file:"));
+      return [...Object.keys(require.cache), ...urls.map((url) => fileURLToPath(url))];
+    },
+    forget(file) {
+      delete require.cache[file];
+      Map.prototype.delete.call(esModules(), pathToFileURL(file).href);
+    },
+  });
+}
+
+module.exports = { serve };

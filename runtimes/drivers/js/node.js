@@ -1,0 +1,73 @@
+// The JavaScript driver. It runs one program as "node main.js" would, or becomes a session.
+"use strict";
+
+const fs = require("node:fs");
+const { WORKSPACE, defineGlobal } = require("./common.js");
+const node = require("./node-engine.js");
+const { reportEnd, runModule } = require("./oneshot.js");
+
+/** @returns {CallRequest} */
+function readRequest() {
+  const chunks = [];
+  for (;;) {
+    const chunk = Buffer.allocUnsafe(64 << 10);
+    const length = fs.readSync(3, chunk);
+    if (length === 0) process.exit(0);
+    chunks.push(chunk.subarray(0, length));
+    if (chunk[length - 1] === 0x0a) return JSON.parse(Buffer.concat(chunks).toString());
+  }
+}
+
+/** Lets a program start itself again as a worker or a child, though its file is not in the workspace.
+ * @param {string} file
+ * @param {string} source */
+function redirectRestarts(file, source) {
+  const copy = "/ctrbox/call/main.js";
+  const redirect = (/** @type {any[]} */ [target, ...rest]) => {
+    if (![file, "file://" + file].includes(String(target))) return [target, ...rest];
+    fs.writeFileSync(copy, source);
+    return [copy, ...rest];
+  };
+  /** @type {any} */
+  const [threads, children] = [require("node:worker_threads"), require("node:child_process")];
+  threads.Worker = new Proxy(threads.Worker, { construct: (Worker, args, target) => Reflect.construct(Worker, redirect(args), target) });
+  children.fork = new Proxy(children.fork, { apply: (fork, _, args) => fork(...redirect(args)) });
+}
+
+/** @param {CallRequest} request */
+function runOneShot(request) {
+  process.chdir(WORKSPACE);
+  const file = WORKSPACE + (fs.existsSync("main.js") ? "/main-call.js" : "/main.js");
+  const scope = node.becomeMain(file, request);
+  reportEnd(node, file, request);
+  if (/worker_threads|fork/.test(request.source)) redirectRestarts(file, request.source);
+  let main;
+  try {
+    main = node.compileCommonJS(file, request.script?.body ?? request.source);
+  } catch {
+    for (const [name, value] of Object.entries(scope)) if (name !== "exports") defineGlobal(name, value);
+    return runModule(node, file, request);
+  }
+  // Called from the event loop, the program has no frame of ours below it.
+  setImmediate(main.bind(scope.exports, ...Object.values(scope)));
+}
+
+/** Takes the paths of a call once, since Node.js compiles its own functions at their first use. */
+function warm() {
+  new console.Console(new (require("node:stream").Writable)({ write() {} })).log("%s", 1, [{ a: "" }]);
+  process.stdout.write("");
+  node.becomeMain(__filename, { args: null });
+  node.compileCommonJS(__filename, "");
+  setImmediate(() => {
+    node.send("ready");
+    const request = readRequest();
+    if (request.session) require("./node-session.js").serve(request);
+    else runOneShot(request);
+  });
+}
+
+// The user's children and workers get none of the driver's options.
+process.execArgv = [];
+node.makeOutputBlocking();
+node.honourProxy();
+warm();

@@ -1,0 +1,62 @@
+// The end of a one-shot on either engine: its value, its errors and its exit code.
+"use strict";
+
+const { defineGlobal, sendResult } = require("./common.js");
+
+const UNSETTLED_AWAIT = 13;
+const MAX_EXCERPT = 500;
+
+/** Returns the line that threw, as the user wrote it. The engine would show it rewritten.
+ * @param {string} trace
+ * @param {string} file
+ * @param {CallRequest} request */
+function excerpt(trace, file, { source, script }) {
+  const [, frame, line, column] = /\n\s+at (?:.*\()?(?:async )?(?:file:\/\/)?(\/.*):(\d+):(\d+)/.exec(trace) ?? [];
+  const written = frame === file && source.split("\n")[Number(line) - 1];
+  if (!written || written.length > MAX_EXCERPT) return "";
+  const columnHolds = !script || script.body.split("\n")[Number(line) - 1].startsWith(written.slice(0, Number(column)));
+  return `${file}:${line}\n${written}\n${columnHolds ? "^".padStart(Number(column)) + "\n" : ""}\n`;
+}
+
+/** Reports as soon as the event loop has ended, without the wait for the engine's teardown.
+ * @param {OneShotEngine} engine
+ * @param {string} file
+ * @param {CallRequest} request */
+function reportEnd(engine, file, request) {
+  /** @type {unknown} */
+  let last;
+  defineGlobal("__ctrbox", { show: (/** @type {unknown} */ value) => void (last = value) });
+  process.on("exit", (code) => {
+    sendResult(engine, last);
+    // The user's own listeners come after this one, and may print or change the code.
+    if (process.listenerCount("exit") === 1) engine.send("done " + code);
+  });
+  process.on("uncaughtException", (error) => {
+    if (process.listenerCount("uncaughtException") > 1) return;
+    const trace = engine.describeError(error);
+    process.stderr.write(excerpt(trace, file, request) + trace + "\n");
+    process.exit(1);
+  });
+}
+
+/** @param {OneShotEngine} engine
+ * @param {string} file
+ * @param {CallRequest} request */
+function runModule(engine, file, { source, script }) {
+  let settled = false;
+  process.on("beforeExit", () => {
+    if (settled || process.listenerCount("beforeExit") > 1) return;
+    process.stderr.write("Warning: Detected unsettled top-level await\n");
+    process.exitCode ??= UNSETTLED_AWAIT;
+  });
+  engine.runPlain(file, script?.body ?? source).then(() => (settled = true), (error) => {
+    settled = true;
+    const problem = engine.mayNotParse(file, error) && engine.syntaxError(file, source);
+    if (!problem) return process.emit("uncaughtException", error);
+    process.stderr.write(problem + "\n");
+    engine.send("compile-failed");
+    return process.exit(1);
+  });
+}
+
+module.exports = { reportEnd, runModule };

@@ -1,0 +1,60 @@
+// What the JavaScript and TypeScript drivers share. Only tsc reads this file.
+
+/** One call, as runtimes/javascript.go encodes it: a line of JSON. */
+interface CallRequest {
+  session: boolean;
+  layer: string;
+  args: string[] | null;
+  env: string[] | null;
+  source: string;
+  /** The rewritten source. Without it, the source runs as it is. */
+  script?: Script;
+}
+
+/** See internal/ecma. */
+interface Script {
+  body: string;
+  implicit?: string[];
+  cell?: { names?: string[]; imports: string; strict?: boolean; needsModule?: boolean };
+}
+
+type Import = [load: () => Promise<any>, bindings: [local: string, exported: string | null][], specifier: string];
+
+/** One call of a session, compiled. */
+interface Cell {
+  imports: Import[];
+  run(hook: object): Promise<unknown>;
+}
+
+/** What a session needs from Node.js or from Bun. */
+interface Engine {
+  send(event: string): void;
+  nextRequest(): Promise<CallRequest>;
+  /** The name of a call's file ends with this. */
+  extension: string;
+  /** Whether importing a name that a module lacks is an error. In TypeScript it may be a type. */
+  checksImports: boolean;
+  /** Compiles rewritten source. The prologue goes before it, on no line of its own. */
+  compile(file: string, script: Script, prologue: string): Promise<Cell>;
+  /** Says what is wrong with source as the caller wrote it, or nothing. */
+  syntaxError(file: string, source: string): string | undefined;
+  /** Whether an error from runPlain may mean that the file itself did not parse. */
+  mayNotParse(file: string, error: unknown): boolean;
+  /** Runs text as an ES module. */
+  runPlain(file: string, source: string): Promise<unknown>;
+  /** Runs work so that SIGINT can end it. */
+  guard(work: () => void): void;
+  /** Readies the process for a call, and returns what the call's hook needs besides. */
+  begin(file: string, request: CallRequest, newLayer: boolean): object;
+  inspect(value: unknown): string;
+  peek(promise: Promise<unknown>): { pending: boolean; value?: unknown };
+  describeError(error: unknown): string;
+  /** Whether the engine knows of file or socket requests under way. */
+  hasRequests(): boolean;
+  loadedFiles(): string[];
+  forget(file: string): void;
+}
+
+type OneShotEngine = Pick<Engine, "send" | "inspect" | "peek" | "describeError" | "syntaxError" | "mayNotParse" | "runPlain">;
+
+declare const Bun: any;

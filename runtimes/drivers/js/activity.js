@@ -40,7 +40,11 @@ class Activity {
     this.#engine = engine;
     this.#watchTimers();
     this.#watchRequests();
-    process.on("beforeExit", () => this.#idle(false));
+    process.on("beforeExit", () => {
+      const call = this.#call;
+      // Bun reports rejected promises only if its loop takes another turn.
+      if (call) setImmediate(() => setImmediate(() => call === this.#call && this.#idle(false)));
+    });
   }
 
   begin() {

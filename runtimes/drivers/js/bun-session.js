@@ -64,6 +64,10 @@ function passOnVariables() {
 /** @param {CallRequest} first */
 function serve(first) {
   passOnVariables();
+  // Bun's own keeps reading the first call's input.
+  Object.defineProperty(console, Symbol.asyncIterator, {
+    value: () => require("node:readline").createInterface({ input: process.stdin })[Symbol.asyncIterator](),
+  });
   session.serve(first, {
     ...bun,
     extension: ".ts",

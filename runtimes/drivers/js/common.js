@@ -52,7 +52,7 @@ function sendResult(engine, value) {
  * @param {string} text */
 function withoutOurFrames(text) {
   return text.replace(/\n\s+(?:\.\.\. \d+ lines matching cause stack trace \.\.\.|at .*)/g, (line) => {
-    const isOurs = line.includes(__dirname) || /[ (](node:internal\/|node:vm|native|unknown|ctrbox:)/.test(line);
+    const isOurs = line.includes(__dirname) || /[ (](node:internal\/|node:vm|internal:|native|unknown|ctrbox:|:0\))/.test(line);
     if (!isOurs) return line.replace("$hoisted", "");
     return line.endsWith(" {") ? " {" : "";
   });

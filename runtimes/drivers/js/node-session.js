@@ -31,15 +31,15 @@ function listen() {
   });
 }
 
-/** Starts the thread that breaks a busy loop. Each SIGINT that this thread handles itself is counted for it. */
+/** Starts the thread that breaks a busy loop. It learns when this thread last handled a SIGINT itself. */
 function startWatchdog() {
-  const handled = new Int32Array(new SharedArrayBuffer(4));
+  const handledAt = new BigInt64Array(new SharedArrayBuffer(8));
   process.on("SIGINT", () => {
-    Atomics.add(handled, 0, 1);
+    Atomics.store(handledAt, 0, BigInt(Date.now()));
     // Code that was cut off never left its asynchronous scope.
     node.internal("async_hooks").clearAsyncIdStack();
   });
-  const watchdog = new Worker(__dirname + "/node-watchdog.js", { workerData: handled, env: {}, execArgv: [] });
+  const watchdog = new Worker(__dirname + "/node-watchdog.js", { workerData: handledAt, env: {}, execArgv: [] });
   watchdog.on("error", () => node.send("note This session cannot interrupt a busy loop: a timeout in one will restart its interpreter."));
   watchdog.unref();
 }

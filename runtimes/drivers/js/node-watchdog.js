@@ -3,18 +3,17 @@
 "use strict";
 
 const { Session } = require("node:inspector");
-const { parentPort, workerData: handled } = require("node:worker_threads");
+const { parentPort, workerData: handledAt } = require("node:worker_threads");
 
 /** Longer than a healthy event loop takes to handle a signal, and shorter than the agent takes to repeat it. */
 const PATIENCE_MS = 60;
 
-let seen = Atomics.load(handled, 0);
 let terminating = false;
 
-function terminateIfBusy() {
-  const before = seen;
-  seen = Atomics.load(handled, 0);
-  if (seen !== before || terminating) return;
+/** @param {number} signalledAt */
+function terminateIfBusy(signalledAt) {
+  // The main thread may have been the first to see the signal.
+  if (terminating || Atomics.load(handledAt, 0) > signalledAt - PATIENCE_MS) return;
   terminating = true;
   const inspector = new Session();
   inspector.connectToMainThread();
@@ -25,7 +24,8 @@ function terminateIfBusy() {
 }
 
 // A worker's process object takes no signals, but the handle below it does.
+process.noDeprecation = true;
 const signal = new (/** @type {any} */ (process).binding("signal_wrap").Signal)();
-signal.onsignal = () => setTimeout(terminateIfBusy, PATIENCE_MS);
+signal.onsignal = () => setTimeout(terminateIfBusy, PATIENCE_MS, Date.now());
 signal.start(require("node:os").constants.signals.SIGINT);
 parentPort?.ref();

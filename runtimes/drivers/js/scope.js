@@ -9,6 +9,14 @@ function store(name, value) {
   Object.defineProperty(globalThis, name, { value, writable: true, enumerable: true, configurable: true });
 }
 
+/** Gives a hoisted function the name that it was declared with. Bun prints the display name.
+ * @param {Function} declared
+ * @param {string} name */
+function rename(declared, name) {
+  if (typeof Bun !== "undefined") Object.defineProperty(declared, "displayName", { value: name, writable: true, configurable: true });
+  return Object.defineProperty(declared, "name", { value: name });
+}
+
 /** @param {string} name */
 const read = (name) => Reflect.get(globalThis, name);
 
@@ -38,7 +46,7 @@ class Scope {
     return {
       set: this.set.bind(this),
       seal: this.#seal.bind(this),
-      hoist: (/** @type {string} */ name, /** @type {Function} */ declared) => this.set(name, Object.defineProperty(declared, "name", { value: name })),
+      hoist: (/** @type {string} */ name, /** @type {Function} */ declared) => this.set(name, rename(declared, name)),
       watch: (/** @type {string} */ name, /** @type {Local["get"]} */ get) => {
         if (!this.#builtIns.has(name)) this.#locals.set(name, { get });
       },

@@ -1,0 +1,41 @@
+#!/bin/sh
+# Installs TypeScript packages with Bun. docs/languages.md describes the phases.
+set -eu
+here=$(dirname "$0")
+# shellcheck source=install-common.sh
+. "$here/install-common.sh"
+export BUN_INSTALL_CACHE_DIR=/ctrbox/call/cache
+
+bun_install() {
+	bun install --no-progress --no-summary --linker=hoisted --backend=copyfile "$@"
+}
+
+phase=$1
+shift
+case $phase in
+resolve)
+	# Bun keeps each version in a lock file that still fits, so a lock file of the held ones prefers them.
+	if bun "$here/manifest.js" held "$@"; then
+		bun_install --lockfile-only --ignore-scripts >/dev/null 2>&1 || rm -f bun.lock
+	fi
+	bun "$here/manifest.js" wanted "$@"
+	bun_install --lockfile-only --ignore-scripts
+	bun "$here/manifest.js" bun
+	;;
+fetch)
+	bun_install --frozen-lockfile --ignore-scripts
+	;;
+build)
+	# Bun runs scripts only as it installs, so it installs again, from the cache that fetch filled.
+	cp package.json bun.lock "$layer"
+	cd "$layer"
+	bun "$here/manifest.js" trust
+	use_local_headers
+	bun_install
+	finish_layer
+	;;
+*)
+	echo "unknown phase: $phase" >&2
+	exit 2
+	;;
+esac

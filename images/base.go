@@ -82,7 +82,7 @@ func (b *build) bootstrap(ctx context.Context) (_ document, err error) {
 		return document{}, err
 	}
 
-	var output tail
+	var output builder.Tail
 	command := exec.CommandContext(ctx, "/bin/sh", "-c", bootstrapScript, "bootstrap", program, keyring, mirrors.Suite, root.Changes())
 	command.Env = slices.Concat(b.settings.ProxyEnv(), []string{
 		defaultPath, "LC_ALL=C.UTF-8", "TMPDIR=" + scratch, "CA_BUNDLE=" + bundle,

@@ -12,7 +12,6 @@ import (
 	"ctrbox/internal/builder"
 	"ctrbox/internal/fault"
 	"ctrbox/internal/inside"
-	"ctrbox/internal/mirrors"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
 )
@@ -106,7 +105,7 @@ func (r *stepRoot) shell(ctx context.Context, env []string, script string, args 
 		defaultPath, "LANG=C.UTF-8", "HOME=" + inside.Tmp, "DEBIAN_FRONTEND=noninteractive",
 		"APT_CONFIG=" + inCall(aptFile), "npm_config_userconfig=" + inCall(npmFile),
 	}
-	var output tail
+	var output builder.Tail
 	code, err := r.Run(ctx, builder.Command{
 		Args:        slices.Concat([]string{"sh", "-euc", "umask 022; " + script, "sh"}, args),
 		Env:         mergeEnv(own, env, r.build.settings.Env(inCall(bundleFile)), r.build.settings.ProxyEnv()),
@@ -120,7 +119,7 @@ func (r *stepRoot) shell(ctx context.Context, env []string, script string, args 
 	return r.build.failed(r.title, code, &output)
 }
 
-func (b *build) failed(title string, code int, output *tail) error {
+func (b *build) failed(title string, code int, output *builder.Tail) error {
 	return fault.New(fault.Unavailable,
 		"the step %q of the %s image failed with exit code %d; check that this host reaches its package registries and has disk space, "+
 			"then run `ctrbox images build %[2]s` to go on from that step. Its last output:\n%[4]s",
@@ -138,14 +137,14 @@ func (s *Store) version(ctx context.Context, runtime *runtimes.Runtime, snapshot
 		return "", err
 	}
 	defer func() { err = errors.Join(err, root.Close()) }()
-	var output tail
+	var output builder.Tail
 	code, err := root.Run(ctx, builder.Command{
 		Args: runtime.Version, Env: mergeEnv(withPath(env), []string{"HOME=" + inside.Tmp}), Limits: stepLimits(),
 	}, &output)
 	if err != nil || code != 0 {
 		return "", fault.Wrap(err, fault.Unavailable,
 			"`%s` does not run in the %s image; use an image that has %s in its PATH. %s",
-			strings.Join(runtime.Version, " "), runtime.Name, runtime.Version[0], output.orError(err))
+			strings.Join(runtime.Version, " "), runtime.Name, runtime.Version[0], orError(&output, err))
 	}
 	if line, _, _ := strings.Cut(output.String(), "\n"); line != "" {
 		return line, nil
@@ -153,28 +152,10 @@ func (s *Store) version(ctx context.Context, runtime *runtimes.Runtime, snapshot
 	return unknown, nil
 }
 
-// tail keeps the end of a command's output.
-type tail struct{ text []byte }
-
-func (t *tail) Write(p []byte) (int, error) {
-	const keep = 2048
-	t.text = append(t.text, p...)
-	if extra := len(t.text) - keep; extra > 0 {
-		// A line that is cut could show half a URL, which Redact would not know.
-		_, rest, _ := strings.Cut(string(t.text[extra:]), "\n")
-		t.text = []byte(rest)
-	}
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	return mirrors.Redact(strings.ToValidUTF8(strings.TrimSpace(string(t.text)), "\uFFFD"))
-}
-
 // orError is the message of a fault, where there is one, and else the output.
-func (t *tail) orError(err error) string {
+func orError(output *builder.Tail, err error) string {
 	if known, ok := errors.AsType[*fault.Error](err); ok {
 		return known.Message
 	}
-	return t.String()
+	return output.String()
 }

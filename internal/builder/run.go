@@ -36,6 +36,14 @@ var scratchFolders = []string{inside.Tmp, inside.Shm, inside.Call}
 // CallFolder is the host's side of /ctrbox/call. After a command, its contents are as trusted as that command.
 func (r *Root) CallFolder() string { return r.folder(inside.Call) }
 
+// ScratchFolders are the host's sides of all that commands can write besides the root.
+func (r *Root) ScratchFolders() (folders []string) {
+	for _, target := range scratchFolders {
+		folders = append(folders, r.folder(target))
+	}
+	return folders
+}
+
 func (r *Root) folder(target string) string { return filepath.Join(r.scratch, path.Base(target)) }
 
 func (r *Root) makeFolders() error {

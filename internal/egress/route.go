@@ -27,9 +27,14 @@ func (t target) isWeb() bool { return t.port == 80 || t.port == 443 }
 
 // targetOf reads a URL, or the authority of a CONNECT, which has no scheme.
 func targetOf(address *url.URL) (target, bool) {
-	port, ok := parsePort(cmp.Or(address.Port(), map[string]string{"http": "80", "https": "443"}[address.Scheme]))
+	port, ok := parsePort(Port(address))
 	host := canonical(address.Hostname())
 	return target{host, port}, ok && host != "" && len(host) < 256 && host[0] != '*' && CheckHost(host) == nil
+}
+
+// Port returns a URL's port, or that of its scheme if that is HTTP's, or "".
+func Port(address *url.URL) string {
+	return cmp.Or(address.Port(), map[string]string{"http": "80", "https": "443"}[address.Scheme])
 }
 
 func parsePort(text string) (uint16, bool) {

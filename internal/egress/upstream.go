@@ -28,7 +28,7 @@ func (d dialer) Dial(_, address string) (net.Conn, error) { return d(address) }
 // dialUpstream opens a tunnel to the route's target through the host's proxy.
 func (p *Proxy) dialUpstream(ctx context.Context, way route) (net.Conn, error) {
 	via := way.upstream
-	port := cmp.Or(via.Port(), map[string]string{"http": "80", "https": "443"}[via.Scheme], "1080")
+	port := cmp.Or(Port(via), "1080")
 	conn, err := p.dialAddress(ctx, net.JoinHostPort(via.Hostname(), port))
 	if err != nil {
 		return nil, fmt.Errorf("reach the host's proxy: %w", err)

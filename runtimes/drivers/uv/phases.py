@@ -31,6 +31,9 @@ SOURCES = SCRATCH / "sources"
 # The last word of a resolved package's line, where the image supplies it.
 IN_IMAGE = "image"
 
+# The exit code with which the resolve phase asks for the inspect phase.
+NEEDS_CODE = 75
+
 # What build backends ask for only once they run, when there is no network any more.
 LATE_REQUIREMENTS = {
     "setuptools": ["wheel"],
@@ -39,8 +42,8 @@ LATE_REQUIREMENTS = {
 }
 
 
-def uv(*args: object, python: object = sys.executable, path: Path | None = None) -> None:
-    """Run uv, and end the phase with its message if it fails."""
+def uv(*args: object, python: object = sys.executable, path: Path | None = None, inert: bool = False) -> None:
+    """Run uv, and end the phase with its message if it fails. With inert, no package's code can run."""
     env = {
         **os.environ,
         "UV_CACHE_DIR": str(SCRATCH / "cache"),
@@ -52,8 +55,14 @@ def uv(*args: object, python: object = sys.executable, path: Path | None = None)
     if path:
         env["PATH"] = f"{path}:{env['PATH']}"
     command = ["uv", "--quiet", "--color=never", *map(str, args), f"--python={python}"]
-    if subprocess.run(command, env=env, stdout=subprocess.DEVNULL, check=False).returncode:
-        sys.exit(1)
+    if inert:
+        # No build backend can start now. uv's own --no-build would instead fall back to older releases.
+        env["PYTHONHOME"] = "/nonexistent"
+    run = subprocess.run(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False)
+    if run.returncode and inert and b"Fatal Python error" in run.stderr:
+        sys.exit(NEEDS_CODE)
+    if run.returncode:
+        sys.exit(run.stderr.decode(errors="replace"))
 
 
 def normal(name: str) -> str:
@@ -103,7 +112,7 @@ def describe_image() -> dict[str, str]:
     return versions
 
 
-def resolve(specs: list[str]) -> None:
+def resolve(specs: list[str], *, inert: bool) -> None:
     """Choose the whole set's versions, and keep to the session's and the image's where they fit."""
     image = describe_image()
     held = SCRATCH / "held"
@@ -112,7 +121,7 @@ def resolve(specs: list[str]) -> None:
     pins = write_pins("pins.txt", {**image, **{words[0]: words[1] for line in lines if (words := line.split())}})
     wanted = SCRATCH / "wanted.txt"
     wanted.write_text("\n".join(specs))
-    uv("pip", "compile", wanted, "--output-file", pins, "--no-header", "--no-annotate")
+    uv("pip", "compile", wanted, "--output-file", pins, "--no-header", "--no-annotate", inert=inert)
     with RESOLVED.open("w") as resolved:
         for name, _, version in (line.partition("==") for line in pins.read_text().splitlines()):
             if not version:
@@ -202,4 +211,7 @@ def build() -> None:
 if __name__ == "__main__":
     os.chdir(SCRATCH)
     phase, *arguments = sys.argv[1:]
-    {"resolve": lambda: resolve(arguments), "fetch": fetch, "build": build}[phase]()
+    if phase in ("resolve", "inspect"):
+        resolve(arguments, inert=phase == "resolve")
+    else:
+        {"fetch": fetch, "build": build}[phase]()

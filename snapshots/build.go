@@ -1,0 +1,158 @@
+package snapshots
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"ctrbox/internal/builder"
+	"ctrbox/internal/fault"
+)
+
+const (
+	// refreshTimeout bounds a resolution for which an older layer can stand in.
+	refreshTimeout = 20 * time.Second
+	// retryAfter is how long that layer then serves before the registry is asked again.
+	retryAfter = 5 * time.Minute
+)
+
+// provide answers a request that no fresh pointer answered, unless another process does so first.
+func (s *Store) provide(ctx context.Context, p plan, progress func(string)) (*Hold, error) {
+	unlock, err := s.takeTurn(ctx, "request", p.pointer, progress)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	old, fresh := s.follow(ctx, p)
+	if fresh {
+		return old, nil
+	}
+	hold, err := s.install(ctx, p, old != nil, progress)
+	if err != nil && old != nil && ctx.Err() == nil {
+		s.options.Log.Warn("an older layer stands in", zap.Strings("packages", p.Packages), zap.Error(err))
+		s.index.datePointer(p.pointer, time.Now().Add(min(retryAfter-s.options.Refresh, 0)))
+		return old, nil
+	}
+	old.Release()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.index.point(p.pointer, hold.Key); err != nil {
+		hold.Release()
+		return nil, err
+	}
+	if _, err := s.Prune(ctx, Keep{Bytes: s.options.BudgetBytes}); err != nil {
+		s.options.Log.Warn("the package cache is over its budget", zap.Error(err))
+	}
+	return hold, nil
+}
+
+func (s *Store) takeTurn(ctx context.Context, purpose, key string, progress func(string)) (unlock func(), err error) {
+	name := s.lockName(purpose, key)
+	if s.dir.Held(name) {
+		progress("Waiting for another install of the same packages")
+	}
+	return s.dir.Lock(ctx, name)
+}
+
+// install resolves a request, and builds its layer unless that exists.
+func (s *Store) install(ctx context.Context, p plan, refreshing bool, progress func(string)) (*Hold, error) {
+	if len(s.builders) == cap(s.builders) {
+		progress("Waiting for other installs")
+	}
+	select {
+	case s.builders <- struct{}{}:
+		defer func() { <-s.builders }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	ctx, release, err := builder.Lease(ctx, s.client, s.dir)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	shop, err := s.openShop(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err := shop.close(ctx); err != nil {
+			s.options.Log.Warn("a builder's remains are left to the sweep", zap.Error(err))
+		}
+	}()
+
+	progress("Resolving " + summary(p.Packages))
+	resolving := ctx
+	if refreshing {
+		var cancel context.CancelFunc
+		resolving, cancel = context.WithTimeout(ctx, refreshTimeout)
+		defer cancel()
+	}
+	resolved, err := shop.resolve(resolving)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkResolved(p.Installer, resolved.packages); err != nil {
+		return nil, err
+	}
+	return s.build(ctx, shop, resolved, progress)
+}
+
+func (s *Store) build(ctx context.Context, shop *shop, resolved resolution, progress func(string)) (*Hold, error) {
+	key := shop.plan.key(resolved)
+	unlock, err := s.takeTurn(ctx, "build", key, progress)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if hold, err := s.Open(ctx, key); !fault.Is(err, fault.NotFound) {
+		return hold, err
+	}
+	layer := Layer{
+		Key: key, Runtime: shop.plan.Runtime.Name, Manager: shop.plan.Installer.Name, Snapshot: s.snapshotName(key),
+		Packages: shop.plan.Packages, Resolved: resolved.packages, Redundant: resolved.redundant,
+	}
+	adopted, err := s.adopt(ctx, &layer)
+	if err == nil && !adopted {
+		err = s.fill(ctx, shop, &layer, progress)
+	}
+	if err != nil {
+		return nil, err
+	}
+	layer.Size, layer.Created = diskUsage(layer.Folder), time.Now().UTC()
+	if err := s.index.add(layer); err != nil {
+		return nil, errors.Join(err, s.discard(ctx, layer.Snapshot))
+	}
+	hold, err := s.Open(ctx, key)
+	if err == nil {
+		hold.Cached = adopted
+	}
+	return hold, err
+}
+
+func (s *Store) fill(ctx context.Context, shop *shop, layer *Layer, progress func(string)) error {
+	if !layer.Redundant {
+		progress(fmt.Sprintf("Downloading the packages (%d)", len(layer.Resolved)))
+		if err := shop.run(ctx, phaseFetch); err != nil {
+			return err
+		}
+		progress(fmt.Sprintf("Building the packages (%d)", len(layer.Resolved)))
+		if err := shop.run(ctx, phaseBuild); err != nil {
+			return err
+		}
+	}
+	progress("Saving the layer")
+	return s.commit(ctx, shop, layer)
+}
+
+func summary(specs []string) string {
+	const shown = 4
+	if len(specs) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(specs[:shown], ", "), len(specs)-shown)
+	}
+	return strings.Join(specs, ", ")
+}

@@ -1,0 +1,177 @@
+package snapshots
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"ctrbox/internal/builder"
+	"ctrbox/internal/fault"
+)
+
+// phase is a step of the installers' protocol in docs/languages.md.
+type phase string
+
+const (
+	phaseResolve phase = "resolve"
+	phaseInspect phase = "inspect"
+	phaseFetch   phase = "fetch"
+	phaseBuild   phase = "build"
+)
+
+const (
+	// exitNeedsCode is how the resolve phase asks for the inspect phase.
+	exitNeedsCode = 75
+	exitKilled    = 137
+
+	maxResolvedBytes = 1 << 20
+	// inImage ends the line of a package that the image supplies.
+	inImage = " image"
+
+	watchEvery = 250 * time.Millisecond
+)
+
+var errNeedsCode = errors.New("resolving needs to run package code")
+
+// resolution is the outcome of the resolve phase.
+type resolution struct {
+	// lines are sorted, and may hold more than packages does.
+	lines     []string
+	packages  []Package
+	redundant bool
+	ranCode   bool
+}
+
+func (sh *shop) resolve(ctx context.Context) (resolution, error) {
+	err := sh.run(ctx, phaseResolve)
+	ranCode := errors.Is(err, errNeedsCode)
+	if ranCode {
+		err = sh.run(ctx, phaseInspect)
+	}
+	if err != nil {
+		return resolution{}, err
+	}
+	text, err := readUntrusted(filepath.Join(sh.call, "resolved"))
+	resolved, valid := parseResolved(text)
+	if err != nil || !valid {
+		return resolution{}, fault.Wrap(err, fault.InstallFailed,
+			"%s left no valid list of versions for %s; use other packages", sh.plan.Installer.Name, summary(sh.plan.Packages))
+	}
+	resolved.ranCode = ranCode
+	return resolved, nil
+}
+
+// readUntrusted reads a small, plain file that a builder made.
+func readUntrusted(path string) (string, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxResolvedBytes {
+		return "", errors.Join(err, fmt.Errorf("%s is no small, plain file", path))
+	}
+	text, err := io.ReadAll(file)
+	return string(text), err
+}
+
+func parseResolved(text string) (resolution, bool) {
+	r := resolution{redundant: true}
+	for line := range strings.Lines(text) {
+		if words := strings.Fields(line); len(words) > 0 {
+			r.lines = append(r.lines, strings.Join(words, " "))
+		}
+	}
+	slices.Sort(r.lines)
+	r.lines = slices.Compact(r.lines)
+	for _, line := range r.lines {
+		words := strings.Fields(line)
+		if len(words) < 2 || strings.ContainsFunc(line, func(c rune) bool { return c < ' ' || c > '~' }) {
+			return r, false
+		}
+		r.packages = append(r.packages, Package{Name: words[0], Version: words[1]})
+		r.redundant = r.redundant && len(words) == 3 && strings.HasSuffix(line, inImage)
+	}
+	r.packages = slices.Compact(r.packages)
+	return r, true
+}
+
+// run runs a phase within the limits on time and disk space.
+func (sh *shop) run(ctx context.Context, name phase) error {
+	options := sh.store.options
+	failed := func(format string, args ...any) error {
+		return fault.New(fault.InstallFailed, "%s could not %s %s%s", sh.plan.Installer.Name, name, summary(sh.plan.Packages), fmt.Sprintf(format, args...))
+	}
+	began := time.Now()
+	ctx, cancel := context.WithTimeoutCause(ctx, sh.left,
+		failed(" within %s; check that the registry answers, or ask the operator to raise packages.timeout", options.Timeout))
+	defer cancel()
+	tooLarge := failed(" within %d MiB of disk; install less, or ask the operator to raise packages.disk", options.Limits.WorkspaceBytes>>20)
+	ctx, stop := context.WithCancelCause(ctx)
+	watched := make(chan struct{})
+	go func() {
+		defer close(watched)
+		stop(sh.watchDisk(ctx, tooLarge))
+	}()
+
+	var output builder.Tail
+	code, err := sh.execute(ctx, name, &output)
+	stopped := context.Cause(ctx)
+	stop(nil)
+	<-watched
+	sh.left -= time.Since(began)
+
+	reason := output.String()
+	for _, mishap := range sh.gate.takeMishaps() {
+		reason += "\nThe proxy: " + mishap
+	}
+	switch {
+	case err != nil && stopped != nil:
+		return stopped
+	case err != nil:
+		return err
+	case code == 0 && sh.usage() > options.Limits.WorkspaceBytes:
+		return tooLarge
+	case code == 0:
+		return nil
+	case code == exitNeedsCode && name == phaseResolve:
+		return errNeedsCode
+	case code == exitKilled:
+		return failed(": it was killed, most likely at its limit of %d MiB of memory; ask the operator to raise packages.memory\n%s", options.Limits.MemoryBytes>>20, reason)
+	}
+	return failed("; nothing was changed. Correct the names and versions, or repeat the call if the registry failed:\n%s", reason)
+}
+
+// watchDisk returns once the install takes too much space, or ctx ends. Counting files is slow, so
+// it does that only after the disk's free space has shrunk by enough to matter.
+func (sh *shop) watchDisk(ctx context.Context, tooLarge error) error {
+	free := func() int64 {
+		var disk syscall.Statfs_t
+		_ = syscall.Statfs(sh.scratch, &disk)
+		return int64(disk.Bavail) * disk.Bsize
+	}
+	limit := sh.store.options.Limits.WorkspaceBytes
+	for countAt := free() - limit/4; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(watchEvery):
+		}
+		if err := sh.store.dir.CheckSpace(0); err != nil {
+			return err
+		}
+		if now := free(); now < countAt {
+			if sh.usage() > limit {
+				return tooLarge
+			}
+			countAt = now - limit/16
+		}
+	}
+}

@@ -1,0 +1,166 @@
+package snapshots
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/containerd/containerd/v2/core/leases"
+	"github.com/containerd/containerd/v2/core/snapshots"
+	"github.com/containerd/errdefs"
+
+	"ctrbox/internal/state"
+)
+
+// Entry is a layer with the record of its use.
+type Entry struct {
+	Layer
+	Uses     int64     `json:"uses"`
+	LastUsed time.Time `json:"lastUsedAt"`
+}
+
+// List returns every layer, the most recently used first.
+func (s *Store) List() []Entry {
+	entries := []Entry{}
+	for _, key := range s.index.names(recordSuffix) {
+		if layer, err := s.index.layer(key); err == nil {
+			entry := Entry{Layer: layer}
+			entry.Uses, entry.LastUsed = s.index.uses(layer)
+			entries = append(entries, entry)
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return b.LastUsed.Compare(a.LastUsed) })
+	return entries
+}
+
+// Stats sums up the layers that the host has now.
+type Stats struct {
+	TotalLayers int `json:"totalLayers"`
+	// HitRate is the percentage of their uses that built nothing.
+	HitRate float64 `json:"hitRate"`
+	SizeMB  float64 `json:"sizeMB"`
+	// TopPackages are the specs that were used most.
+	TopPackages []string `json:"topPackages"`
+}
+
+// Stats reads only the index.
+func (s *Store) Stats() Stats {
+	const top = 10
+	var size, uses, hits int64
+	entries, bySpec := s.List(), map[string]int64{}
+	for _, entry := range entries {
+		size, uses, hits = size+entry.Size, uses+entry.Uses, hits+max(entry.Uses-1, 0)
+		for _, spec := range entry.Packages {
+			bySpec[spec] += entry.Uses
+		}
+	}
+	specs := slices.SortedFunc(maps.Keys(bySpec), func(a, b string) int { return cmp.Or(cmp.Compare(bySpec[b], bySpec[a]), cmp.Compare(a, b)) })
+	return Stats{
+		TotalLayers: len(entries), HitRate: float64(1000*hits/max(uses, 1)) / 10, SizeMB: float64(100*size>>20) / 100,
+		TopPackages: append([]string{}, specs[:min(len(specs), top)]...),
+	}
+}
+
+// Keep says what Prune leaves. A zero field sets no bound.
+type Keep struct {
+	// UsedWithin is the longest time since a layer's last use.
+	UsedWithin time.Duration
+	Bytes      int64
+	Count      int
+	// Nothing evicts every layer that can be.
+	Nothing bool
+}
+
+// Prune evicts layers, the least recently used first, and returns them. It passes over those that are held or kept.
+func (s *Store) Prune(ctx context.Context, keep Keep) ([]Entry, error) {
+	entries, evicted := s.List(), []Entry{}
+	var size int64
+	for _, entry := range entries {
+		size += entry.Size
+	}
+	for _, entry := range slices.Backward(entries) {
+		unwanted := keep.Nothing || keep.Bytes > 0 && size > keep.Bytes || keep.Count > 0 && len(entries)-len(evicted) > keep.Count ||
+			keep.UsedWithin > 0 && time.Since(entry.LastUsed) > keep.UsedWithin
+		if !unwanted {
+			break
+		}
+		gone, err := s.evict(ctx, entry.Layer)
+		if err != nil {
+			return evicted, s.explain(ctx, err, "remove a package layer")
+		}
+		if gone {
+			evicted, size = append(evicted, entry), size-entry.Size
+		}
+	}
+	if len(evicted) == 0 {
+		return evicted, nil
+	}
+	s.index.dropLoosePointers()
+	return evicted, s.explain(ctx, s.collect(ctx), "free the layers' space")
+}
+
+func (s *Store) evict(ctx context.Context, layer Layer) (bool, error) {
+	for _, purpose := range []string{"build", "use"} {
+		unlock, held := s.dir.Try(s.lockName(purpose, layer.Key))
+		if held != nil {
+			return false, nil
+		}
+		defer unlock()
+	}
+	// Only now is the answer final: a session records a layer before it releases its hold.
+	if s.options.Kept != nil {
+		if kept, err := s.options.Kept(ctx); err != nil || slices.Contains(kept, layer.Key) {
+			return false, err
+		}
+	}
+	if err := s.index.remove(layer.Key); err != nil {
+		return false, err
+	}
+	return true, s.discard(ctx, layer.Snapshot)
+}
+
+// collect runs containerd's collector, which deletes removed snapshots' files, and waits for it.
+func (s *Store) collect(ctx context.Context) error {
+	service := s.client.Containerd().LeasesService()
+	lease, err := service.Create(ctx, leases.WithID(s.dir.NewName()), leases.WithLabels(s.dir.Labels("collect")))
+	if err != nil {
+		return err
+	}
+	return service.Delete(ctx, lease, leases.SynchronousDelete)
+}
+
+// Sweep removes the snapshots that have no record, and the records that have no snapshot.
+// A server that is killed while it saves or evicts a layer leaves the first kind.
+func (s *Store) Sweep(ctx context.Context) error {
+	keys := s.index.names(recordSuffix)
+	err := s.snapshotter().Walk(ctx, func(_ context.Context, info snapshots.Info) error {
+		if version, _ := strconv.Atoi(info.Labels[labelFormat]); version <= format && info.Labels[labelRoot] != "" {
+			keys = append(keys, info.Labels[labelKey])
+		}
+		return nil
+	}, `labels."`+state.LabelKind+`"==`+kindLayer+`,labels."`+state.LabelState+`"==`+s.dir.ID)
+	if errdefs.IsNotFound(err) {
+		err = nil
+	}
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		err = errors.Join(err, s.sweepOne(ctx, key))
+	}
+	return s.explain(ctx, err, "sweep the package layers")
+}
+
+func (s *Store) sweepOne(ctx context.Context, key string) error {
+	unlock, held := s.dir.Try(s.lockName("build", key))
+	if held != nil {
+		return nil
+	}
+	defer unlock()
+	if layer, err := s.index.layer(key); errors.Is(err, errNewerFormat) || err == nil && isMarked(layer) {
+		return nil
+	}
+	return errors.Join(s.index.remove(key), s.discard(ctx, s.snapshotName(key)))
+}

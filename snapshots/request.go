@@ -1,0 +1,152 @@
+package snapshots
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"sync"
+
+	"ctrbox/images"
+	"ctrbox/internal/fault"
+	"ctrbox/runtimes"
+)
+
+// format is part of every key and record. Raise it when the same set comes to give a different layer.
+const format = 1
+
+// Request asks for one consistent layer with a set of packages.
+type Request struct {
+	Runtime *runtimes.Runtime
+	// Installer is the runtime's own, or runtimes.SystemInstaller.
+	Installer *runtimes.Installer
+	Image     images.Image
+	// Base, if set, is the snapshot of a system layer on Image, which the caller holds. A language's
+	// packages are built on it, so that they find its headers and libraries.
+	Base string
+	// Packages is the whole set, as its ecosystem spells it.
+	Packages []string
+	// Held are versions to prefer: those that the session has.
+	Held []Package
+}
+
+// Merge adds packages to a set, and returns the set normalised and sorted. A spec replaces that of
+// the same name in the set, unless it is the bare name.
+func Merge(installer *runtimes.Installer, set, added []string) ([]string, error) {
+	merged, err := parse(installer, set)
+	if err != nil {
+		return nil, err
+	}
+	newer, err := parse(installer, added)
+	if err != nil {
+		return nil, err
+	}
+	for name, requirement := range newer {
+		if _, known := merged[name]; !known || !isBare(requirement) {
+			merged[name] = requirement
+		}
+	}
+	return specsOf(merged), nil
+}
+
+// isBare allows for a spec that spells the name otherwise than it is compared.
+func isBare(r runtimes.Requirement) bool { return len(r.Spec) == len(r.Name) }
+
+func parse(installer *runtimes.Installer, specs []string) (map[string]runtimes.Requirement, error) {
+	byName := map[string]runtimes.Requirement{}
+	for _, spec := range specs {
+		requirement, err := installer.Parse(spec)
+		if err != nil {
+			return nil, err
+		}
+		switch earlier, repeated := byName[requirement.Name]; {
+		case !repeated || isBare(earlier):
+			byName[requirement.Name] = requirement
+		case earlier.Spec != requirement.Spec && !isBare(requirement):
+			return nil, fault.New(fault.InvalidArgument, "%s is asked for as both %s and %s; give it once", requirement.Name, earlier.Spec, requirement.Spec)
+		}
+	}
+	return byName, nil
+}
+
+func specsOf(requirements map[string]runtimes.Requirement) []string {
+	var specs []string
+	for _, name := range slices.Sorted(maps.Keys(requirements)) {
+		specs = append(specs, requirements[name].Spec)
+	}
+	return specs
+}
+
+// plan is a request that has been checked and normalised.
+type plan struct {
+	Request
+	// held has the lines of the installer's file of that name.
+	held   []string
+	pinned bool
+	// ground is a hash of all that the installer starts from, and pointer one of the whole request.
+	ground, pointer string
+}
+
+func (s *Store) plan(request Request) (plan, error) {
+	requirements, err := parse(request.Installer, request.Packages)
+	if err != nil {
+		return plan{}, err
+	}
+	if len(requirements) == 0 {
+		return plan{}, fault.New(fault.InvalidArgument, "no packages were named; give at least one")
+	}
+	p := plan{Request: request, pinned: true}
+	p.Packages = specsOf(requirements)
+	for _, name := range slices.Sorted(maps.Keys(requirements)) {
+		if err := s.checkName(request.Installer, name, "the package"); err != nil {
+			return plan{}, err
+		}
+		p.pinned = p.pinned && requirements[name].Pinned
+	}
+	for _, held := range request.Held {
+		p.held = append(p.held, held.Name+" "+held.Version)
+	}
+	slices.Sort(p.held)
+	p.ground = hash(fmt.Sprint(format), p.Runtime.Name, p.Installer.Name, scriptDigest(p.Installer.Script), p.Image.Digest.String(), p.Base)
+	p.pointer = hash(p.ground, hash(p.Packages...), hash(p.held...))
+	return p, nil
+}
+
+// key names the layer of a resolution. Where package code took part in resolving, the result may
+// be a lie, so that layer is kept from every other request.
+func (p plan) key(r resolution) string {
+	if r.ranCode {
+		return hash(p.ground, hash(r.lines...), p.pointer)
+	}
+	return hash(p.ground, hash(r.lines...))
+}
+
+func hash(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:])
+}
+
+var scriptDigests sync.Map
+
+// scriptDigest covers an installer's script or, if it has a folder of its own, all in that.
+func scriptDigest(script string) string {
+	if known, ok := scriptDigests.Load(script); ok {
+		return known.(string)
+	}
+	top := path.Dir(script)
+	if top == "." {
+		top = script
+	}
+	var files []string
+	_ = fs.WalkDir(runtimes.Drivers(), top, func(name string, _ fs.DirEntry, _ error) error {
+		text, _ := fs.ReadFile(runtimes.Drivers(), name)
+		files = append(files, string(text))
+		return nil
+	})
+	digest := hash(files...)
+	scriptDigests.Store(script, digest)
+	return digest
+}

@@ -1,0 +1,219 @@
+// Package snapshots installs each set of packages once on a host, as a containerd snapshot.
+//
+// A layer is named by SHA-256 over its runtime, its image and its resolved versions. A pointer
+// leads from a request to the layer that answered it, so that a repeat asks no registry. A
+// language's layer is a folder for a sandbox's packages folder; a system layer rests on the image
+// and takes its place as the root.
+//
+// An index in the state folder lets a look-up do without containerd. Each layer holds a file with
+// its own key, which shows that the index still agrees with containerd.
+//
+// Ensure and Open return a Hold, which keeps the layer from eviction until its Release, or until
+// the process dies. What must keep a layer for longer reports it through Options.Kept.
+package snapshots
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"ctrbox/ctr"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/mirrors"
+	"ctrbox/internal/state"
+	"ctrbox/oci"
+)
+
+// Options holds the operator's choices. A zero number stands for that of Defaults.
+type Options struct {
+	// Bin returns the host folder with the agent and the drivers.
+	Bin func() (string, error)
+	// Kept returns the keys of the layers that sessions need, whether or not they run.
+	Kept func(ctx context.Context) ([]string, error)
+
+	// Limits caps a builder. Its WorkspaceBytes is the disk space for downloads and the layer together.
+	Limits oci.Limits
+	// Timeout bounds the phases of one install together.
+	Timeout time.Duration
+	// BudgetBytes is the size past which the least recently used layers are evicted.
+	BudgetBytes int64
+	// Refresh is the age at which an unpinned request is resolved again.
+	Refresh time.Duration
+
+	// Allow, unless it is empty, and Deny list packages' names, in which "*" stands for any text.
+	Allow, Deny []string
+	// Hosts, unless it is empty, lists the hosts that a builder may reach besides the configured mirrors.
+	Hosts []string
+	// Private lists private addresses that a builder may reach besides its registries'.
+	Private []netip.Prefix
+
+	Log *zap.Logger
+}
+
+// Defaults returns the numbers that apply where Options has none.
+func Defaults() Options {
+	return Options{
+		Limits:  oci.Limits{MemoryBytes: 4 << 30, CPUs: float64(runtime.NumCPU()), Pids: 1024, WorkspaceBytes: 20 << 30},
+		Timeout: 20 * time.Minute, BudgetBytes: 10 << 30, Refresh: 24 * time.Hour,
+	}
+}
+
+// Layer is one installed set of packages.
+type Layer struct {
+	// Key is its SHA-256, in hexadecimal.
+	Key     string `json:"key"`
+	Runtime string `json:"runtime"`
+	Manager string `json:"manager"`
+	// Packages are the specs for which it was built, and Resolved the whole set that they led to.
+	Packages []string  `json:"packages"`
+	Resolved []Package `json:"resolved"`
+	// Snapshot is its name in containerd, and Folder the host's path of its own files.
+	Snapshot string `json:"snapshot"`
+	Folder   string `json:"folder"`
+	// Redundant says that the image has every one of the packages already.
+	Redundant bool      `json:"redundant,omitempty"`
+	Size      int64     `json:"size"`
+	Created   time.Time `json:"createdAt"`
+}
+
+// Package is one member of a resolved set.
+type Package struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+}
+
+// Hold is a layer that cannot be evicted.
+type Hold struct {
+	Layer
+	// Cached says that nothing had to be built.
+	Cached  bool
+	release func()
+}
+
+// Release ends the hold. It can be repeated, and does nothing on nil.
+func (h *Hold) Release() {
+	if h != nil {
+		h.release()
+	}
+}
+
+// maxBuilders bounds the installs that one process runs at a time.
+const maxBuilders = 4
+
+// Store keeps the layers of one containerd namespace. It is safe for concurrent use.
+type Store struct {
+	client   *ctr.Client
+	dir      *state.Dir
+	options  Options
+	index    index
+	settings func() mirrors.Settings
+	builders chan struct{}
+
+	// life ends with Close, and takes the jobs along.
+	life    context.Context
+	end     context.CancelFunc
+	working sync.WaitGroup
+
+	mu   sync.Mutex
+	jobs map[string]*job
+}
+
+// New returns a Store, which the caller must Close. It does not talk to containerd.
+func New(client *ctr.Client, dir *state.Dir, options Options) *Store {
+	defaults := Defaults()
+	options.Limits = oci.Limits{
+		MemoryBytes:    cmp.Or(options.Limits.MemoryBytes, defaults.Limits.MemoryBytes),
+		CPUs:           cmp.Or(options.Limits.CPUs, defaults.Limits.CPUs),
+		Pids:           cmp.Or(options.Limits.Pids, defaults.Limits.Pids),
+		WorkspaceBytes: cmp.Or(options.Limits.WorkspaceBytes, defaults.Limits.WorkspaceBytes),
+	}
+	options.Timeout = cmp.Or(options.Timeout, defaults.Timeout)
+	options.BudgetBytes = cmp.Or(options.BudgetBytes, defaults.BudgetBytes)
+	options.Refresh = cmp.Or(options.Refresh, defaults.Refresh)
+	options.Log = cmp.Or(options.Log, zap.NewNop())
+	s := &Store{
+		client: client, dir: dir, options: options, index: index(filepath.Join(dir.Path, "layers", client.Namespace())),
+		builders: make(chan struct{}, maxBuilders), jobs: map[string]*job{},
+	}
+	s.life, s.end = context.WithCancel(context.Background())
+	s.settings = sync.OnceValue(func() mirrors.Settings { return mirrors.Read(s.life) })
+	return s
+}
+
+// Close stops the installs that still run, and waits until they have left nothing.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	s.end()
+	s.mu.Unlock()
+	s.working.Wait()
+	return nil
+}
+
+// Ensure returns the layer for a request, and builds it first where needed. progress, if not nil,
+// hears of each step. If ctx ends, the build goes on, and a repeat of the request joins it.
+func (s *Store) Ensure(ctx context.Context, request Request, progress func(step string)) (*Hold, error) {
+	p, err := s.plan(request)
+	if err != nil {
+		return nil, err
+	}
+	hold, fresh := s.follow(ctx, p)
+	if !fresh {
+		hold.Release()
+		if hold, err = s.await(ctx, p, progress); err != nil {
+			return nil, err
+		}
+	}
+	// The rules may have changed since the layer was built.
+	if err := s.checkResolved(p.Installer, hold.Resolved); err != nil {
+		hold.Release()
+		return nil, err
+	}
+	s.index.use(hold.Key)
+	return hold, nil
+}
+
+// follow returns the layer that a request points to, if any, and whether it needs no new resolution.
+func (s *Store) follow(ctx context.Context, p plan) (_ *Hold, fresh bool) {
+	key, set, err := s.index.pointer(p.pointer)
+	if err != nil {
+		return nil, false
+	}
+	hold, err := s.Open(ctx, key)
+	return hold, err == nil && (p.pinned || time.Since(set) < s.options.Refresh)
+}
+
+// Open holds the layer with the given key, or returns a fault.NotFound.
+func (s *Store) Open(ctx context.Context, key string) (*Hold, error) {
+	release, err := s.dir.Share(ctx, s.lockName("use", key))
+	if err != nil {
+		return nil, err
+	}
+	layer, err := s.index.layer(key)
+	if err != nil || !isMarked(layer) {
+		release()
+		return nil, fault.Wrap(err, fault.NotFound, "the package layer %.12s is gone; install its packages again", key)
+	}
+	return &Hold{Layer: layer, Cached: true, release: release}, nil
+}
+
+func (s *Store) lockName(purpose, key string) string {
+	return "layer " + purpose + " " + s.client.Namespace() + " " + key
+}
+
+// explain makes a fault of any error but a cancellation.
+func (s *Store) explain(ctx context.Context, err error, doing string) error {
+	if known, ok := errors.AsType[*fault.Error](err); ok {
+		return known
+	}
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return s.client.Explain(err, doing)
+}

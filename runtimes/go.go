@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,15 +51,17 @@ func prepareGo(call Call) Program {
 		"imports="+strings.Join(wrapped.Foreign, " "))
 }
 
-// missingGoPackage reads the messages of the compiler and of the go command.
+// unknownGoPackage matches the go command's messages for an import, and for a line of go.mod, that nothing supplies.
+var unknownGoPackage = regexp.MustCompile(`module provid(?:es|ing) package ([^\s:;]+)|(\S+@v[^\s:]+): (?:module lookup disabled|reading file:|Get ")`)
+
 func missingGoPackage(stderr string) string {
-	for _, phrase := range []string{"could not import ", "module providing package ", "module provides package "} {
-		if _, rest, found := strings.Cut(stderr, phrase); found {
-			path := rest[:strings.IndexAny(rest+"\n", " :;\n")]
-			if _, err := parseGoPackage(path); err == nil {
-				return path
-			}
-		}
+	match := unknownGoPackage.FindStringSubmatch(stderr)
+	if match == nil {
+		return ""
 	}
-	return ""
+	requirement, err := parseGoPackage(match[1] + match[2])
+	if err != nil {
+		return ""
+	}
+	return requirement.Spec
 }

@@ -30,7 +30,8 @@ held_version() {
 
 # buildable tests whether this toolchain is new enough for MODULE@VERSION.
 buildable() {
-	needed=$(go list -m -f '{{.GoVersion}}' "$1") || return 1
+	manifest=$(go list -m -f '{{.GoMod}}' "$1") && [ -n "$manifest" ] || return 1
+	needed=$(awk '$1 == "go" { print $2 }' "$manifest")
 	printf '%s\n' "${needed:-1}" "$(go env GOVERSION | cut -c3-)" | sort -C -V
 }
 
@@ -70,15 +71,15 @@ get_newest() {
 	fi
 }
 
-# list_packages writes the libraries and the commands under the requested paths.
+# list_packages writes the requested packages, and the libraries under them.
 list_packages() {
 	: >$scratch/packages
 	for spec; do
 		path=${spec%@*}
 		format='{{if or .GoFiles .CgoFiles}}{{.Name}} {{.ImportPath}}{{end}}'
 		go list -e -find -f "$format" "$path/..." | awk -v path="$path" '
-			$2 == path || ($1 == "main" ? index($2, path "/cmd/") == 1 : $2 !~ /\/(internal|_?examples?)(\/|$)/)' >$scratch/found
-		[ -s $scratch/found ] || fail "$path holds no Go package"
+			$2 == path || ($1 != "main" && $2 !~ /\/(internal|_?examples?)(\/|$)/)' >$scratch/found
+		[ -s $scratch/found ] || fail "$path holds no library; to install a command, give its whole path"
 		awk -v path="$path" -v all=$(($(wc -l <$scratch/found) <= most_packages)) '
 			all || $2 == path || NR == 1' $scratch/found >>$scratch/packages
 	done
@@ -147,17 +148,14 @@ build() {
 	format='{{if and .Export (ne .Name "main")}}packagefile {{.ImportPath}}={{.Export}}{{end}}'
 	# shellcheck disable=SC2046 # One word for each package.
 	go list -e -deps -export -f "$format" $(cut -d' ' -f2 $scratch/packages) >$scratch/importcfg
-	while read -r name path; do
-		asked=false
-		for spec; do
-			[ "${spec%@*}" != "$path" ] || asked=true
-		done
-		if [ "$name" = main ]; then
-			go build -ldflags='-s -w' -o /ctrbox/packages/bin/ "$path" || [ $asked = false ]
-		elif [ $asked = true ]; then
-			go build "$path"
-		fi
-	done <$scratch/packages
+	for spec; do
+		path=${spec%@*}
+		case $(awk -v path="$path" '$2 == path { print $1; exit }' $scratch/packages) in
+		'') ;;
+		main) go build -ldflags='-s -w' -o /ctrbox/packages/bin/ "$path" ;;
+		*) go build "$path" ;;
+		esac
+	done
 	cat /usr/local/lib/ctrbox/go/importcfg $scratch/importcfg 2>/dev/null | sort -u >$layer/importcfg
 	cp go.mod go.sum $layer
 }

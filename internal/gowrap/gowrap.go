@@ -42,9 +42,6 @@ type Wrapped struct {
 	OnlyBenchmarks bool
 }
 
-// maxDepth bounds the nesting that is worth a parser's stack.
-const maxDepth = 1000
-
 // Wrap takes a whole program, or statements with declarations and imports among them.
 func Wrap(source string) Wrapped {
 	if strings.HasPrefix(source, "#!") {
@@ -88,7 +85,7 @@ func Wrap(source string) Wrapped {
 
 // parse returns the draft's syntax tree with its names resolved, or nil where it has an error.
 func (d *draft) parse() *ast.File {
-	if d.depth > maxDepth {
+	if d.unparsable {
 		return nil
 	}
 	file, err := parser.ParseFile(token.NewFileSet(), FileName, d.assemble(nil), 0)

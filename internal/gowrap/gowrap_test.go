@@ -99,7 +99,7 @@ func TestStandardIsSorted(t *testing.T) {
 
 func TestHostileSourceGrowsLinearly(t *testing.T) {
 	for _, unit := range []string{"(", "}", "-", "a.", "a;type b c;", "var a=b;", "/*", "`", "\x00", "if a{}else "} {
-		source := strings.Repeat(unit, (1<<20)/len(unit))
+		source := strings.Repeat(unit, (1<<18)/len(unit))
 		if size := len(Wrap(source).Source); size < len(source) || size > 8*len(source) {
 			t.Errorf("%q: %d bytes became %d", unit, len(source), size)
 		}

@@ -20,11 +20,11 @@ const (
 )
 
 // piece is the text up to a semicolon outside all brackets, with the comments before it.
-// The header of a for or if statement makes several pieces, all of them statements.
+// Statements in a row make one piece, which also mends the header of a for or an if.
 type piece struct {
-	kind         pieceKind
-	text         string
-	line, column int
+	kind                 pieceKind
+	text                 string
+	offset, line, column int
 	// cgo marks the import of C, and embeds a variable under a go:embed directive.
 	cgo, embeds bool
 }
@@ -32,9 +32,11 @@ type piece struct {
 // draft is a source cut into pieces.
 type draft struct {
 	pieces []piece
-	// lines is the number of the last line, and depth that of the deepest bracket.
-	lines, depth          int
+	// lines is the number of the last line.
+	lines                 int
 	hasMain, hasDirective bool
+	// unparsable marks a source with a bad token, or nested too deeply to be worth parsing.
+	unparsable bool
 	// wrap puts the statements into a main function.
 	wrap bool
 }
@@ -52,6 +54,39 @@ type word struct {
 // headLength is enough words to tell a method, "func ( ) Name (", from a function literal.
 const headLength = 5
 
+// maxLookups bounds the parser's work, which is to look for each name in every scope around it.
+const maxLookups = 1 << 26
+
+// nesting follows the brackets and the chains of else around a token.
+type nesting struct {
+	// outer holds, for each open bracket, the number of scopes around it.
+	outer           []int
+	scopes, lookups int
+	last            token.Token
+}
+
+// step takes a token, and reports whether it lies inside brackets. A bracket is outside itself.
+func (n *nesting) step(kind token.Token) (enclosed bool) {
+	n.lookups += n.scopes
+	open := len(n.outer)
+	switch {
+	case kind == token.LPAREN || kind == token.LBRACK || kind == token.LBRACE:
+		n.outer = append(n.outer, n.scopes)
+		n.scopes++
+	case (kind == token.RPAREN || kind == token.RBRACK || kind == token.RBRACE) && open > 0:
+		open--
+		n.scopes, n.outer = n.outer[open], n.outer[:open]
+	case kind == token.ELSE:
+		n.scopes++
+	case kind == token.SEMICOLON && n.last == token.RBRACE:
+		if n.scopes = 0; open > 0 {
+			n.scopes = n.outer[open-1] + 1
+		}
+	}
+	n.last = kind
+	return open > 0
+}
+
 func split(source string) *draft {
 	file := token.NewFileSet().AddFile(FileName, -1, len(source))
 	var words scanner.Scanner
@@ -59,42 +94,38 @@ func split(source string) *draft {
 
 	d := &draft{}
 	var head []word // The piece's first words, without what brackets enclose.
-	start, depth, ended := 0, 0, false
+	var around nesting
+	start, ended := 0, false
 	for {
 		position, kind, text := words.Scan()
 		offset := file.Offset(position)
-		if kind == token.EOF {
-			d.add(source, file, start, len(source), head)
-			d.lines = max(file.LineCount(), 1)
-			return d
-		}
-		if ended && kind != token.SEMICOLON {
+		if ended && kind != token.SEMICOLON && kind != token.EOF {
 			d.add(source, file, start, offset, head)
 			start, head, ended = offset, head[:0], false
 		}
-		if kind == token.RPAREN || kind == token.RBRACK || kind == token.RBRACE {
-			depth = max(depth-1, 0)
-		}
-		switch {
+		switch enclosed := around.step(kind); {
+		case kind == token.EOF:
 		case kind == token.COMMENT:
 			d.hasDirective = d.hasDirective || strings.HasPrefix(text, "//go:embed") || strings.HasPrefix(text, "//go:debug")
-		case depth > 0:
+		case enclosed:
 		case kind == token.SEMICOLON:
 			ended = true
 		case len(head) < headLength:
 			head = append(head, word{kind, text, offset})
 		}
-		if kind == token.LPAREN || kind == token.LBRACK || kind == token.LBRACE {
-			depth++
-			d.depth = max(d.depth, depth)
+		// After a bad token the rest joins this piece: the compiler will stop there.
+		if kind == token.EOF || words.ErrorCount > 0 {
+			d.add(source, file, start, len(source), head)
+			d.lines = strings.Count(strings.TrimSuffix(source, "\n"), "\n") + 1
+			d.unparsable = words.ErrorCount > 0 || around.lookups > maxLookups
+			return d
 		}
 	}
 }
 
 // add records source[start:end] as a piece, of the kind that its first words show.
 func (d *draft) add(source string, file *token.File, start, end int, head []word) {
-	at := file.PositionFor(file.Pos(start), false)
-	p := piece{text: source[start:end], line: at.Line, column: at.Column}
+	p := piece{text: source[start:end], offset: start}
 	begins := func(kinds ...token.Token) bool {
 		return len(head) >= len(kinds) &&
 			slices.EqualFunc(head[:len(kinds)], kinds, func(w word, kind token.Token) bool { return w.token == kind })
@@ -113,5 +144,11 @@ func (d *draft) add(source string, file *token.File, start, end int, head []word
 	case begins(token.VAR), begins(token.CONST):
 		p.kind, p.embeds = value, strings.Contains(source[start:head[0].offset], "//go:embed")
 	}
+	if last := len(d.pieces) - 1; p.kind == statement && last >= 0 && d.pieces[last].kind == statement {
+		d.pieces[last].text = source[d.pieces[last].offset:end]
+		return
+	}
+	at := file.PositionFor(file.Pos(start), false)
+	p.line, p.column = at.Line, at.Column
 	d.pieces = append(d.pieces, p)
 }

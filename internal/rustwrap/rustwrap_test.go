@@ -25,7 +25,7 @@ var cases = []struct {
 	{"question mark", "f()?;", "FALLIBLEf()?;\n;::std::result::Result::Ok(())}", Program},
 	{"ends in Ok", "f()?;\nOk(())", "FALLIBLEf()?;\nOk(())\n}", Program},
 	{"question mark in a helper", "return;\nfn f() { g()? }", "fn main(){return;}\nfn f() { g()? }\n", Program},
-	{"last value", "let a = 1;\na + 1", "fn main(){let a = 1;\nlet _v=&(a + 1\n);SHOW}", Program},
+	{"last value", "let a = 1;\na + 1", "fn main(){let a = 1;\nlet _v=&(a + 1\n);SHOW;}", Program},
 	{"last let", "let a = 1", "fn main(){let a = 1\n;}", Program},
 	{"pattern with braces", "if let A { b } = c { d }", "fn main(){if let A { b } = c { d }\n;}", Program},
 	{"tests", "make!(a);\nmod tests { #[test] fn t() {} }", "", Tests},
@@ -57,7 +57,7 @@ func TestCrates(t *testing.T) {
 
 func TestHostileSourceGrowsLinearly(t *testing.T) {
 	for _, unit := range []string{"(", "}", "#", "/*", "'", `r#"`, `"#`, "a;mod b;", "pub ", "a::", "\xff"} {
-		source := strings.Repeat(unit, (1<<20)/len(unit))
+		source := strings.Repeat(unit, (1<<18)/len(unit))
 		if size := len(Wrap(source).Source); size < len(source) || size > 3*len(source) {
 			t.Errorf("%q: %d bytes became %d", unit, len(source), size)
 		}

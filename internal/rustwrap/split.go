@@ -66,7 +66,12 @@ func split(source string) (pieces []piece, closed bool) {
 			p.tail = !s.finish(p, braced) && expression && !braced && p.kind == statement
 		}
 		p.end = s.last.end()
-		pieces = append(pieces, p)
+		// Statements of one sort need no piece each.
+		if last := len(pieces) - 1; last >= 0 && p.kind == statement && !p.tail && pieces[last].kind == statement && pieces[last].name == p.name {
+			pieces[last].end = p.end
+		} else {
+			pieces = append(pieces, p)
+		}
 	}
 	return pieces, !s.unbalanced && !s.open
 }

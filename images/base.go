@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/containerd/containerd/v2/core/images/converter"
 	"go.uber.org/zap"
@@ -42,7 +43,7 @@ func (b *build) base(ctx context.Context) (document, error) {
 	}
 }
 
-func (b *build) pullBase(ctx context.Context, name string, wait answerTime) (document, error) {
+func (b *build) pullBase(ctx context.Context, name string, wait time.Duration) (document, error) {
 	ref, err := normaliseRef(name)
 	if err != nil {
 		return document{}, err

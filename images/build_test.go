@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/containerd/containerd/v2/core/leases"
 	"github.com/containerd/containerd/v2/core/snapshots"
@@ -107,7 +110,7 @@ func TestCancelledBuildLeavesNothing(t *testing.T) {
 func TestKilledBuildResumes(t *testing.T) {
 	s, g := sharedStore(t), newGate(t)
 	scripts := []string{"touch /before-the-kill", "touch /half; " + g.script("slow")}
-	child, exited := startChild(t, "killed", scripts...)
+	child, exited := startChild(t, s, "killed", scripts...)
 	select {
 	case <-g.arrived:
 	case err := <-exited:
@@ -128,10 +131,40 @@ func TestKilledBuildResumes(t *testing.T) {
 	}
 }
 
+func TestKilledBootstrapEndsWithItsBuilder(t *testing.T) {
+	asked, hungUp := make(chan struct{}), make(chan struct{})
+	var first sync.Once
+	stalling := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		first.Do(func() {
+			close(asked)
+			<-request.Context().Done()
+			close(hungUp)
+		})
+	}))
+	defer stalling.Close()
+	t.Setenv("CTRBOX_DEBIAN_MIRROR", stalling.URL)
+	s := emptyStore(t, Options{Base: Bootstrap})
+	child, exited := startChild(t, s, "plain")
+	select {
+	case <-asked:
+	case err := <-exited:
+		t.Fatalf("the builder ended early: %v", err)
+	}
+	check(t, child.Process.Kill())
+	<-exited
+	select {
+	case <-hungUp:
+	case <-time.After(20 * time.Second): // apt itself would wait longer.
+		stalling.CloseClientConnections()
+		t.Error("mmdebstrap outlived its builder")
+	}
+	sweep(t, s)
+}
+
 func TestBuildersDoTheWorkOnce(t *testing.T) {
 	s, g := sharedStore(t), newGate(t)
 	script := g.script("work")
-	_, exited := startChild(t, "contested", script)
+	_, exited := startChild(t, s, "contested", script)
 	select {
 	case <-g.arrived:
 	case err := <-exited:
@@ -166,17 +199,17 @@ func TestBuildersDoTheWorkOnce(t *testing.T) {
 const childStateVariable = "IMAGES_TEST_CHILD_STATE"
 
 func buildAsChild() error {
-	s, err := connect(os.Getenv(childStateVariable), sharedNamespace, Options{Base: Bootstrap})
+	s, err := connect(os.Getenv(childStateVariable), os.Args[1], Options{Base: Bootstrap})
 	if err != nil {
 		return err
 	}
-	_, err = s.Ensure(context.Background(), recipe(os.Args[1], os.Args[2:]...), nil)
+	_, err = s.Ensure(context.Background(), recipe(os.Args[2], os.Args[3:]...), nil)
 	return errors.Join(err, s.dir.Close())
 }
 
-func startChild(t *testing.T, name string, scripts ...string) (*exec.Cmd, <-chan error) {
+func startChild(t *testing.T, s *Store, name string, scripts ...string) (*exec.Cmd, <-chan error) {
 	t.Helper()
-	child := exec.CommandContext(t.Context(), os.Args[0], append([]string{name}, scripts...)...)
+	child := exec.CommandContext(t.Context(), os.Args[0], append([]string{s.client.Namespace(), name}, scripts...)...)
 	child.Env, child.Stderr = append(os.Environ(), childStateVariable+"="+stateFolder), os.Stderr
 	check(t, child.Start())
 	exited := make(chan error, 1)

@@ -2,27 +2,28 @@ package images
 
 import (
 	"context"
+	"io"
 	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
 	records "github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/core/remotes/docker"
 	"github.com/containerd/errdefs"
+	"github.com/containerd/log"
 	"github.com/containerd/platforms"
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
+	"github.com/sirupsen/logrus"
 
 	"ctrbox/internal/fault"
 	"ctrbox/internal/mirrors"
 	"ctrbox/runtimes"
 )
 
-// answerTime is how long a registry may take to say that it has an image.
-type answerTime = time.Duration
-
+// How long a registry may take to say that it has an image.
 const (
-	quickAnswer   answerTime = 4 * time.Second
-	patientAnswer answerTime = 30 * time.Second
+	quickAnswer   = 4 * time.Second
+	patientAnswer = 30 * time.Second
 )
 
 // normaliseRef completes a short reference such as "python:3.13".
@@ -35,7 +36,7 @@ func normaliseRef(name string) (string, error) {
 }
 
 // obtain returns the unpacked image ref, which it pulls unless the namespace has it.
-func (s *Store) obtain(ctx context.Context, ref string, wait answerTime) (records.Image, document, error) {
+func (s *Store) obtain(ctx context.Context, ref string, wait time.Duration) (records.Image, document, error) {
 	record, err := s.records.Get(ctx, ref)
 	if errdefs.IsNotFound(err) {
 		record, err = s.pull(ctx, ref, wait)
@@ -51,7 +52,11 @@ func (s *Store) obtain(ctx context.Context, ref string, wait answerTime) (record
 	return record, doc, s.unpack(ctx, record.Target)
 }
 
-func (s *Store) pull(ctx context.Context, ref string, wait answerTime) (record records.Image, err error) {
+func (s *Store) pull(ctx context.Context, ref string, wait time.Duration) (record records.Image, err error) {
+	// The resolver logs each failed request by itself, and the error says the same.
+	silent := logrus.New()
+	silent.SetOutput(io.Discard)
+	ctx = log.WithLogger(ctx, logrus.NewEntry(silent))
 	// This resolver speaks plain HTTP to loopback alone, and honours the proxy variables.
 	resolver := docker.NewResolver(docker.ResolverOptions{Hosts: docker.ConfigureDefaultRegistries(
 		docker.WithPlainHTTP(docker.MatchLocalhost), docker.WithAuthorizer(docker.NewDockerAuthorizer()))})

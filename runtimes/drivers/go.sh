@@ -7,12 +7,12 @@ build() {
 	kit=/usr/local/lib/ctrbox/go
 	layer=/ctrbox/packages/go
 	archives=$kit/importcfg
-	if [ -n "$imports" ] && [ -e $layer/importcfg ]; then
+	if [ -n "$imports" ] && [ -e "$layer/importcfg" ]; then
 		archives=$layer/importcfg
 	fi
 	# The program's own settings are not for the tools, which are Go programs too.
 	unset GODEBUG GOGC GOMEMLIMIT
-	if [ "$needs_go" = false ] && [ -x $kit/tool/compile ] && all_precompiled; then
+	if [ "$needs_go" = false ] && [ -x "$kit/tool/compile" ] && all_precompiled; then
 		build_directly
 	else
 		build_with_go
@@ -31,8 +31,8 @@ all_precompiled() {
 build_directly() {
 	# With no home, the tools keep no telemetry.
 	unset HOME XDG_CONFIG_HOME
-	$kit/tool/compile -p main -complete -dwarf=false -trimpath /ctrbox/call -importcfg "$archives" -o main.a main.go || return
-	only_declarations || $kit/tool/link -s -w -importcfg "$archives" -o main main.a
+	"$kit/tool/compile" -p main -complete -dwarf=false -trimpath /ctrbox/call -importcfg "$archives" -o main.a main.go || return
+	only_declarations || "$kit/tool/link" -s -w -importcfg "$archives" -o main main.a
 }
 
 # An overlay shows the source in the workspace, so it may import internal packages and embed files.
@@ -55,7 +55,7 @@ build_with_go() {
 		set -- "$@" -mod=mod -modfile=/ctrbox/call/go.mod
 	fi
 	echo "{\"Replace\": {\"$name\": \"/ctrbox/call/main.go\"$manifest}}" >overlay.json
-	[ -e $layer/env ] || export GOPROXY=off
+	[ -e "$layer/env" ] || export GOPROXY=off
 	cd /workspace || return
 	go "$@" -overlay=/ctrbox/call/overlay.json -buildvcs=false -ldflags='-s -w' -o /ctrbox/call/main $name >/ctrbox/call/log 2>&1 && return
 	status=$?
@@ -65,7 +65,7 @@ build_with_go() {
 
 copy_manifest() {
 	rm -f go.mod go.sum
-	for folder in /workspace $layer; do
+	for folder in /workspace "$layer"; do
 		if [ -e "$folder/go.mod" ]; then
 			[ ! -e "$folder/go.sum" ] || cat "$folder/go.sum" >go.sum
 			cat "$folder/go.mod" >go.mod

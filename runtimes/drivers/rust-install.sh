@@ -8,7 +8,7 @@ phase=$1
 shift
 scratch=/ctrbox/call
 layer=/ctrbox/packages/cargo
-export CARGO_HOME="${CARGO_HOME:-$scratch/cargo-home}" CARGO_TERM_COLOR=never
+export CARGO_HOME=$scratch/cargo-home CARGO_TERM_COLOR=never
 mkdir -p $scratch/package/src
 cd $scratch/package
 

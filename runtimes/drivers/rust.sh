@@ -18,13 +18,13 @@ build() {
 }
 
 build_directly() {
-	if [ -n "$crates" ] && [ -e $layer/rustc.args ]; then
-		set -- "$@" @$layer/rustc.args
+	if [ -n "$crates" ] && [ -e "$layer/rustc.args" ]; then
+		set -- "$@" "@$layer/rustc.args"
 	fi
-	if [ -e $kit/link.args ]; then
-		set -- "$@" @$kit/link.args
+	if [ -e "$kit/link.args" ]; then
+		set -- "$@" "@$kit/link.args"
 		if [ "$shared" = true ]; then
-			set -- "$@" --cfg=ctrbox_std --extern=ctrbox_std=$kit/libctrbox_std.so -Cprefer-dynamic -Clink-arg=-rpath=$kit
+			set -- "$@" --cfg=ctrbox_std --extern=ctrbox_std="$kit/libctrbox_std.so" -Cprefer-dynamic -Clink-arg=-rpath="$kit"
 		fi
 	fi
 	if only_declarations; then
@@ -60,7 +60,7 @@ build_with_cargo() {
 	[ ! -e /workspace/Cargo.lock ] || cat /workspace/Cargo.lock >Cargo.lock
 	ln -s /workspace/* /workspace/.cargo . 2>/dev/null
 	set -- --example ctrbox_main -- "$@" --remap-path-prefix="$folder/="
-	[ ! -e $layer/config.toml ] || set -- --config $layer/config.toml "$@"
+	[ ! -e "$layer/config.toml" ] || set -- --config "$layer/config.toml" "$@"
 	target=$HOME/.cache/ctrbox/target
 	export RUSTFLAGS="-Awarnings ${RUSTFLAGS-}" CARGO_PROFILE_DEV_DEBUG=false
 	cargo rustc --quiet --offline --target-dir "$target" "$@" && cp -f "$target/debug/examples/ctrbox_main" /ctrbox/call/main

@@ -24,7 +24,9 @@ type token struct {
 	onNewLine bool
 	// endsOperand says that a slash after this token divides, and starts no regular expression.
 	endsOperand bool
-	start, end  int32
+	// isBinding marks a name that a top-level variable statement declares.
+	isBinding  bool
+	start, end int32
 	// last is the index of the token that closes this one, or else its own.
 	last int32
 	// opener is the index of the token that this one closes, or else its own.
@@ -66,7 +68,10 @@ func tokenize(source string) ([]token, bool) {
 
 func (l *lexer) add(kind tokenKind, end int, endsOperand bool) {
 	index := int32(len(l.tokens))
-	l.tokens = append(l.tokens, token{kind, l.onNewLine, endsOperand, int32(l.offset), int32(end), index, index})
+	l.tokens = append(l.tokens, token{
+		kind: kind, onNewLine: l.onNewLine, endsOperand: endsOperand,
+		start: int32(l.offset), end: int32(end), last: index, opener: index,
+	})
 	l.offset, l.onNewLine = end, false
 }
 

@@ -82,6 +82,9 @@ func (p *parser) reassigned() []string {
 				inPattern = max(inPattern, closer)
 			}
 		}
+		if p.tokens[i].isBinding {
+			return false
+		}
 		rest := p.source[p.tokens[i+1].start:]
 		return i < inPattern || isAssignment(after) && !p.followsDeclarator(i) ||
 			oneOf(before, "++", "--") || oneOf(after, "++", "--") ||

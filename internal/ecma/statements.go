@@ -224,6 +224,7 @@ func (p *parser) declarators() []declarator {
 // pattern passes a name or a destructuring pattern, and adds the names that it binds.
 func (p *parser) pattern(names *[]string) {
 	if !p.is("[", "{") {
+		p.tokens[min(p.at, len(p.tokens)-1)].isBinding = true
 		*names = append(*names, p.take(word))
 		return
 	}

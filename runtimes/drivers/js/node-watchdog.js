@@ -24,7 +24,7 @@ function terminateIfBusy(signalledAt) {
 }
 
 // A worker's process object takes no signals, but the handle below it does.
-process.noDeprecation = true;
+Object.assign(process, { noDeprecation: true });
 const signal = new (/** @type {any} */ (process).binding("signal_wrap").Signal)();
 signal.onsignal = () => setTimeout(terminateIfBusy, PATIENCE_MS, Date.now());
 signal.start(require("node:os").constants.signals.SIGINT);

@@ -70,7 +70,7 @@ class Scope {
    * @param {() => unknown} get */
   bind(name, get) {
     if (this.#builtIns.has(name) || typeof get() === "function") this.set(name, get());
-    else Object.defineProperty(globalThis, name, { get, set: (value) => store(name, value), enumerable: true, configurable: true });
+    else Object.defineProperty(globalThis, name, { get, set: store.bind(null, name), enumerable: true, configurable: true });
   }
 
   /** Keeps a constant so until its call ends.

@@ -22,7 +22,7 @@ const (
 	maxSourceBytes = 1 << 30 // Offsets are 32 bits wide.
 	maxDepth       = 200
 	// stepsPerToken bounds the work of trying text as a type and then going back.
-	stepsPerToken = 16
+	stepsPerToken = 3
 )
 
 // span is a range of tokens, without the one at to.

@@ -98,7 +98,7 @@ function rereadFolders(withPackages) {
 }
 
 /** @param {string} file
- * @param {CallRequest} request */
+ * @param {Pick<CallRequest, "args">} request */
 function becomeMain(file, { args }) {
   Bun.main = file;
   process.argv.splice(1, Infinity, file, ...(args ?? []));

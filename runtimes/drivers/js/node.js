@@ -58,12 +58,14 @@ function warm() {
   process.stdout.write("");
   node.becomeMain(__filename, { args: null });
   node.compileCommonJS(__filename, "");
-  setImmediate(() => {
+  node.inspect(node.peek(Promise.resolve("")));
+  // Only some programs are ES modules, but loading that machinery would double their time.
+  node.runPlain(__filename, 'import "node:path"').then(() => setImmediate(() => {
     node.send("ready");
     const request = readRequest();
     if (request.session) require("./node-session.js").serve(request);
     else runOneShot(request);
-  });
+  }));
 }
 
 // The user's children and workers get none of the driver's options.

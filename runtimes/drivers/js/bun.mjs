@@ -1,8 +1,7 @@
 // The TypeScript driver. It runs one program as "bun main.ts" would, or becomes a session.
 // Bun boots in a few milliseconds, and each node: module adds some more, so a one-shot's path loads none.
-"use strict";
 
-const { WORKSPACE, defineGlobal } = require("./common.js");
+const { WORKSPACE } = require("./common.js");
 const bun = require("./bun-engine.js");
 const { reportEnd, runModule } = require("./oneshot.js");
 
@@ -37,12 +36,23 @@ function runOneShot(request) {
   runModule(bun, file, request);
 }
 
-bun.makeOutputBlocking();
-process.execArgv = [];
-// What the first call would otherwise set up.
-process.listenerCount("exit");
-defineGlobal("__ctrbox", undefined);
+/** Takes the paths of a call once, since Bun sets up each at its first use. */
+function warm() {
+  bun.rereadFolders(false);
+  bun.becomeMain(import.meta.filename, { args: null });
+  bun.inspect([process.listenerCount("exit")]);
+  return bun.runPlain("/ctrbox/warm.ts", "const warm: number[] = [1].map((n) => n)");
+}
 
+// The user's children and workers get none of the driver's options.
+process.execArgv = [];
+bun.makeOutputBlocking();
+await warm();
+
+// When this file ends with work left, Bun collects garbage for longer than a small call takes. So it awaits the call.
 const pending = bun.nextRequest();
 bun.send("ready");
-pending.then((request) => (request.session ? require("./bun-session.js").serve(request) : runOneShot(request)));
+const request = await pending;
+if (request.session) require("./bun-session.js").serve(request);
+else runOneShot(request);
+await new Promise((resolve) => setImmediate(resolve));

@@ -76,6 +76,9 @@ def send(event: str) -> None:
         # An event that is cut short must not swallow the next one.
         os.write(EVENTS, b"\0")
         raise
+    except OSError:
+        # The program closed every descriptor. Its exit status still reaches the agent.
+        disconnect()
 
 
 def note(text: str) -> None:

@@ -43,13 +43,19 @@ type gate struct {
 func (s *Store) openGate(p plan, folder string) (_ *gate, err error) {
 	settings, isDefault := s.settings().For(p.Installer.Name)
 	g := &gate{folder: folder, settings: settings.Anonymous()}
+	registries := settings.Registries()
+	for _, registry := range registries {
+		if token := settings.Token(registry); token != "" {
+			registry.User = egress.Token(token)
+		}
+	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(settings.CABundle)
 	g.proxy, err = egress.New(egress.Options{
 		Policy: egress.Policy{
 			AnyHost: len(s.options.Hosts) == 0, Hosts: s.options.Hosts, HostsSetting: "packages.hosts",
 			Private: s.options.Private, PrivateSetting: "packages.private_addresses",
-			Registries: settings.Registries(), FirstIsRegistry: isDefault && !slices.ContainsFunc(p.Image.Env, bypassesRegistry),
+			Registries: registries, FirstIsRegistry: isDefault && !slices.ContainsFunc(p.Image.Env, bypassesRegistry),
 		},
 		Upstream: egress.Upstream{HTTP: settings.HTTPProxy, HTTPS: settings.HTTPSProxy, NoProxy: settings.NoProxy},
 		Roots:    roots,

@@ -39,8 +39,21 @@ func (p *Proxy) guarded(to target, path string) *url.URL {
 func (p *Proxy) authorise(request *http.Request, to target) {
 	registry := p.guarded(to, request.URL.Path)
 	if registry != nil && registry.Scheme == request.URL.Scheme && (request.Method == http.MethodGet || request.Method == http.MethodHead) {
-		request.Header.Set("Authorization", basic(registry.User))
+		request.Header.Set("Authorization", authorization(registry.User))
 	}
+}
+
+// bearer is no real user's name, as that cannot hold a colon.
+const bearer = ":bearer"
+
+// Token returns credentials for a registry's URL that are sent as a bearer token.
+func Token(token string) *url.Userinfo { return url.UserPassword(bearer, token) }
+
+func authorization(user *url.Userinfo) string {
+	if token, _ := user.Password(); user.Username() == bearer {
+		return "Bearer " + token
+	}
+	return basic(user)
 }
 
 // Authority returns, as PEM, the certificate that clients must trust, or nil if no registry needs one.

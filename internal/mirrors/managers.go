@@ -37,9 +37,26 @@ func (h host) python() (index string, extra []string) {
 	return index, slices.Collect(strings.FieldsSeq(more))
 }
 
-func (h host) npm() (registry string, scopes map[string]string) {
+func (h host) npmrc() map[string]string {
 	user := cmp.Or(h.first("npm_config_userconfig", "NPM_CONFIG_USERCONFIG"), filepath.Join(h.home, ".npmrc"))
-	config := readINI(filepath.Join(h.etc, "npmrc"), user)
+	return readINI(filepath.Join(h.etc, "npmrc"), user)
+}
+
+// npmTokens maps each "//host/path/" that has a token to it.
+func (h host) npmTokens() (tokens map[string]string) {
+	for key, value := range h.npmrc() {
+		if place, ok := strings.CutSuffix(key, ":_authToken"); ok {
+			if tokens == nil {
+				tokens = map[string]string{}
+			}
+			tokens[strings.TrimSuffix(place, "/")+"/"] = os.Expand(value, h.getenv)
+		}
+	}
+	return tokens
+}
+
+func (h host) npm() (registry string, scopes map[string]string) {
+	config := h.npmrc()
 	for key, value := range config {
 		if scope, ok := strings.CutSuffix(key, ":registry"); ok && strings.HasPrefix(scope, "@") {
 			if scopes == nil {

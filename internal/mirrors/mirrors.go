@@ -26,6 +26,8 @@ type Settings struct {
 	Npm string
 	// NpmScopes maps a scope, with its "@", to its registry.
 	NpmScopes map[string]string
+	// NpmTokens maps a registry's "//host/path/" to its bearer token.
+	NpmTokens map[string]string
 
 	// GoProxy, GoSumDB and GoNoSumDB are spelt as the go command's variables are.
 	GoProxy, GoSumDB, GoNoSumDB string
@@ -63,6 +65,7 @@ func (h host) read() Settings {
 	}
 	s.PyPI, s.PyPIExtra = h.python()
 	s.Npm, s.NpmScopes = h.npm()
+	s.NpmTokens = h.npmTokens()
 	s.GoProxy, s.GoSumDB, s.GoNoSumDB = h.golang()
 	return s
 }

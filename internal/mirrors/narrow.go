@@ -1,6 +1,9 @@
 package mirrors
 
-import "strings"
+import (
+	"net/url"
+	"strings"
+)
 
 // For keeps the mirrors of one package manager, named as its installer is, so that its builder can
 // borrow no other's credentials. isDefault says that the manager is left to its default registry.
@@ -17,7 +20,7 @@ func (s Settings) For(manager string) (_ Settings, isDefault bool) {
 		own.PyPI, own.PyPIExtra = s.PyPI, s.PyPIExtra
 		return own, s.PyPI == ""
 	case "npm", "bun":
-		own.Npm, own.NpmScopes = s.Npm, s.NpmScopes
+		own.Npm, own.NpmScopes, own.NpmTokens = s.Npm, s.NpmScopes, s.NpmTokens
 		return own, s.Npm == ""
 	case "go":
 		own.GoProxy, own.GoSumDB, own.GoNoSumDB = s.GoProxy, s.GoSumDB, s.GoNoSumDB
@@ -41,4 +44,15 @@ func (s Settings) Anonymous() Settings {
 		bare.NpmScopes[scope] = Redact(registry)
 	}
 	return bare
+}
+
+// Token returns the token of the longest place that a registry's URL lies in, or "".
+func (s Settings) Token(registry *url.URL) string {
+	var best string
+	for place := range s.NpmTokens {
+		if strings.HasPrefix("//"+registry.Host+registry.Path+"/", place) && len(place) > len(best) {
+			best = place
+		}
+	}
+	return s.NpmTokens[best]
 }

@@ -96,7 +96,8 @@ class Activity {
       apply: (_, timer, args) => {
         this.#inInterval = isInterval && !this.#call?.intervals.has(timer);
         try {
-          this.#engine.guard(() => Reflect.apply(callback, timer, args));
+          // An interval that had to be broken off would block every later call too.
+          if (!this.#engine.guard(() => Reflect.apply(callback, timer, args))) clearTimeout(timer);
         } finally {
           this.#inInterval = false;
         }

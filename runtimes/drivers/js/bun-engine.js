@@ -122,7 +122,10 @@ const mayNotParse = (file, error) => buildMessages(error).some((message) => mess
 /** @type {Engine["syntaxError"]} */
 function syntaxError(file, source) {
   try {
-    new Bun.Transpiler({ loader: "ts", target: "bun" }).transformSync(source + "\nexport {}");
+    const transpiler = new Bun.Transpiler({ loader: "ts", target: "bun" });
+    transpiler.transformSync(source);
+    // Then as runPlain reads it.
+    transpiler.transformSync(source + "\nexport {}");
     return undefined;
   } catch (error) {
     return describeError(error).replaceAll("input.ts:", file + ":");

@@ -14,7 +14,10 @@ let guarded = false;
 /** Bun can break off only what runs below node:vm, so the promises that work settles continue there too.
  * @type {Engine["guard"]} */
 function guard(work) {
-  if (guarded) return work();
+  if (guarded) {
+    work();
+    return true;
+  }
   guarded = true;
   defineGlobal("__ctrboxWork", () => {
     work();
@@ -22,9 +25,11 @@ function guard(work) {
   });
   try {
     trampoline.runInThisContext({ breakOnSigint: true, displayErrors: false });
+    return true;
   } catch (error) {
     if (/** @type {NodeJS.ErrnoException} */ (error)?.code !== "ERR_SCRIPT_EXECUTION_INTERRUPTED") throw error;
     process.emit("SIGINT");
+    return false;
   } finally {
     guarded = false;
   }

@@ -25,6 +25,7 @@ function redirectWorkers(file, source) {
 function runOneShot(request) {
   const { source, script } = request;
   process.chdir(WORKSPACE);
+  if (Bun.file(".env").size > 0) process.loadEnvFile(".env");
   bun.rereadFolders(request.layer !== "");
   const file = WORKSPACE + (Bun.file("main.ts").size > 0 ? "/main-call.ts" : "/main.ts");
   bun.becomeMain(file, request);

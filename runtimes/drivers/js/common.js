@@ -51,8 +51,8 @@ function sendResult(engine, value) {
 /** Takes the driver's frames, and the engine's that lead to them, out of a printed error.
  * @param {string} text */
 function withoutOurFrames(text) {
-  return text.replace(/\n\s+(?:\.\.\. \d+ lines matching cause stack trace \.\.\.|at .*)/g, (line) => {
-    const isOurs = line.includes(__dirname) || /[ (](node:internal\/|node:vm|internal:|native|unknown|ctrbox:|:0\))/.test(line);
+  return text.replace(/\n\s+(?:at |\.\.\. \d+ lines matching cause).*/g, (line) => {
+    const isOurs = line.includes(__dirname) || line.includes("matching cause") || /[ (](node:internal\/|node:vm|internal:|native|unknown|ctrbox:|:0\))/.test(line);
     if (!isOurs) return line.replace("$hoisted", "");
     return line.endsWith(" {") ? " {" : "";
   });

@@ -34,21 +34,18 @@ function makeOutputBlocking() {
   for (const stream of [process.stdout, process.stderr]) /** @type {any} */ (stream)._handle?.setBlocking?.(true);
 }
 
-/** Gives fetch a dispatcher while a proxy variable is set, unless the user chose one. */
+/** Gives fetch a new dispatcher when the proxy variables have changed, unless the user chose one. */
 function honourProxy() {
   const direct = globalThis.fetch;
-  /** @type {unknown} */
-  let ours;
+  const setting = (/** @type {string} */ name) => process.env[name] || process.env[name.toUpperCase()] || "";
   let applied = "";
   globalThis.fetch = function fetch(input, options = undefined) {
-    const setting = ["http_proxy", "https_proxy", "no_proxy"].map((name) => process.env[name] ?? process.env[name.toUpperCase()] ?? "").join("");
-    if (setting !== applied) {
+    const wanted = ["http_proxy", "https_proxy", "no_proxy"].map(setting).join("");
+    if (wanted !== applied) {
       const undici = internal("deps/undici/undici");
-      const current = undici.getGlobalDispatcher();
-      if (current === ours || current.constructor.name === "Agent") {
-        undici.setGlobalDispatcher((ours = quietly(() => new undici.EnvHttpProxyAgent())));
-      }
-      applied = setting;
+      const Dispatcher = undici.getGlobalDispatcher().constructor;
+      if (Dispatcher.name === "Agent") undici.setGlobalDispatcher(new Dispatcher({ connect: require("./node-proxy.js").connector(setting) }));
+      applied = wanted;
     }
     return direct(input, options);
   };

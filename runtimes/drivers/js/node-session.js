@@ -72,7 +72,11 @@ function serve(first) {
       const [imports, run] = new vm.Script(text, { ...node.scriptOptions(file), lineOffset: -1 }).runInThisContext();
       return { imports, run };
     },
-    guard: (work) => work(),
+    // The watchdog covers everything.
+    guard(work) {
+      work();
+      return true;
+    },
     begin(file, request) {
       for (const [name, value] of Object.entries(node.becomeMain(file, request))) defineGlobal(name, value);
       const url = "file://" + file;

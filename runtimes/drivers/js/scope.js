@@ -20,7 +20,7 @@ function rename(declared, name) {
 /** @param {string} name */
 const read = (name) => Reflect.get(globalThis, name);
 
-/** Variables are properties of the global object, which both engines make as fast as a file's own.
+/** Variables are properties of the global object, so a function always sees the latest definition of another.
  * One that is named like a built-in, such as URL or fetch, would break libraries there, so each call gets a local copy. */
 class Scope {
   #builtIns = new Set([...Object.getOwnPropertyNames(globalThis), "require", "module", "exports", "__filename", "__dirname"]);

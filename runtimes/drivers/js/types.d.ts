@@ -42,8 +42,8 @@ interface Engine {
   mayNotParse(file: string, error: unknown): boolean;
   /** Runs text as an ES module. */
   runPlain(file: string, source: string): Promise<unknown>;
-  /** Runs work so that SIGINT can end it. */
-  guard(work: () => void): void;
+  /** Runs work so that SIGINT can end it, and returns false if that did. */
+  guard(work: () => void): boolean;
   /** Readies the process for a call, and returns what the call's hook needs besides. */
   begin(file: string, request: CallRequest, newLayer: boolean): object;
   inspect(value: unknown): string;

@@ -111,8 +111,8 @@ func (l *lexer) runOf(from int, belongs func(rune) bool) int {
 
 func (l *lexer) skipBlanks() bool {
 	for {
-		rest, end := l.source[l.offset:], 0
-		switch {
+		var end int
+		switch rest := l.source[l.offset:]; {
 		case strings.HasPrefix(rest, "//"), l.offset == 0 && strings.HasPrefix(rest, "#!"):
 			end = l.runOf(l.offset, func(r rune) bool { return !isLineEnd(r) })
 		case strings.HasPrefix(rest, "/*"):

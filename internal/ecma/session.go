@@ -43,8 +43,12 @@ func Session(source string, dialect Dialect) *Script {
 	for _, name := range p.wordsWhere(func(i int) bool { return p.textAt(i-1) == "var" && oneOf(p.textAt(i+1), "=", "of", "in") }) {
 		w.prologue.WriteString(Hook + ".watch(" + quote(name) + ",()=>" + name + ");")
 	}
-	for _, s := range statements {
+	for i, s := range statements {
 		w.rewrite(s)
+		if i < len(statements)-1 && w.mayAwait(s) {
+			// Here the driver stops a call that was interrupted, or makes the rest of one interruptible.
+			w.insertAfter(s.to-1, ";"+Hook+".mustPause()&&await "+Hook+".pause();")
+		}
 	}
 	if p.failed {
 		return nil
@@ -91,6 +95,13 @@ func (w *cellWriter) rewrite(s statement) {
 		w.insertAfter(s.to-1, ";typeof "+name+`<"u"&&`+Hook+".set("+quote(name)+","+name+");")
 	case otherStatement, emptyStatement, expressionStatement:
 	}
+}
+
+func (w *cellWriter) mayAwait(s statement) bool {
+	if s.kind != otherStatement && s.kind != expressionStatement && s.kind != variableStatement {
+		return false
+	}
+	return slices.ContainsFunc(w.tokens[s.from:s.to], func(t token) bool { return w.textOf(t) == "await" })
 }
 
 // declare records a name. The rewriting would hide a forbidden second declaration, so that fails it.

@@ -90,6 +90,7 @@ function serve(first) {
     },
     runPlain: (file, source) => load(file + ".source.ts", source),
     guard,
+    isGuarded: () => guarded,
     begin(file, request, newLayer) {
       if (newLayer) rereadPackages();
       else bun.rereadFolders(false);

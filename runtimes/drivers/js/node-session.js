@@ -77,6 +77,7 @@ function serve(first) {
       work();
       return true;
     },
+    isGuarded: () => true,
     begin(file, request) {
       for (const [name, value] of Object.entries(node.becomeMain(file, request))) defineGlobal(name, value);
       const url = "file://" + file;

@@ -89,9 +89,21 @@ class Session {
     const cell = script && (await this.#engine.compile(file, script, prologue).catch(() => undefined));
     if (!cell) return this.#evaluatePlain(call, file, source);
     for (const each of cell.imports) await this.#import(each);
-    const hook = { ...this.#scope.open(names), ...extras, show: (/** @type {unknown} */ value) => void (call.last = value) };
-    // Code starts from the event loop, as a file does, and not among the driver's promises.
-    return new Promise((resolve) => setImmediate(() => this.#call === call && this.#engine.guard(() => resolve(cell.run.call(undefined, hook)))));
+    const hook = {
+      ...this.#scope.open(names),
+      ...extras,
+      show: (/** @type {unknown} */ value) => void (call.last = value),
+      mustPause: () => this.#call !== call || !this.#engine.isGuarded(),
+      pause: () => this.#proceed(call, () => {}),
+    };
+    return this.#proceed(call, () => cell.run.call(undefined, hook));
+  }
+
+  /** Runs work from the event loop, where SIGINT can end it. For a call that is over, it never settles.
+   * @param {Call} call
+   * @param {() => unknown} work */
+  #proceed(call, work) {
+    return new Promise((resolve) => setImmediate(() => this.#call === call && this.#engine.guard(() => resolve(work()))));
   }
 
   /** @param {Call} call

@@ -44,6 +44,7 @@ interface Engine {
   runPlain(file: string, source: string): Promise<unknown>;
   /** Runs work so that SIGINT can end it, and returns false if that did. */
   guard(work: () => void): boolean;
+  isGuarded(): boolean;
   /** Readies the process for a call, and returns what the call's hook needs besides. */
   begin(file: string, request: CallRequest, newLayer: boolean): object;
   inspect(value: unknown): string;

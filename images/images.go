@@ -27,7 +27,7 @@ import (
 	"ctrbox/runtimes"
 )
 
-// Bootstrap, as Options.Base, makes the base with mmdebstrap and asks no image registry.
+// Bootstrap is the Options.Base that is made with mmdebstrap, and asks no image registry.
 const Bootstrap = "bootstrap"
 
 // Options holds the operator's choices.

@@ -75,10 +75,10 @@ func TestRead(t *testing.T) {
 			},
 			want: Settings{PyPI: "http://p.test", Npm: "http://n.test", GoProxy: "http://g.test", GoNoSumDB: "corp.test"},
 		},
-		"npm, without its tokens": {
+		"npm": {
 			env:   table{"WHERE": "n.test"},
 			files: table{"home/.npmrc": "registry=\"http://${WHERE}/\"\n@corp:registry=http://c.test\n//c.test/:_authToken=t\n"},
-			want:  Settings{Npm: "http://n.test/", NpmScopes: table{"@corp": "http://c.test"}},
+			want:  Settings{Npm: "http://n.test/", NpmScopes: table{"@corp": "http://c.test"}, NpmTokens: table{"//c.test/": "t"}},
 		},
 		"cargo": {
 			files: table{"home/.cargo/config.toml": "[source.crates-io]\nreplace-with = 'm'\n[registries.m]\nindex = 'sparse+http://c.test/'\n"},

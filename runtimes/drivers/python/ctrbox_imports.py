@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 FOLDER = os.path.dirname(__file__)
 
 # For each library, the module of ours whose adapt() is called once it has loaded.
-ADAPTERS = {"matplotlib.pyplot": "ctrbox_plots", "PIL.Image": "ctrbox_pictures"}
+ADAPTERS = {
+    "joblib.externals.loky.backend.context": "ctrbox_cores",
+    "matplotlib.pyplot": "ctrbox_plots",
+    "PIL.Image": "ctrbox_pictures",
+}
 
 
 class Finder:

@@ -54,6 +54,8 @@ type Runtime struct {
 type Driver struct {
 	// Argv starts it. Argv[0] is looked up in the image's PATH.
 	Argv []string
+	// Env holds NAME=value pairs for the driver alone, which win over any others.
+	Env []string
 	// Forks marks a fork server, whose children take the calls.
 	Forks bool
 	// Stateless marks a driver that exits with every call, in a session too, and so loses no state.

@@ -42,7 +42,7 @@ func (a *agent) useEnv(extra []string) {
 
 func (a *agent) newInterpreter(driver wire.Driver, extra []string) *interpreter {
 	env := os.Environ()
-	for _, variable := range extra {
+	for _, variable := range slices.Concat(extra, driver.Env) {
 		name, _, _ := strings.Cut(variable, "=")
 		env = append(slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), variable)
 	}

@@ -19,8 +19,9 @@ type Boot struct {
 // Driver says how to start an interpreter; see docs/languages.md.
 type Driver struct {
 	Argv      []string
-	Forks     bool `json:",omitempty"`
-	Stateless bool `json:",omitempty"`
+	Env       []string `json:",omitempty"`
+	Forks     bool     `json:",omitempty"`
+	Stateless bool     `json:",omitempty"`
 }
 
 // Op is what a request asks for.

@@ -1,9 +1,15 @@
 package runtimes
 
 import (
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+
+	"ctrbox/internal/inside"
 )
+
+var shellVariable = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 
 // compiledProgram is a call for the drivers of Go and Rust. They run on any POSIX shell, which cannot
 // read NUL-ended fields, so the request is one newline and the call is a file of quoted words that
@@ -14,10 +20,20 @@ func compiledProgram(call Call, name, source string, onlyDeclarations bool, sett
 		key, value, _ := strings.Cut(setting, "=")
 		script += key + "=" + shellWords(value) + "\n"
 	}
-	script += "}\nset -- " + shellWords(call.Args...) + "\n"
-	if len(call.Env) > 0 {
-		script += "export " + shellWords(call.Env...) + "\n"
+	script += "}\n"
+	// The compiler sees the variables too, except those whose names a shell cannot hold.
+	var command []string
+	for _, variable := range call.Env {
+		if shellVariable.MatchString(variable) {
+			script += "export " + shellWords(variable) + "\n"
+		} else {
+			command = append(command, variable)
+		}
 	}
+	if command != nil {
+		command = slices.Concat([]string{"env", "--"}, command)
+	}
+	script += "set -- " + shellWords(slices.Concat(command, []string{inside.Call + "/main"}, call.Args)...) + "\n"
 	return Program{
 		Files:   map[string][]byte{name: []byte(source), "call.sh": []byte(script)},
 		Request: []byte("\n"),

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # The driver of a compiled language. Its own script defines "build", and then reads this file.
 #
-# A request is one newline. The call is in call.sh, which sets the arguments, exports the call's
+# A request is one newline. The call is in call.sh, which sets the command, exports the call's
 # variables, and defines "only_declarations", a test, and "plan", which sets the build's variables.
 # "build" starts in the call folder and leaves the program there as "main". It runs in a subshell,
 # so no variable of ours replaces one of the user's.
@@ -33,4 +33,4 @@ if only_declarations; then
 	exit 0
 fi
 cd /workspace || exit
-exec /ctrbox/call/main "$@" 4>&-
+exec "$@" 4>&-

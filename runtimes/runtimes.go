@@ -120,3 +120,12 @@ func Find(name string) *Runtime {
 	}
 	return nil
 }
+
+// Names returns the names of some runtimes.
+func Names(some []*Runtime) []string {
+	names := make([]string, len(some))
+	for i, r := range some {
+		names[i] = r.Name
+	}
+	return names
+}

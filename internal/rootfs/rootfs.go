@@ -155,3 +155,9 @@ func withoutID(root *os.Root, name string, id int) string {
 	}
 	return kept.String()
 }
+
+// Gone reports that containerd no longer has the root, as after a reset.
+func (r *Root) Gone(ctx context.Context) bool {
+	_, err := r.client.Containerd().SnapshotService(ctr.Snapshotter).Stat(ctx, r.View)
+	return errdefs.IsNotFound(err)
+}

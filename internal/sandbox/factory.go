@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"ctrbox/ctr"
@@ -47,6 +48,8 @@ type Factory struct {
 	// denials hears of the forbidden system calls of the sandboxes that this server started.
 	denials      *seccomp.Listener
 	notifySocket string
+	// leftovers holds the ids of the sandboxes that could not be removed.
+	leftovers sync.Map
 }
 
 // NewFactory prepares what all of a server's sandboxes share.
@@ -69,6 +72,9 @@ func NewFactory(client *ctr.Client, dir *state.Dir, events Events) (*Factory, er
 
 // Close stops listening for denied calls. In sandboxes that go on, those still fail.
 func (f *Factory) Close() error { return f.denials.Close() }
+
+// AssetsID names the agent and the drivers that this server's sandboxes get.
+func (f *Factory) AssetsID() string { return filepath.Base(f.assets) }
 
 func (f *Factory) folders() string { return filepath.Join(f.dir.Run, "sandboxes") }
 
@@ -177,6 +183,16 @@ func silentAgent(ctx context.Context, cause error) error {
 	}
 	return fault.Wrap(cause, fault.Unavailable,
 		"the sandbox's agent did not answer as it should; try again, and if this lasts, check that ctrbox-agent is of the same build as ctrbox")
+}
+
+// Leftovers lists the sandboxes that this server failed to remove, as while containerd was away.
+func (f *Factory) Leftovers() []string {
+	var ids []string
+	f.leftovers.Range(func(id, _ any) bool {
+		ids = append(ids, id.(string))
+		return true
+	})
+	return ids
 }
 
 // SweepFolders removes the folders and cgroups that dead servers left without a running sandbox.

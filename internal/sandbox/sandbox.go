@@ -174,6 +174,9 @@ func (s *Sandbox) remove() error {
 	if err != nil {
 		// Code must not go on running because containerd is away. The sweep takes the record later.
 		s.kill()
+		s.factory.leftovers.Store(s.ID, nil)
+	} else {
+		s.factory.leftovers.Delete(s.ID)
 	}
 	s.factory.denials.Forget(s.ID)
 	return errors.Join(err, s.folder.remove())

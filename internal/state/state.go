@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -58,8 +59,8 @@ type Dir struct {
 	// CgroupParent holds every container's cgroup.
 	CgroupParent string
 
-	serial  atomic.Uint64
-	release func()
+	serial         atomic.Uint64
+	release, leave func()
 }
 
 // Open creates the state folder where needed, and registers this process as a live server.
@@ -90,12 +91,34 @@ func open(path string) (*Dir, error) {
 	if d.Run, err = traversableFolder(runFolder(path)); err != nil {
 		return nil, err
 	}
-	d.release, err = d.Lock(context.Background(), "server "+d.Server)
-	return d, err
+	if d.leave, err = d.Share(context.Background(), "servers"); err != nil {
+		return nil, err
+	}
+	if d.release, err = d.Lock(context.Background(), "server "+d.Server); err != nil {
+		d.leave()
+		return nil, err
+	}
+	return d, nil
+}
+
+// Alone reports whether no other server is alive. If so, none can start before Close.
+func (d *Dir) Alone() bool {
+	d.leave()
+	unlock, err := d.Try("servers")
+	if err == nil {
+		d.leave = unlock
+	}
+	return err == nil
+}
+
+// Owns reports whether ctrbox makes an entry of this name in the state folder.
+func Owns(name string) bool {
+	return slices.Contains([]string{"audit", "containerd", "containerd.log", "containerd.log.1", "disks", "layers", "locks", "run", "state.json"}, name)
 }
 
 // Close removes this server's scratch folders, and marks it dead.
 func (d *Dir) Close() error {
+	defer d.leave()
 	defer d.release()
 	return d.sweepScratch(func(name string) bool { return ServerOf(name) == d.Server })
 }

@@ -1,0 +1,92 @@
+// Package api is what callers can ask of ctrbox, apart from how they ask. The MCP tools and the
+// command line both use Service.
+//
+// The JSON names of requests and results are the tools' parameters and fields, and so a promise.
+// Their "help" and "enum" tags become the tools' schemas. A field tagged json:"-" is not offered to models.
+package api
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"strings"
+	"time"
+)
+
+// Service does the work. Its errors are fault.Error values, or the context's.
+type Service interface {
+	Execute(context.Context, ExecuteRequest) (*ExecuteResult, error)
+	Session(context.Context, SessionRequest) (*SessionResult, error)
+	File(context.Context, FileRequest) (*FileResult, error)
+	Inspect(context.Context, InspectRequest) (*InspectResult, error)
+	Security(context.Context, SecurityRequest) (*SecurityResult, error)
+}
+
+// ErrDetached, as the cause of a context's end, means that the caller has gone without cancelling.
+// A session's code then goes on, for a later call to collect.
+var ErrDetached = errors.New("the caller has gone")
+
+// RootOwner is the owner of what is done by the host's root.
+const RootOwner = "root"
+
+// Caller says who asks, and how to keep them informed. It travels in the context.
+type Caller struct {
+	Owner string
+	// Admin sees every owner's sessions and events.
+	Admin bool
+	// Patience, if set, is how long the caller waits for a build or a queue. After it the answer is busy.
+	Patience time.Duration
+	// Since is when the request came in, and so when Patience began to run.
+	Since time.Time
+	// Progress, if set, hears of each step of long work.
+	Progress func(step string)
+	// Arrived, if set, is called once the request has its place in line. Requests that are sent
+	// only after the last one's Arrived keep their order.
+	Arrived func()
+}
+
+// Remaining is what is left of the caller's Patience.
+func (c Caller) Remaining() time.Duration { return c.Patience - time.Since(c.Since) }
+
+type callerKey struct{}
+
+// WithCaller returns a context that carries the caller.
+func WithCaller(ctx context.Context, caller Caller) context.Context {
+	if caller.Since.IsZero() {
+		caller.Since = time.Now()
+	}
+	return context.WithValue(ctx, callerKey{}, caller)
+}
+
+// CallerOf returns the context's caller, with every function set. Without one, it is root.
+func CallerOf(ctx context.Context) Caller {
+	caller, known := ctx.Value(callerKey{}).(Caller)
+	if !known {
+		caller.Owner, caller.Since = RootOwner, time.Now()
+	}
+	if caller.Progress == nil {
+		caller.Progress = func(string) {}
+	}
+	if caller.Arrived == nil {
+		caller.Arrived = func() {}
+	}
+	return caller
+}
+
+// Choices returns the values that the "enum" tag allows for the named field of a request.
+func Choices(request any, field string) []string {
+	tagged, _ := reflect.TypeOf(request).FieldByName(field)
+	return strings.Split(tagged.Tag.Get("enum"), ",")
+}
+
+// Image is a picture for the caller to see.
+type Image struct {
+	MIMEType string `json:"mimeType"`
+	Base64   string `json:"data"`
+}
+
+// Milliseconds returns a duration as results give it, to the microsecond.
+func Milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+// Timestamp returns a time as results give it.
+func Timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }

@@ -1,0 +1,19 @@
+package api
+
+import "encoding/json"
+
+const (
+	// MaxReplyBytes leaves room for the protocol's envelope within the 900 KB that every client takes.
+	MaxReplyBytes = 895_000
+	// DefaultReplyBytes is about 25,000 tokens.
+	DefaultReplyBytes = 100_000
+	// MaxGrowth is what one byte of text can take in a reply: a \u escape in one copy, and that escaped again in the other.
+	MaxGrowth = 13
+)
+
+// ReplyBytes returns what a result takes in a reply, which holds it as JSON and again as the text of that JSON.
+func ReplyBytes(result any) int {
+	structured, _ := json.Marshal(result)
+	text, _ := json.Marshal(string(structured))
+	return len(structured) + len(text)
+}

@@ -1,0 +1,53 @@
+package api
+
+import "io"
+
+// ExecuteRequest is the input of sandbox_execute.
+type ExecuteRequest struct {
+	Language  string            `json:"language,omitempty" enum:"python,typescript,javascript,go,rust,bash" help:"Required without a session. With one: its own language (the default) or bash."`
+	Code      string            `json:"code,omitempty" help:"The source. Leave it out, with a session, to wait again for code that is still running."`
+	Session   string            `json:"session,omitempty" help:"A session's name or id. Without it the call is one-shot, and nothing is kept."`
+	Timeout   *int64            `json:"timeout,omitempty" help:"Milliseconds for compiling and running. Default 30000."`
+	Wait      *int64            `json:"wait,omitempty" help:"In a session: milliseconds to wait before answering with running, while the code goes on. Default 50000."`
+	ML        bool              `json:"ml,omitempty" help:"Use the Python image that has numpy, pandas, matplotlib, scikit-learn, torch and more."`
+	Stdin     string            `json:"stdin,omitempty" help:"The program's standard input."`
+	Env       map[string]string `json:"env,omitempty" help:"Environment variables for this call."`
+	Files     map[string]string `json:"files,omitempty" help:"Text files, by path, to write to /workspace first."`
+	MaxOutput *int64            `json:"maxOutput,omitempty" help:"Bytes kept of each stream and of result. Default 24576, at most 262144."`
+
+	// Args are the program's arguments.
+	Args []string `json:"-"`
+	// Streams, if set, passes raw bytes as they come. The result then has no stdout or stderr of the program's.
+	Streams *Streams `json:"-"`
+}
+
+// Streams are a caller's own input and output. Without Stdin, the request's is used.
+type Streams struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// ExecuteResult is the output of sandbox_execute.
+type ExecuteResult struct {
+	Stdout        string     `json:"stdout"`
+	Stderr        string     `json:"stderr"`
+	ExitCode      *int       `json:"exitCode,omitempty" help:"Absent while running."`
+	Duration      float64    `json:"duration" help:"Milliseconds for the whole call."`
+	Result        string     `json:"result,omitempty" help:"The last expression's value, as the language's REPL prints it."`
+	Running       bool       `json:"running,omitempty" help:"The code goes on; the streams hold its output since the last reply."`
+	Background    string     `json:"background,omitempty" help:"What the session printed between calls."`
+	CompileFailed bool       `json:"compileFailed,omitempty" help:"The source did not compile or parse."`
+	TimedOut      bool       `json:"timedOut,omitempty" help:"The timeout stopped the code; exitCode is 124."`
+	OOMKilled     bool       `json:"oomKilled,omitempty" help:"The memory limit stopped the code; exitCode is 137."`
+	Truncated     *Truncated `json:"truncated,omitempty" help:"The streams' true sizes in bytes, where one was cut."`
+	StateLost     bool       `json:"stateLost,omitempty" help:"The session's interpreter had to restart; its files remain."`
+	Notes         []string   `json:"notes,omitempty" help:"Which limit was hit, and what to do next."`
+
+	Images []Image `json:"-"`
+}
+
+// Truncated gives the true sizes of a call's streams.
+type Truncated struct {
+	Stdout int64 `json:"stdout"`
+	Stderr int64 `json:"stderr"`
+}

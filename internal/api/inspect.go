@@ -1,0 +1,72 @@
+package api
+
+import (
+	"ctrbox/internal/audit"
+	"ctrbox/pool"
+)
+
+// InspectRequest is the input of sandbox_inspect.
+type InspectRequest struct {
+	Target string `json:"target,omitempty" enum:"pool,sessions,audit,environment,all" help:"What to report. Default all."`
+}
+
+// InspectResult is the output of sandbox_inspect.
+type InspectResult struct {
+	Pool        *pool.Stats   `json:"pool,omitempty" help:"The warm sandboxes of this server."`
+	Sessions    *SessionStats `json:"sessions,omitempty" help:"Your sessions, by state."`
+	Audit       *audit.Stats  `json:"audit,omitempty" help:"Totals of your audit events."`
+	Environment *Environment  `json:"environment,omitempty" help:"The level, the limits and each language's image."`
+}
+
+// SessionStats counts sessions by state.
+type SessionStats struct {
+	Total   int `json:"total"`
+	Active  int `json:"active"`
+	Paused  int `json:"paused"`
+	Stopped int `json:"stopped"`
+}
+
+// Environment is what code can count on.
+type Environment struct {
+	Level  string               `json:"level"`
+	Limits Limits               `json:"limits"`
+	Images map[string]ImageInfo `json:"images"`
+}
+
+// Limits are those in force.
+type Limits struct {
+	MemoryBytes    int64   `json:"memoryBytes"`
+	CPUs           float64 `json:"cpus"`
+	Pids           int64   `json:"pids"`
+	WorkspaceBytes int64   `json:"workspaceBytes"`
+	RequestBytes   int64   `json:"requestBytes"`
+	CodeBytes      int64   `json:"codeBytes"`
+	Timeout        int64   `json:"timeout"`
+	Sessions       int     `json:"sessions"`
+	Queue          int     `json:"queue"`
+	TTL            int64   `json:"ttl"`
+}
+
+// ImageInfo describes a language's image. Its State is "ready", "building" or "missing".
+type ImageInfo struct {
+	State     string   `json:"state"`
+	Step      string   `json:"step,omitempty"`
+	Version   string   `json:"version,omitempty"`
+	Libraries []string `json:"libraries,omitempty"`
+	// MemoryBytes and Pids are the image's own limits, which may be above the level's.
+	MemoryBytes int64 `json:"memoryBytes"`
+	Pids        int64 `json:"pids"`
+}
+
+// SecurityRequest is the input of sandbox_security.
+type SecurityRequest struct {
+	Action string `json:"action" enum:"events,violations,stats" help:"What to report."`
+	Count  *int64 `json:"count,omitempty" help:"How many of the latest events. Default 20."`
+}
+
+// SecurityResult is the output of sandbox_security.
+type SecurityResult struct {
+	Events []audit.Event `json:"events,omitzero" help:"Oldest first."`
+	Stats  *audit.Stats  `json:"stats,omitempty"`
+	Notes  []string      `json:"notes,omitempty" help:"What was left out."`
+}

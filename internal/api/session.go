@@ -1,0 +1,40 @@
+package api
+
+// SessionRequest is the input of sandbox_session.
+type SessionRequest struct {
+	Action   string            `json:"action" enum:"create,get,list,pause,resume,extend,destroy,interrupt,reset" help:"What to do."`
+	Name     string            `json:"name,omitempty" help:"The session's name or id. Every action but list needs it."`
+	Language string            `json:"language,omitempty" enum:"python,typescript,javascript,go,rust,bash" help:"For create."`
+	TTL      *int64            `json:"ttl,omitempty" help:"Seconds. For create: how long the session lives unused. For extend: how much to add. Default 3600."`
+	ML       bool              `json:"ml,omitempty" help:"For create: use the Python ML image."`
+	Env      map[string]string `json:"env,omitempty" help:"For create: environment variables for all calls."`
+}
+
+// SessionResult is the output of sandbox_session.
+type SessionResult struct {
+	Success bool   `json:"success"`
+	Message string `json:"message"`
+	// Data is a *Session, or a []Session for list.
+	Data any `json:"data,omitempty" help:"A session, or for list an array of them: id, name, language, state (active, paused or stopped), createdAt, lastUsedAt, expiresAt, and ml and packages where it has them."`
+}
+
+// The states of a session.
+const (
+	Active  = "active"
+	Paused  = "paused"
+	Stopped = "stopped"
+)
+
+// Session describes one session.
+type Session struct {
+	ID         string `json:"id"`
+	Name       string `json:"name"`
+	Language   string `json:"language"`
+	State      string `json:"state"`
+	CreatedAt  string `json:"createdAt"`
+	LastUsedAt string `json:"lastUsedAt"`
+	ExpiresAt  string `json:"expiresAt"`
+	ML         bool   `json:"ml,omitempty"`
+	// Owner is set for an admin.
+	Owner string `json:"owner,omitempty"`
+}

@@ -1,0 +1,108 @@
+// Package config holds the operator's settings. A flag wins over a variable, which wins over the TOML file.
+//
+// Each key of the file has a variable: CTRBOX_, then its table and its name in capitals, as in
+// CTRBOX_LIMITS_MEMORY. docs/configuration.md lists them all.
+package config
+
+import (
+	"cmp"
+	"time"
+
+	"ctrbox/internal/patterns"
+	"ctrbox/oci"
+)
+
+// Config is every setting. Load validates it.
+type Config struct {
+	Security  oci.Level `toml:"security"`
+	Address   string    `toml:"address"`
+	Namespace string    `toml:"namespace"`
+	StateDir  string    `toml:"state_dir"`
+	LogLevel  string    `toml:"log_level"`
+	// DenySyscalls and Patterns add to what the level denies.
+	DenySyscalls []string        `toml:"deny_syscalls"`
+	Patterns     []patterns.Rule `toml:"patterns"`
+
+	Limits Limits `toml:"limits"`
+	Pool   Pool   `toml:"pool"`
+	Images Images `toml:"images"`
+	Audit  Audit  `toml:"audit"`
+}
+
+// Limits caps sandboxes and requests.
+type Limits struct {
+	// These four default to the level's.
+	Memory    Size    `toml:"memory"`
+	CPUs      float64 `toml:"cpus"`
+	Pids      int64   `toml:"pids"`
+	Workspace Size    `toml:"workspace"`
+	// TotalMemory caps all sandboxes together. It defaults to most of the host's.
+	TotalMemory Size `toml:"total_memory"`
+
+	Request  Size     `toml:"request"`
+	Code     Size     `toml:"code"`
+	Timeout  Duration `toml:"timeout"`
+	Sessions int      `toml:"sessions"`
+	Queue    int      `toml:"queue"`
+	TTL      Duration `toml:"ttl"`
+}
+
+// Pool shapes the warm pool.
+type Pool struct {
+	// Min is how many unused sandboxes each language keeps ready, unless MinByLanguage says otherwise.
+	Min           int            `toml:"min"`
+	MinByLanguage map[string]int `toml:"min_by_language"`
+	Max           int            `toml:"max"`
+	Idle          Duration       `toml:"idle"`
+	CheckEvery    Duration       `toml:"check_every"`
+	Reuse         bool           `toml:"reuse"`
+	MaxUses       int            `toml:"max_uses"`
+	MaxAge        Duration       `toml:"max_age"`
+	// Disks is how many empty workspace disks wait for new sessions.
+	Disks int `toml:"disks"`
+}
+
+// Images holds the operator's own images.
+type Images struct {
+	Base string `toml:"base"`
+	// Use maps a language, or "ml", to an image that replaces its recipe.
+	Use map[string]string `toml:"use"`
+}
+
+// Audit bounds the audit log.
+type Audit struct {
+	Enabled  bool     `toml:"enabled"`
+	FileSize Size     `toml:"file_size"`
+	MaxAge   Duration `toml:"max_age"`
+}
+
+const day = 24 * time.Hour
+
+// Default returns the settings of an empty file.
+func Default() *Config {
+	return &Config{
+		Security: oci.Standard, Namespace: "ctrbox", StateDir: "/var/lib/ctrbox", LogLevel: "info",
+		Limits: Limits{
+			Request: 64 << 20, Code: 4 << 20, Timeout: Duration(time.Hour), Sessions: 256, Queue: 1024, TTL: Duration(30 * day),
+		},
+		Pool: Pool{
+			Min: 1, Max: 64, Idle: Duration(5 * time.Minute), CheckEvery: Duration(30 * time.Second),
+			Reuse: true, MaxUses: 1000, MaxAge: Duration(15 * time.Minute), Disks: 2,
+		},
+		Audit: Audit{Enabled: true, FileSize: 4 << 20, MaxAge: Duration(30 * day)},
+	}
+}
+
+// SandboxLimits returns the level's limits, with the operator's overrides.
+func (c *Config) SandboxLimits() oci.Limits {
+	level := c.Security.Limits()
+	return oci.Limits{
+		MemoryBytes:    cmp.Or(int64(c.Limits.Memory), level.MemoryBytes),
+		CPUs:           cmp.Or(c.Limits.CPUs, level.CPUs),
+		Pids:           cmp.Or(c.Limits.Pids, level.Pids),
+		WorkspaceBytes: cmp.Or(int64(c.Limits.Workspace), level.WorkspaceBytes),
+	}
+}
+
+// Reuses reports whether a sandbox may serve more than one call.
+func (c *Config) Reuses() bool { return c.Pool.Reuse && c.Security != oci.Strict }

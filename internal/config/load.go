@@ -1,0 +1,159 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"encoding"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"ctrbox/internal/fault"
+)
+
+// DefaultFile is read where it exists and no other file is named.
+const DefaultFile = "/etc/ctrbox/config.toml"
+
+// otherVariables are the names that other tools have made customary. Our own win over them.
+var otherVariables = map[string]string{"address": "CONTAINERD_ADDRESS", "log_level": "LOG_LEVEL"}
+
+// Load reads the file, then the variables, then flags, which maps keys such as "limits.memory" to values.
+// An empty file means CTRBOX_CONFIG, or else DefaultFile.
+func Load(file string, flags map[string]string) (*Config, error) {
+	c := Default()
+	if err := c.readFile(cmp.Or(file, os.Getenv("CTRBOX_CONFIG"))); err != nil {
+		return nil, err
+	}
+	for key, field := range fields(reflect.ValueOf(c).Elem(), "") {
+		variable := Variable(key)
+		for _, source := range [][2]string{
+			{otherVariables[key], os.Getenv(otherVariables[key])}, {variable, os.Getenv(variable)}, {"--" + strings.ReplaceAll(key, "_", "-"), flags[key]},
+		} {
+			if value := strings.TrimSpace(source[1]); value != "" {
+				if err := set(field, value); err != nil {
+					return nil, fault.New(fault.InvalidArgument, "%s: %v", source[0], err)
+				}
+			}
+		}
+	}
+	return c, c.validate()
+}
+
+// Variable returns the environment variable for a key such as "limits.memory".
+func Variable(key string) string {
+	return "CTRBOX_" + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
+}
+
+func (c *Config) readFile(named string) error {
+	path := cmp.Or(named, DefaultFile)
+	content, err := os.ReadFile(path)
+	if named == "" && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil {
+		// Windows editors add a byte order mark, or save as UTF-16.
+		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	}
+	if err != nil {
+		return fault.New(fault.InvalidArgument, "cannot read the configuration (%v); correct --config or CTRBOX_CONFIG", err)
+	}
+	err = toml.NewDecoder(bytes.NewReader(content)).DisallowUnknownFields().Decode(c)
+	var unknown *toml.StrictMissingError
+	var malformed *toml.DecodeError
+	switch {
+	case errors.As(err, &unknown):
+		line, _ := unknown.Errors[0].Position()
+		return fault.New(fault.InvalidArgument, "%s, line %d: there is no setting %q; docs/configuration.md lists them",
+			path, line, strings.Join(unknown.Errors[0].Key(), "."))
+	case errors.As(err, &malformed):
+		line, _ := malformed.Position()
+		return fault.New(fault.InvalidArgument, "%s, line %d: %s; correct that line", path, line, strings.TrimPrefix(malformed.Error(), "toml: "))
+	case err != nil:
+		return fault.New(fault.InvalidArgument, "%s: %v", path, err)
+	}
+	return nil
+}
+
+// fields maps each key to its field.
+func fields(table reflect.Value, prefix string) map[string]reflect.Value {
+	all := map[string]reflect.Value{}
+	for i := range table.NumField() {
+		key, field := prefix+table.Type().Field(i).Tag.Get("toml"), table.Field(i)
+		if field.Kind() != reflect.Struct {
+			all[key] = field
+			continue
+		}
+		for inner, value := range fields(field, key+".") {
+			all[inner] = value
+		}
+	}
+	return all
+}
+
+// set parses text into a field. A list is "a,b", and a map "a=1,b=2".
+func set(field reflect.Value, text string) error {
+	if parser, ok := field.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		return parser.UnmarshalText([]byte(text))
+	}
+	switch field.Kind() {
+	case reflect.String:
+		field.SetString(text)
+	case reflect.Bool:
+		value, known := map[string]bool{"true": true, "1": true, "yes": true, "on": true, "false": false, "0": false, "no": false, "off": false}[strings.ToLower(text)]
+		if !known {
+			return fmt.Errorf("%q is neither true nor false", text)
+		}
+		field.SetBool(value)
+	case reflect.Int, reflect.Int64:
+		value, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return fmt.Errorf("%q is not a whole number", text)
+		}
+		field.SetInt(value)
+	case reflect.Float64:
+		value, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			return fmt.Errorf("%q is not a number; write it like 1.5", text)
+		}
+		field.SetFloat(value)
+	case reflect.Slice, reflect.Map:
+		return setItems(field, strings.Split(text, ","))
+	default:
+		return errors.New("this setting can be made only in the configuration file")
+	}
+	return nil
+}
+
+func setItems(field reflect.Value, items []string) error {
+	field.SetZero()
+	if field.Kind() == reflect.Map {
+		field.Set(reflect.MakeMap(field.Type()))
+	}
+	for _, item := range items {
+		value := reflect.New(field.Type().Elem()).Elem()
+		if field.Kind() == reflect.Slice {
+			if err := set(value, strings.TrimSpace(item)); err != nil {
+				return err
+			}
+			field.Set(reflect.Append(field, value))
+			continue
+		}
+		name, text, found := strings.Cut(item, "=")
+		if !found {
+			return fmt.Errorf("%q is not of the form name=value", item)
+		}
+		if err := set(value, strings.TrimSpace(text)); err != nil {
+			return err
+		}
+		field.SetMapIndex(reflect.ValueOf(strings.TrimSpace(name)), value)
+	}
+	return nil
+}

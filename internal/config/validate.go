@@ -1,0 +1,82 @@
+package config
+
+import (
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"ctrbox/internal/fault"
+	"ctrbox/internal/patterns"
+	"ctrbox/oci"
+	"ctrbox/runtimes"
+)
+
+var (
+	namespaceForm = regexp.MustCompile(`^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$`)
+	logLevels     = []string{"debug", "info", "warn", "error"}
+)
+
+func (c *Config) validate() (err error) {
+	if c.Security, err = oci.ParseLevel(string(c.Security)); err != nil {
+		return err
+	}
+	c.LogLevel = strings.Replace(strings.ToLower(c.LogLevel), "warning", "warn", 1)
+	if c.Pool.MinByLanguage, err = byRuntime("pool.min_by_language", c.Pool.MinByLanguage); err != nil {
+		return err
+	}
+	if c.Images.Use, err = byRuntime("images.use", c.Images.Use); err != nil {
+		return err
+	}
+	if _, err := patterns.New(c.Patterns); err != nil {
+		return err
+	}
+	sandbox, limits, pool := c.SandboxLimits(), c.Limits, c.Pool
+	for _, rule := range []struct {
+		holds     bool
+		key, must string
+	}{
+		{slices.Contains(logLevels, c.LogLevel), "log_level", "be debug, info, warn or error"},
+		{namespaceForm.MatchString(c.Namespace) && len(c.Namespace) <= 76, "namespace", "be letters and digits, joined by single dots, dashes or underscores"},
+		{c.StateDir != "" && !strings.ContainsAny(c.StateDir, ",:\n"), "state_dir", "be a path without a comma or a colon, which overlay mounts cannot take"},
+		{sandbox.MemoryBytes >= 32<<20, "limits.memory", `be at least "32MiB", with its unit`},
+		{sandbox.CPUs >= 0.01 && !math.IsInf(sandbox.CPUs, 0), "limits.cpus", "be at least 0.01"},
+		{sandbox.Pids >= 32, "limits.pids", "be at least 32, as the threads of the agent and the interpreter count too"},
+		{sandbox.WorkspaceBytes >= 16<<20, "limits.workspace", `be at least "16MiB", with its unit`},
+		{limits.TotalMemory == 0 || limits.TotalMemory >= 128<<20, "limits.total_memory", `be at least "128MiB", with its unit`},
+		{limits.Request >= 1<<10, "limits.request", `be at least "1KiB"`},
+		{limits.Code > 0, "limits.code", "be more than 0"},
+		{limits.Timeout.Std() >= time.Millisecond, "limits.timeout", `be a duration with its unit, like "1h"`},
+		{limits.TTL.Std() >= time.Second, "limits.ttl", `be a duration with its unit, like "30d"`},
+		{limits.Sessions >= 0, "limits.sessions", "not be negative"},
+		{limits.Queue > 0, "limits.queue", "be at least 1"},
+		{pool.Min >= 0, "pool.min", "not be negative"},
+		{pool.Disks >= 0, "pool.disks", "not be negative"},
+		{pool.Max > 0, "pool.max", "be at least 1"},
+		{pool.MaxUses > 0, "pool.max_uses", "be at least 1"},
+		{pool.Idle.Std() >= time.Millisecond, "pool.idle", `be a duration with its unit, like "5m"`},
+		{pool.MaxAge.Std() >= time.Millisecond, "pool.max_age", `be a duration with its unit, like "15m"`},
+		{pool.CheckEvery.Std() >= 10*time.Millisecond, "pool.check_every", `be a duration with its unit, like "30s"`},
+		{c.Audit.MaxAge.Std() >= time.Second, "audit.max_age", `be a duration with its unit, like "30d"`},
+		{c.Audit.Enabled || c.Security != oci.Strict, "audit.enabled", "be true at level strict"},
+	} {
+		if !rule.holds {
+			return fault.New(fault.InvalidArgument, "the setting %s (%s) must %s", rule.key, Variable(rule.key), rule.must)
+		}
+	}
+	return nil
+}
+
+// byRuntime respells a table's keys as runtimes' names.
+func byRuntime[V any](key string, table map[string]V) (map[string]V, error) {
+	named := map[string]V{}
+	for name, value := range table {
+		runtime := runtimes.Find(name)
+		if runtime == nil {
+			return nil, fault.New(fault.InvalidArgument, "the setting %s names %q; use one of %s", key, name, strings.Join(runtimes.Names(runtimes.All()), ", "))
+		}
+		named[runtime.Name] = value
+	}
+	return named, nil
+}

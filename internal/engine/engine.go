@@ -1,0 +1,139 @@
+// Package engine holds ctrbox's use cases, for MCP and the command line alike. It implements api.Service.
+//
+// New touches nothing. The state folder and containerd are reached when first needed, and a failure
+// to reach them is an answer to that call only.
+package engine
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/audit"
+	"ctrbox/internal/config"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/jobs"
+	"ctrbox/internal/patterns"
+	"ctrbox/internal/session"
+	"ctrbox/internal/state"
+)
+
+// Lifetime says how long the process will serve, and so whether warming up pays.
+type Lifetime int
+
+const (
+	// OneCall makes only what the call needs.
+	OneCall Lifetime = iota
+	// Batch keeps the languages warm that calls have used.
+	Batch
+	// Server keeps every language warm whose image is built, and disks for new sessions.
+	Server
+)
+
+// Engine is safe for concurrent use.
+type Engine struct {
+	config   *config.Config
+	log      *zap.Logger
+	lifetime Lifetime
+	scanner  *patterns.Scanner
+	lanes    *session.Lanes
+
+	connecting *jobs.Group[*backend]
+	connected  atomic.Pointer[backend]
+	// auditFailed is set while the latest event could not be written.
+	auditFailed atomic.Bool
+	// subjects maps a sandbox's id to whom it serves, while this server has started and not removed it.
+	subjects sync.Map
+
+	mu    sync.Mutex
+	local *local
+}
+
+var _ api.Service = (*Engine)(nil)
+
+// local is what works without containerd.
+type local struct {
+	dir   *state.Dir
+	trail *audit.Log
+}
+
+// New returns an engine, which must be closed. A Server starts to warm up in the background.
+func New(settings *config.Config, log *zap.Logger, lifetime Lifetime) (*Engine, error) {
+	scanner, err := patterns.New(settings.Patterns)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkDeniedSyscalls(settings); err != nil {
+		return nil, err
+	}
+	e := &Engine{
+		config: settings, log: log, lifetime: lifetime, scanner: scanner,
+		lanes: session.NewLanes(settings.Limits.Queue), connecting: jobs.NewGroup[*backend](),
+	}
+	if lifetime == Server {
+		go func() {
+			if _, err := e.backend(context.Background()); err != nil && !errors.Is(err, context.Canceled) {
+				log.Warn("no code can run yet", zap.Error(err), zap.NamedError("cause", errors.Unwrap(err)))
+			}
+		}()
+	}
+	return e, nil
+}
+
+// Close removes all that is not a session's. No call may be under way.
+func (e *Engine) Close() error {
+	e.connecting.Close()
+	var errs []error
+	if b := e.connected.Swap(nil); b != nil {
+		errs = append(errs, b.close(), b.client.Close())
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.local != nil {
+		errs = append(errs, e.local.trail.Close(), e.local.dir.Close())
+		e.local = nil
+	}
+	return errors.Join(errs...)
+}
+
+func (e *Engine) openLocal() (*local, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.local != nil {
+		return e.local, nil
+	}
+	dir, err := state.Open(e.config.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	trail, err := audit.Open(filepath.Join(dir.Path, "audit"),
+		audit.Options{MaxFileBytes: int64(e.config.Audit.FileSize), MaxAge: e.config.Audit.MaxAge.Std()})
+	if err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	e.local = &local{dir: dir, trail: trail}
+	return e.local, nil
+}
+
+// answer makes every error fit for a caller, and logs what a caller does not get to see.
+func (e *Engine) answer(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	var known *fault.Error
+	if !errors.As(err, &known) {
+		known = &fault.Error{Code: fault.Unavailable, Cause: err, Message: "ctrbox met an unexpected error; repeat the call, and if this lasts, see the server's log"}
+	}
+	if known.Cause != nil {
+		e.log.Warn(known.Message, zap.Error(known.Cause))
+	}
+	return known
+}

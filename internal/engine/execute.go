@@ -1,0 +1,209 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/audit"
+	"ctrbox/internal/config"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/patterns"
+	"ctrbox/internal/sandbox"
+	"ctrbox/oci"
+	"ctrbox/runtimes"
+)
+
+const (
+	defaultTimeout   = 30_000
+	defaultWait      = 50_000
+	defaultMaxOutput = 24 << 10
+	mostMaxOutput    = 256 << 10
+	exitTimedOut     = 124
+	exitKilled       = 137
+)
+
+// execution is one call of Execute, checked.
+type execution struct {
+	request api.ExecuteRequest
+	began   time.Time
+	source  string
+	env     []string
+	call    sandbox.Call
+
+	// runtime is that of the code, and limits those of the sandbox that ran it.
+	runtime *runtimes.Runtime
+	limits  oci.Limits
+	who     subject
+	started bool
+	notes   []string
+}
+
+// Execute runs code, in a session or as a one-shot.
+func (e *Engine) Execute(ctx context.Context, request api.ExecuteRequest) (*api.ExecuteResult, error) {
+	x, err := e.newExecution(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	run := e.executeOnce
+	if x.inSession() {
+		run = e.executeInSession
+	}
+	outcome, err := run(ctx, x)
+	if err = e.answer(ctx, err); err != nil {
+		e.recordFailure(x, err)
+		return nil, err
+	}
+	e.recordEnd(x, outcome)
+	if e.auditFailed.Load() {
+		x.notes = append(x.notes, "The audit log cannot be written, so this call was not recorded. Tell the operator.")
+	}
+	return x.result(outcome), nil
+}
+
+func (x *execution) inSession() bool { return strings.TrimSpace(x.request.Session) != "" }
+
+func (e *Engine) newExecution(ctx context.Context, request api.ExecuteRequest) (*execution, error) {
+	caller, limits := api.CallerOf(ctx), e.config.Limits
+	if size := config.Size(len(request.Code)); size > limits.Code {
+		return nil, fault.New(fault.TooLarge, "the code has %d bytes, and the limit is %s (limits.code); put data in files or stdin", size, limits.Code)
+	}
+	x := &execution{request: request, began: caller.Since, source: normalizeSource(request.Code), who: subject{owner: caller.Owner}}
+	longest := limits.Timeout.Std().Milliseconds()
+	timeout, badTimeout := quantity{"timeout", "milliseconds", defaultTimeout, longest}.of(request.Timeout)
+	maxOutput, badMaxOutput := quantity{"maxOutput", "bytes", defaultMaxOutput, mostMaxOutput}.of(request.MaxOutput)
+	var badEnv error
+	x.env, badEnv = environment(request.Env)
+	for _, err := range []error{badTimeout, badMaxOutput, badEnv} {
+		if err != nil {
+			return nil, err
+		}
+	}
+	if request.Wait != nil && *request.Wait < 0 {
+		return nil, fault.New(fault.InvalidArgument, "wait is %d; give a number of milliseconds from 0 up, or leave it out for %d", *request.Wait, defaultWait)
+	}
+	x.call = sandbox.Call{Stdin: request.Stdin, Timeout: time.Duration(timeout) * time.Millisecond, MaxOutput: int(maxOutput), Streams: (*sandbox.Streams)(request.Streams)}
+	for _, path := range slices.Sorted(maps.Keys(request.Files)) {
+		if err := checkPath(path); err != nil {
+			return nil, err
+		}
+		x.call.Files = append(x.call.Files, sandbox.File{Path: path, Content: []byte(request.Files[path])})
+	}
+	return x, nil
+}
+
+// begin screens the code, records the start, and prepares the program.
+func (e *Engine) begin(x *execution, call runtimes.Call) error {
+	sum := sha256.Sum256([]byte(x.request.Code))
+	about := details{"codeHash": hex.EncodeToString(sum[:]), "codeLength": len(x.request.Code), "timeout": x.call.Timeout.Milliseconds()}
+	x.who.language = x.runtime.Language
+	if err := e.screen(x, about); err != nil {
+		return err
+	}
+	if !e.record(x.who.event(audit.ExecuteStart, about)) && e.config.Security == oci.Strict {
+		if _, err := e.openLocal(); err != nil {
+			return err
+		}
+		return fault.New(fault.Unavailable, "the audit log cannot be written, and level strict runs nothing unrecorded; make room in the state folder's audit folder")
+	}
+	x.started = true
+	call.Source, call.Args = x.source, x.request.Args
+	x.call.Program = x.runtime.Prepare(call)
+	x.notes = append(x.notes, x.call.Program.Notes...)
+	return nil
+}
+
+// screen applies the level's patterns. What it lets pass, it notes in the start event's details.
+func (e *Engine) screen(x *execution, about details) error {
+	level := e.config.Security
+	var noted []patterns.Finding
+	for _, found := range e.scanner.Scan(x.runtime.Language, x.source) {
+		if level == oci.Strict || level == oci.Standard && found.Destructive {
+			refusal := fault.New(fault.Blocked, "line %d uses %s, which the security level %s refuses; rewrite the code without it", found.Line, found.Construct, level)
+			about["construct"], about["line"], about["level"] = found.Construct, found.Line, level
+			e.record(x.who.failure(audit.ExecuteBlocked, audit.Warn, about, refusal.Error()))
+			return refusal
+		}
+		if found.Destructive {
+			e.record(x.who.failure(audit.SecurityViolation, audit.Warn, details{"construct": found.Construct, "line": found.Line, "level": level},
+				fmt.Sprintf("line %d uses %s, which the level %s lets run", found.Line, found.Construct, level)))
+		}
+		if found.Destructive || level == oci.Standard {
+			noted = append(noted, found)
+		}
+	}
+	if len(noted) > 0 {
+		about["constructs"] = noted
+	}
+	return nil
+}
+
+// syntaxError is the outcome of source that did not get as far as a sandbox.
+func syntaxError(x *execution) (outcome sandbox.Outcome) {
+	message := []byte(strings.TrimRight(x.call.Program.SyntaxError, "\n") + "\n")
+	if streams := x.call.Streams; streams != nil {
+		_, _ = streams.Stderr.Write(message)
+	}
+	outcome.Stderr.Head, outcome.Stderr.Size = message, int64(len(message))
+	outcome.ExitCode, outcome.CompileFailed = 1, true
+	return outcome
+}
+
+// explainLoss turns the loss of a sandbox into the program's result where the program caused it.
+func explainLoss(x *execution, outcome sandbox.Outcome, cause error, overdue bool) (sandbox.Outcome, error) {
+	switch {
+	case outcome.OutOfMemory:
+		outcome.ExitCode = exitKilled
+	case overdue:
+		outcome.ExitCode, outcome.TimedOut, outcome.Timeout = exitTimedOut, true, x.call.Timeout
+		x.notes = append(x.notes, "The sandbox stopped answering and was killed, so its output is lost.")
+	case x.inSession():
+		return outcome, fault.Wrap(cause, fault.Unavailable,
+			"the session's sandbox ended during the call, so its outcome is unknown; the files remain, and the next call starts a fresh interpreter")
+	default:
+		return outcome, fault.Wrap(cause, fault.Unavailable, "the sandbox ended during the call, so its outcome is unknown; repeat the call")
+	}
+	outcome.StateLost = x.inSession()
+	return outcome, nil
+}
+
+func (e *Engine) recordEnd(x *execution, outcome sandbox.Outcome) {
+	if outcome.Running {
+		return // Whichever call collects the end records it.
+	}
+	about := details{"exitCode": outcome.ExitCode, "stdoutBytes": outcome.Stdout.Size, "stderrBytes": outcome.Stderr.Size}
+	event := x.who.event(audit.ExecuteEnd, about)
+	event.Success = outcome.ExitCode == 0
+	if outcome.TimedOut {
+		event = x.who.failure(audit.ExecuteTimeout, audit.Warn, about, "the timeout stopped the code")
+	}
+	if outcome.OutOfMemory {
+		event.Severity, about["oomKilled"] = audit.Warn, true
+	}
+	event.Duration = api.Milliseconds(time.Since(x.began))
+	e.record(event)
+}
+
+func (e *Engine) recordFailure(x *execution, err error) {
+	if !x.started {
+		return
+	}
+	if fault.Is(err, fault.Blocked) {
+		e.record(x.who.failure(audit.SecurityViolation, audit.Warn, details{"operation": "write"}, err.Error()))
+	}
+	// Only the class: the message may quote what the interpreter printed.
+	reason := "cancelled"
+	if known := new(fault.Error); errors.As(err, &known) {
+		reason = string(known.Code)
+	}
+	event := x.who.failure(audit.ExecuteError, audit.Error, nil, reason)
+	event.Duration = api.Milliseconds(time.Since(x.began))
+	e.record(event)
+}

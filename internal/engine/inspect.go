@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/audit"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/sandbox"
+	"ctrbox/runtimes"
+)
+
+// inspectors fill in one target each.
+var inspectors = map[string]func(*Engine, context.Context, *api.InspectResult) error{
+	"pool":        (*Engine).inspectPool,
+	"sessions":    (*Engine).inspectSessions,
+	"audit":       (*Engine).inspectAudit,
+	"environment": (*Engine).inspectEnvironment,
+}
+
+// Inspect reports on one target, or on all.
+func (e *Engine) Inspect(ctx context.Context, request api.InspectRequest) (*api.InspectResult, error) {
+	api.CallerOf(ctx).Arrived()
+	target, err := choice("target", cmp.Or(strings.TrimSpace(request.Target), "all"), api.Choices(request, "Target")...)
+	if err != nil {
+		return nil, err
+	}
+	result := &api.InspectResult{}
+	for name, inspect := range inspectors {
+		if target != name && target != "all" {
+			continue
+		}
+		if err := inspect(e, ctx, result); err != nil {
+			return nil, e.answer(ctx, err)
+		}
+	}
+	return result, nil
+}
+
+func (e *Engine) inspectPool(ctx context.Context, result *api.InspectResult) error {
+	b, err := e.backend(ctx)
+	if err == nil {
+		result.Pool = new(b.pool.Stats())
+	}
+	return err
+}
+
+func (e *Engine) inspectSessions(ctx context.Context, result *api.InspectResult) error {
+	sessions, err := e.listSessions(ctx)
+	byState := map[string]int{}
+	for _, s := range sessions {
+		byState[s.State]++
+	}
+	result.Sessions = &api.SessionStats{Total: len(sessions), Active: byState[api.Active], Paused: byState[api.Paused], Stopped: byState[api.Stopped]}
+	return err
+}
+
+func (e *Engine) inspectAudit(ctx context.Context, result *api.InspectResult) (err error) {
+	result.Audit, err = e.auditStats(ctx)
+	return err
+}
+
+func (e *Engine) inspectEnvironment(ctx context.Context, result *api.InspectResult) error {
+	b, err := e.backend(ctx)
+	if err != nil {
+		return err
+	}
+	level, limits := e.config.SandboxLimits(), e.config.Limits
+	result.Environment = &api.Environment{
+		Level: string(e.config.Security), Images: map[string]api.ImageInfo{},
+		Limits: api.Limits{
+			MemoryBytes: level.MemoryBytes, CPUs: level.CPUs, Pids: level.Pids, WorkspaceBytes: level.WorkspaceBytes,
+			RequestBytes: int64(limits.Request), CodeBytes: int64(limits.Code), Timeout: limits.Timeout.Std().Milliseconds(),
+			Sessions: limits.Sessions, Queue: limits.Queue, TTL: int64(limits.TTL.Std() / time.Second),
+		},
+	}
+	for _, r := range runtimes.All() {
+		own := sandbox.LimitsFor(r, level)
+		info := api.ImageInfo{State: "missing", MemoryBytes: own.MemoryBytes, Pids: own.Pids}
+		if e.config.Images.Use[r.Name] == "" {
+			info.Libraries = r.Libraries
+		}
+		image, err := b.images.Find(ctx, r)
+		if step, building := b.preparing.Step(r.Name); err == nil {
+			info.State, info.Version = "ready", image.Version
+		} else if !fault.Is(err, fault.NotFound) {
+			return err
+		} else if building {
+			info.State, info.Step = "building", step
+		}
+		result.Environment.Images[r.Name] = info
+	}
+	return nil
+}
+
+// Security reads the caller's part of the audit log.
+func (e *Engine) Security(ctx context.Context, request api.SecurityRequest) (*api.SecurityResult, error) {
+	caller := api.CallerOf(ctx)
+	caller.Arrived()
+	action, err := choice("action", request.Action, api.Choices(request, "Action")...)
+	if err != nil {
+		return nil, err
+	}
+	count, err := quantity{"count", "events", audit.DefaultCount, 1000}.of(request.Count)
+	if err != nil {
+		return nil, err
+	}
+	if action == "stats" {
+		stats, err := e.auditStats(ctx)
+		return &api.SecurityResult{Stats: stats}, e.answer(ctx, err)
+	}
+	query := audit.Query{Owner: visibleOwner(caller), Count: int(count), Except: audit.Housekeeping()}
+	if action == "violations" {
+		query.Types, query.Except = audit.Violations(), nil
+	}
+	trail, err := e.Trail()
+	if err != nil {
+		return nil, err
+	}
+	events, err := trail.Recent(query)
+	if err != nil {
+		return nil, e.answer(ctx, unreadableTrail(err))
+	}
+	result := &api.SecurityResult{Events: append([]audit.Event{}, events...)}
+	for api.ReplyBytes(result) > api.MaxReplyBytes {
+		result.Events = result.Events[(len(result.Events)+7)/8:]
+		result.Notes = []string{fmt.Sprintf("The %d oldest events were left out, to keep the reply small.", len(events)-len(result.Events))}
+	}
+	return result, nil
+}
+
+// Trail returns the audit log, with every owner's events.
+func (e *Engine) Trail() (*audit.Log, error) {
+	l, err := e.openLocal()
+	if err != nil {
+		return nil, err
+	}
+	return l.trail, nil
+}
+
+func (e *Engine) auditStats(ctx context.Context) (*audit.Stats, error) {
+	trail, err := e.Trail()
+	if err != nil {
+		return nil, err
+	}
+	stats, err := trail.Stats(visibleOwner(api.CallerOf(ctx)))
+	if err != nil {
+		return nil, unreadableTrail(err)
+	}
+	return &stats, nil
+}
+
+func unreadableTrail(cause error) error {
+	return fault.Wrap(cause, fault.Unavailable, "the audit log cannot be read; check the audit folder in the state folder")
+}

@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"ctrbox/internal/config"
+	"ctrbox/internal/sandbox"
+)
+
+// What the languages' libraries and the usual tools print when there is no network, or no room.
+var (
+	noNetworkPhrases = []string{
+		"etwork is unreachable", "Temporary failure in name resolution", "Could not resolve host", "unable to resolve host", "ENETUNREACH",
+		"EAI_AGAIN", "ENOTFOUND", "failed to lookup address", "dial tcp: lookup", "Was there a typo in the url",
+	}
+	noSpacePhrases = []string{"o space left on device", "ENOSPC"}
+)
+
+// shownOutput says what rendering did to a call's output.
+type shownOutput struct {
+	limit        int
+	cut, invalid bool
+}
+
+// explain tells a model which limits a call met, and what to do next.
+func (x *execution) explain(outcome sandbox.Outcome, shown shownOutput) []string {
+	notes := slices.Concat(x.notes, outcome.Notes)
+	add := func(applies bool, format string, args ...any) {
+		if applies {
+			notes = append(notes, fmt.Sprintf(format, args...))
+		}
+	}
+	limits := x.limits
+	add(outcome.TimedOut, "The code was stopped at its timeout of %d ms. Raise timeout if it needs longer.", outcome.Timeout.Milliseconds())
+	add(outcome.Interrupted && !outcome.TimedOut, "The code was interrupted.")
+	add(outcome.Running, "The code is still running. Call sandbox_execute with the session and no code to wait for more, or interrupt it with sandbox_session.")
+	add(outcome.OutOfMemory, "A process was killed at the sandbox's memory limit of %s. Work on the data in smaller pieces.", config.Size(limits.MemoryBytes))
+	add(outcome.OutOfPids, "The sandbox reached its limit of %d processes and threads (pids). Start fewer at once.", limits.Pids)
+
+	noSpace := slices.ContainsFunc(noSpacePhrases, outcome.Stderr.Contains)
+	scratch := config.Size(sandbox.ScratchBytes(limits))
+	if x.inSession() {
+		add(outcome.WorkspaceFull || noSpace && !outcome.ScratchFull,
+			"The workspace has reached its disk limit of %s. Delete files that are no longer needed.", config.Size(limits.WorkspaceBytes))
+		add(outcome.ScratchFull, "/tmp and /dev/shm have reached their limit of %s. Delete files there, or use the workspace, which is on disk.", scratch)
+	} else {
+		add(outcome.ScratchFull || noSpace, "The disk limit was reached: a one-shot's writable folders hold %s together. A session has a larger workspace.", scratch)
+	}
+
+	add(len(outcome.Denied) > 0, "The sandbox denied the system call %s, and the attempt was audited. No security level allows it.", strings.Join(outcome.Denied, ", "))
+	add(outcome.StateLost, "The session's interpreter had to restart, so its variables are gone. Its files remain.")
+	add(shown.cut, "Output was cut to the limit of %d bytes (maxOutput), keeping its start and end. Print less, or write it to a file in a session.", shown.limit)
+	add(shown.invalid, "The output was not valid UTF-8, and each invalid byte is shown as U+FFFD. Encode binary data, or write it to a file.")
+	add(slices.ContainsFunc(noNetworkPhrases, outcome.Stderr.Contains), "The sandbox has no network. Pass data in with files, stdin or sandbox_file_ops.")
+	return notes
+}

@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/audit"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/sandbox"
+	"ctrbox/runtimes"
+)
+
+const (
+	// freshBootTime is added to the deadline of a call that starts its own interpreter.
+	freshBootTime = 20 * time.Second
+	// maxDeadSandboxes bounds how many warm sandboxes one call may find dead.
+	maxDeadSandboxes = 64
+)
+
+func (e *Engine) executeOnce(ctx context.Context, x *execution) (outcome sandbox.Outcome, err error) {
+	api.CallerOf(ctx).Arrived()
+	if x.runtime, err = runtimeFor(x.request.Language, x.request.ML); err != nil {
+		return outcome, err
+	}
+	if strings.TrimSpace(x.source) == "" {
+		return outcome, fault.New(fault.InvalidArgument, "code is empty; send the source to run")
+	}
+	if err := e.begin(x, runtimes.Call{}); err != nil {
+		return outcome, err
+	}
+	if x.call.Program.SyntaxError != "" {
+		return syntaxError(x), nil
+	}
+	b, err := e.backend(ctx)
+	if err != nil {
+		return outcome, err
+	}
+	x.call.BootEnv = x.env
+	for attempt := 1; ; attempt++ {
+		got, err := b.acquire(ctx, x.runtime, x.who, false)
+		if err != nil {
+			return outcome, err
+		}
+		var overdue bool
+		outcome, overdue, err = b.runLeased(ctx, x, got)
+		// A sandbox that died while it waited has run nothing. One that is new and dead shows a lasting fault.
+		if errors.Is(err, sandbox.ErrUnreachable) && attempt < maxDeadSandboxes && (got.Hit || got.Reused) {
+			continue
+		}
+		if errors.Is(err, sandbox.ErrLost) {
+			return explainLoss(x, outcome, err, overdue)
+		}
+		return outcome, err
+	}
+}
+
+// runLeased runs a one-shot, and ends the lease.
+func (b *backend) runLeased(ctx context.Context, x *execution, got *lease) (outcome sandbox.Outcome, overdue bool, err error) {
+	x.who.sandbox, x.limits = got.Item.ID, got.Item.Limits
+	limit := x.call.Timeout + sandbox.Grace
+	if len(x.env) > 0 {
+		limit += freshBootTime
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	outcome, err = got.Item.Run(ctx, x.call)
+	if err == nil && outcome.Running {
+		err = sandbox.ErrLost
+	}
+	trusted := err == nil && !outcome.OutOfMemory && !outcome.TimedOut && len(outcome.Denied) == 0
+	if trusted {
+		got.Release()
+	} else {
+		got.Discard()
+	}
+	b.record(x.who.event(audit.PoolRelease, details{"replaced": !trusted || !b.config.Reuses()}))
+	return outcome, errors.Is(ctx.Err(), context.DeadlineExceeded), err
+}

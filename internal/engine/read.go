@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"io/fs"
+	"math"
+	"unicode/utf8"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/picture"
+	"ctrbox/internal/wire"
+)
+
+const (
+	defaultPage = 48 << 10
+	// defaultPageBudget holds a default page in base64. Text that needs more escapes than that comes in shorter pages.
+	defaultPageBudget = 2*defaultPage*4/3 + 1024
+	largestPage       = api.MaxReplyBytes / 2
+	largestImageFile  = 32 << 20
+)
+
+func (c *fileCall) read(ctx context.Context) (*api.FileResult, error) {
+	if c.Sink != nil {
+		info, err := c.box.File(ctx, c.op(math.MaxInt64), nil, c.Sink)
+		if err != nil {
+			return nil, err
+		}
+		return &api.FileResult{Success: true, Size: &info.Size, Mode: fs.FileMode(info.Mode)}, nil
+	}
+	limit, budget := int64(defaultPage), defaultPageBudget
+	if c.Limit != nil {
+		limit, budget = min(*c.Limit, largestPage), api.MaxReplyBytes
+	}
+	// A few bytes more show whether the page ends inside a character.
+	data, info, err := c.readBytes(ctx, limit+utf8.UTFMax)
+	if err != nil {
+		return nil, err
+	}
+	result := &api.FileResult{Success: true, Size: &info.Size, Mode: fs.FileMode(info.Mode)}
+	if c.Encoding == "" && c.Offset == 0 && picture.Is(data) && info.Size <= largestImageFile {
+		whole, _, err := c.readBytes(ctx, info.Size)
+		if err != nil {
+			return nil, err
+		}
+		if image, ok := picture.Fit(whole, api.MaxReplyBytes-1024); ok {
+			result.Images = []api.Image{image}
+			return result, nil
+		}
+	}
+	for ; ; limit = limit * 7 / 8 {
+		if err := c.page(result, data, int(limit)); err != nil {
+			return nil, err
+		}
+		if api.ReplyBytes(result) <= budget {
+			return result, nil
+		}
+	}
+}
+
+func (c *fileCall) readBytes(ctx context.Context, limit int64) ([]byte, *wire.FileInfo, error) {
+	var data bytes.Buffer
+	info, err := c.box.File(ctx, c.op(limit), nil, &data)
+	return data.Bytes(), info, err
+}
+
+// page puts about limit bytes of data into the result: text up to a character's end, or else base64.
+func (c *fileCall) page(result *api.FileResult, data []byte, limit int) error {
+	end := min(limit, len(data))
+	text := data[:characterEnd(data, end)]
+	switch {
+	case c.Encoding != "base64" && utf8.Valid(text):
+		result.Data, result.Encoding, end = string(text), "utf8", len(text)
+	case c.Encoding == "utf8":
+		return fault.New(fault.InvalidArgument, "this part of %q is not UTF-8; read it with encoding base64, or without an encoding", c.Path)
+	default:
+		result.Data, result.Encoding = base64.StdEncoding.EncodeToString(data[:end]), "base64"
+	}
+	result.NextOffset = 0
+	if next := c.Offset + int64(end); next < *result.Size {
+		result.NextOffset = next
+	}
+	return nil
+}
+
+// characterEnd moves end back to the start of the character that it splits, or forward where nothing would be left.
+func characterEnd(data []byte, end int) int {
+	for back := end; back > 0 && back > end-utf8.UTFMax; back-- {
+		if back == len(data) || utf8.RuneStart(data[back]) {
+			return back
+		}
+	}
+	_, size := utf8.DecodeRune(data)
+	return max(end, size)
+}

@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"encoding/base64"
+	"time"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/picture"
+	"ctrbox/internal/sandbox"
+	"ctrbox/internal/wire"
+)
+
+// imageOverhead is what an image block takes besides its data.
+const imageOverhead = 100
+
+// result renders an outcome so that the whole reply stays within what clients take.
+func (x *execution) result(outcome sandbox.Outcome) *api.ExecuteResult {
+	budget := api.DefaultReplyBytes
+	if x.request.MaxOutput != nil && *x.request.MaxOutput > defaultMaxOutput {
+		budget = api.MaxReplyBytes
+		if len(outcome.Images) > 0 {
+			budget /= 2
+		}
+	}
+	limit := x.call.MaxOutput
+	result := x.render(outcome, limit)
+	for limit > 0 && !fits(result, budget) {
+		limit = limit * 7 / 8
+		result = x.render(outcome, limit)
+	}
+	if len(outcome.Images) > 0 {
+		addImages(result, outcome.Images)
+	}
+	result.Duration = api.Milliseconds(time.Since(x.began))
+	return result
+}
+
+func fits(result *api.ExecuteResult, budget int) bool {
+	text := len(result.Stdout) + len(result.Stderr) + len(result.Result) + len(result.Background)
+	for _, note := range result.Notes {
+		text += len(note)
+	}
+	return (text+1024)*api.MaxGrowth <= budget || api.ReplyBytes(result) <= budget
+}
+
+// render keeps limit bytes of each output.
+func (x *execution) render(outcome sandbox.Outcome, limit int) *api.ExecuteResult {
+	result := &api.ExecuteResult{
+		Running: outcome.Running, CompileFailed: outcome.CompileFailed, TimedOut: outcome.TimedOut, StateLost: outcome.StateLost,
+		OOMKilled: outcome.OutOfMemory && outcome.ExitCode == exitKilled && !outcome.Running,
+	}
+	if !outcome.Running {
+		result.ExitCode = &outcome.ExitCode
+	}
+	var shown shownOutput
+	text := func(output wire.Output) string {
+		output = output.Within(limit)
+		rendered, valid := output.Text()
+		shown.cut, shown.invalid = shown.cut || output.Cut(), shown.invalid || !valid
+		return rendered
+	}
+	if x.call.Streams == nil {
+		result.Stdout, result.Stderr = text(outcome.Stdout), text(outcome.Stderr)
+		if shown.cut {
+			result.Truncated = &api.Truncated{Stdout: outcome.Stdout.Size, Stderr: outcome.Stderr.Size}
+		}
+	}
+	result.Result = text(outcome.Value)
+	result.Background, _ = outcome.Background.Within(limit).Text()
+	shown.limit = limit
+	result.Notes = x.explain(outcome, shown)
+	return result
+}
+
+// addImages shares the rest of the reply among the images, and scales those that are larger than their share.
+func addImages(result *api.ExecuteResult, encoded []string) {
+	const leftOut = "An image was left out, as it was not valid or not small enough. Save it as a file instead."
+	room := api.MaxReplyBytes - api.ReplyBytes(result) - 4*len(leftOut)
+	for i, text := range encoded {
+		data, _ := base64.StdEncoding.DecodeString(text)
+		if image, ok := picture.Fit(data, room/(len(encoded)-i)-imageOverhead); ok {
+			result.Images, room = append(result.Images, image), room-len(image.Base64)-imageOverhead
+		}
+	}
+	if len(result.Images) < len(encoded) {
+		result.Notes = append(result.Notes, leftOut)
+	}
+}

@@ -1,0 +1,227 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/audit"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/sandbox"
+	"ctrbox/internal/session"
+)
+
+// sessionAction is one action of sandbox_session on a named session.
+type sessionAction struct {
+	order session.Order
+	// event, if set, is recorded after a success.
+	event audit.Type
+	// do returns the session, and a sentence that follows its name.
+	do func(*backend, context.Context, session.Ref, api.SessionRequest) (*session.Session, string, error)
+}
+
+var sessionActions = map[string]sessionAction{
+	"create":    {session.Exclusive, audit.SessionCreate, (*backend).createSession},
+	"get":       {session.Quick, "", (*backend).getSession},
+	"pause":     {session.Quick, audit.SessionPause, (*backend).pauseSession},
+	"resume":    {session.Quick, audit.SessionResume, (*backend).resumeSession},
+	"extend":    {session.Quick, audit.SessionExtend, (*backend).extendSession},
+	"destroy":   {session.Quick, audit.SessionDestroy, (*backend).destroySession},
+	"interrupt": {session.Quick, audit.SessionInterrupt, (*backend).interruptSession},
+	"reset":     {session.Quick, audit.SessionReset, (*backend).resetSession},
+}
+
+// Session does one action of sandbox_session.
+func (e *Engine) Session(ctx context.Context, request api.SessionRequest) (*api.SessionResult, error) {
+	result, err := e.session(ctx, request)
+	return result, e.answer(ctx, err)
+}
+
+func (e *Engine) session(ctx context.Context, request api.SessionRequest) (*api.SessionResult, error) {
+	name, err := choice("action", request.Action, api.Choices(request, "Action")...)
+	if err != nil {
+		return nil, err
+	}
+	if name == "list" {
+		sessions, err := e.listSessions(ctx)
+		return &api.SessionResult{Success: true, Message: fmt.Sprintf("Sessions: %d.", len(sessions)), Data: sessions}, err
+	}
+	action := sessionActions[name]
+	b, ref, leave, err := e.enter(ctx, request.Name, action.order)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	s, sentence, err := action.do(b, ctx, ref, request)
+	if errors.Is(err, sandbox.ErrLost) {
+		_ = s.Box.Close()
+		err = fault.Wrap(err, fault.Unavailable, "the session's sandbox did not answer and was stopped; the files remain, and the next call starts a fresh interpreter")
+	}
+	if err != nil {
+		return nil, err
+	}
+	caller := api.CallerOf(ctx)
+	if action.event != "" {
+		event := subjectOf(&s.Record).event(action.event, details{"name": s.Name})
+		event.Duration = api.Milliseconds(time.Since(caller.Since))
+		e.record(event)
+	}
+	result := &api.SessionResult{Success: true, Message: fmt.Sprintf("The session %q %s", s.Name, sentence)}
+	if !s.Destroying {
+		described := describe(s, caller)
+		result.Data = &described
+	}
+	return result, nil
+}
+
+func describe(s *session.Session, caller api.Caller) api.Session {
+	described := api.Session{
+		ID: s.ID, Name: s.Name, Language: subjectOf(&s.Record).language, State: s.State(), ML: s.Runtime == "ml",
+		CreatedAt: api.Timestamp(s.CreatedAt), LastUsedAt: api.Timestamp(s.LastUsedAt), ExpiresAt: api.Timestamp(s.ExpiresAt),
+	}
+	if caller.Admin {
+		described.Owner = s.Owner
+	}
+	return described
+}
+
+// visibleOwner is the owner whose sessions and events a caller sees, or "" for everyone's.
+func visibleOwner(caller api.Caller) string {
+	if caller.Admin {
+		return ""
+	}
+	return caller.Owner
+}
+
+func (e *Engine) listSessions(ctx context.Context) ([]api.Session, error) {
+	caller := api.CallerOf(ctx)
+	caller.Arrived()
+	b, err := e.backend(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sessions, err := b.sessions.List(ctx, visibleOwner(caller))
+	described := make([]api.Session, len(sessions))
+	for i, s := range sessions {
+		described[i] = describe(s, caller)
+	}
+	return described, err
+}
+
+func (b *backend) createSession(ctx context.Context, ref session.Ref, request api.SessionRequest) (*session.Session, string, error) {
+	r, err := runtimeFor(request.Language, request.ML)
+	if err != nil {
+		return nil, "", err
+	}
+	record := session.Record{Runtime: r.Name, DiskBytes: b.config.SandboxLimits().WorkspaceBytes}
+	if record.TTLSeconds, err = ttlOf(b.config, request.TTL); err != nil {
+		return nil, "", err
+	}
+	if record.Env, err = environment(request.Env); err != nil {
+		return nil, "", err
+	}
+	// A build takes long, and nothing should be locked meanwhile.
+	if _, err := b.template(ctx, r); err != nil {
+		return nil, "", err
+	}
+	s, err := b.sessions.Create(ctx, ref, record, b.disks.New)
+	if b.lifetime == Server {
+		b.disks.KeepSpare(b.config.Pool.Disks)
+	}
+	return s, "is ready. Pass its name as session to sandbox_execute.", err
+}
+
+// bootSession takes a sandbox that has never run code out of the pool.
+func (b *backend) bootSession(ctx context.Context, record *session.Record) (*sandbox.Sandbox, error) {
+	r, err := runtimeFor(record.Runtime, false)
+	if err != nil {
+		return nil, err
+	}
+	got, err := b.acquire(ctx, r, subjectOf(record), true)
+	if err != nil {
+		return nil, err
+	}
+	got.Keep()
+	return got.Item, nil
+}
+
+func (b *backend) getSession(ctx context.Context, ref session.Ref, _ api.SessionRequest) (*session.Session, string, error) {
+	s, err := b.sessions.Get(ctx, ref)
+	if err != nil {
+		return nil, "", err
+	}
+	return s, "is " + s.State() + ".", nil
+}
+
+func (b *backend) pauseSession(ctx context.Context, ref session.Ref, _ api.SessionRequest) (*session.Session, string, error) {
+	s, err := b.whileStarted(ctx, ref, (*sandbox.Sandbox).Pause)
+	return s, "is paused. It still expires; resume it to go on.", err
+}
+
+func (b *backend) resumeSession(ctx context.Context, ref session.Ref, _ api.SessionRequest) (*session.Session, string, error) {
+	s, err := b.whileStarted(ctx, ref, (*sandbox.Sandbox).Resume)
+	return s, "is active.", err
+}
+
+// whileStarted acts on a session's sandbox under its record's lock, after starting it if it has stopped.
+func (b *backend) whileStarted(ctx context.Context, ref session.Ref, act func(*sandbox.Sandbox, context.Context) error) (*session.Session, error) {
+	return b.sessions.Change(ctx, ref, func(s *session.Session) error {
+		if s.State() == api.Stopped {
+			if err := b.sessions.Restart(ctx, s); err != nil {
+				return err
+			}
+		}
+		b.sessions.Touch(s)
+		return act(s.Box, ctx)
+	})
+}
+
+func (b *backend) extendSession(ctx context.Context, ref session.Ref, request api.SessionRequest) (*session.Session, string, error) {
+	seconds, err := ttlOf(b.config, request.TTL)
+	if err != nil {
+		return nil, "", err
+	}
+	s, err := b.sessions.Change(ctx, ref, func(s *session.Session) error {
+		s.ExpiresAt = s.ExpiresAt.Add(time.Duration(seconds) * time.Second)
+		if longest := b.config.Limits.TTL.Std(); time.Until(s.ExpiresAt) > longest {
+			return fault.New(fault.TooLarge, "the session would expire more than %.0f seconds from now, which is the limit (limits.ttl); extend it by less", longest.Seconds())
+		}
+		return b.sessions.Save(ctx, s)
+	})
+	return s, fmt.Sprintf("expires %d seconds later.", seconds), err
+}
+
+func (b *backend) destroySession(ctx context.Context, ref session.Ref, _ api.SessionRequest) (*session.Session, string, error) {
+	s, err := b.sessions.Destroy(ctx, ref)
+	return s, "is destroyed, with its files.", err
+}
+
+func (b *backend) interruptSession(ctx context.Context, ref session.Ref, _ api.SessionRequest) (*session.Session, string, error) {
+	var interrupted bool
+	s, err := b.sessions.Use(ctx, ref, func(s *session.Session) (err error) {
+		interrupted, err = s.Box.Interrupt(ctx, "")
+		return err
+	})
+	if !interrupted {
+		return s, "was running no code.", err
+	}
+	return s, "was interrupted. Unless a call was waiting for it, sandbox_execute with no code returns the rest of its output.", err
+}
+
+func (b *backend) resetSession(ctx context.Context, ref session.Ref, _ api.SessionRequest) (*session.Session, string, error) {
+	s, err := b.sessions.Use(ctx, ref, func(s *session.Session) error { return s.Box.Reset(ctx) })
+	if err == nil && s.StateLost {
+		s, err = b.setStateLost(ctx, s, false)
+	}
+	return s, "has a fresh interpreter. Its files and packages remain.", err
+}
+
+// setStateLost stores whether the next call has to report that the interpreter was replaced.
+func (b *backend) setStateLost(ctx context.Context, of *session.Session, lost bool) (*session.Session, error) {
+	return b.sessions.Change(ctx, of.Ref(), func(s *session.Session) error {
+		s.StateLost = lost
+		return b.sessions.Save(ctx, s)
+	})
+}

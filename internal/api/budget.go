@@ -1,6 +1,9 @@
 package api
 
-import "encoding/json"
+import (
+	"bytes"
+	"encoding/json"
+)
 
 const (
 	// MaxReplyBytes leaves room for the protocol's envelope within the 900 KB that every client takes.
@@ -11,9 +14,19 @@ const (
 	MaxGrowth = 13
 )
 
+// Encode returns a result's JSON, with "<", ">" and "&" as they are, since a model may read it as text.
+func Encode(result any) ([]byte, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(result)
+	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n")), err
+}
+
 // ReplyBytes returns what a result takes in a reply, which holds it as JSON and again as the text of that JSON.
 func ReplyBytes(result any) int {
 	structured, _ := json.Marshal(result)
-	text, _ := json.Marshal(string(structured))
+	plain, _ := Encode(result)
+	text, _ := json.Marshal(string(plain))
 	return len(structured) + len(text)
 }

@@ -17,11 +17,11 @@ type ExecuteRequest struct {
 
 	// Args are the program's arguments.
 	Args []string `json:"-"`
-	// Streams, if set, passes raw bytes as they come. The result then has no stdout or stderr of the program's.
+	// Streams, if set, passes raw bytes as they come, and the call is answered only when it ends.
 	Streams *Streams `json:"-"`
 }
 
-// Streams are a caller's own input and output. Without Stdin, the request's is used.
+// Streams are a caller's own input and output. Without Stdin, the request's is used. Without Stdout and Stderr, the result has them.
 type Streams struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer

@@ -53,6 +53,17 @@ const (
 // Violations returns the types that record something denied.
 func Violations() []Type { return []Type{SecurityViolation, ExecuteBlocked, PackageInstallBlocked} }
 
+// Types returns every type.
+func Types() []Type {
+	return []Type{
+		ExecuteStart, ExecuteEnd, ExecuteError, ExecuteTimeout, ExecuteBlocked,
+		SessionCreate, SessionDestroy, SessionPause, SessionResume, SessionExtend,
+		SessionInterrupt, SessionReset, SessionCheckpoint, SessionRestore, SessionFork,
+		PackageInstall, PackageInstallBlocked, FileRead, FileWrite, FileDelete,
+		ContainerCreate, ContainerDestroy, PoolAcquire, PoolRelease, SecurityViolation,
+	}
+}
+
 // Housekeeping returns the types that record the server's own work on containers and the pool.
 func Housekeeping() []Type {
 	return []Type{ContainerCreate, ContainerDestroy, PoolAcquire, PoolRelease}

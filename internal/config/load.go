@@ -13,8 +13,6 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"ctrbox/internal/fault"
 )
@@ -58,14 +56,10 @@ func (c *Config) readFile(named string) error {
 	if named == "" && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if err == nil {
-		// Windows editors add a byte order mark, or save as UTF-16.
-		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	}
 	if err != nil {
 		return fault.New(fault.InvalidArgument, "cannot read the configuration (%v); correct --config or CTRBOX_CONFIG", err)
 	}
-	err = toml.NewDecoder(bytes.NewReader(content)).DisallowUnknownFields().Decode(c)
+	err = toml.NewDecoder(TextReader(bytes.NewReader(content))).DisallowUnknownFields().Decode(c)
 	var unknown *toml.StrictMissingError
 	var malformed *toml.DecodeError
 	switch {
@@ -107,7 +101,7 @@ func set(field reflect.Value, text string) error {
 	case reflect.String:
 		field.SetString(text)
 	case reflect.Bool:
-		value, known := map[string]bool{"true": true, "1": true, "yes": true, "on": true, "false": false, "0": false, "no": false, "off": false}[strings.ToLower(text)]
+		value, known := ParseBool(text)
 		if !known {
 			return fmt.Errorf("%q is neither true nor false", text)
 		}

@@ -51,3 +51,14 @@ func (d *Duration) UnmarshalText(text []byte) error {
 
 // Std returns the duration as package time has it.
 func (d Duration) Std() time.Duration { return time.Duration(d) }
+
+// ParseBool reads the usual spellings of true and false, and reports whether text is one.
+func ParseBool(text string) (value, known bool) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "1", "yes", "on":
+		return true, true
+	case "false", "0", "no", "off":
+		return false, true
+	}
+	return false, false
+}

@@ -148,7 +148,7 @@ func (e *Engine) screen(x *execution, about details) error {
 // syntaxError is the outcome of source that did not get as far as a sandbox.
 func syntaxError(x *execution) (outcome sandbox.Outcome) {
 	message := []byte(strings.TrimRight(x.call.Program.SyntaxError, "\n") + "\n")
-	if streams := x.call.Streams; streams != nil {
+	if streams := x.call.Streams; streams != nil && streams.Stderr != nil {
 		_, _ = streams.Stderr.Write(message)
 	}
 	outcome.Stderr.Head, outcome.Stderr.Size = message, int64(len(message))

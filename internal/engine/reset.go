@@ -64,7 +64,7 @@ func (b *backend) removeObjects(ctx context.Context) error {
 	stored, err := daemon.ImageService().List(ctx)
 	errs = append(errs, err)
 	for _, image := range stored {
-		if strings.Contains(image.Name, "ctrbox") {
+		if strings.HasPrefix(image.Name, "localhost/ctrbox") {
 			errs = append(errs, daemon.ImageService().Delete(ctx, image.Name, records.SynchronousDelete()))
 		}
 	}

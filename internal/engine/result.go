@@ -59,7 +59,7 @@ func (x *execution) render(outcome sandbox.Outcome, limit int) *api.ExecuteResul
 		shown.cut, shown.invalid = shown.cut || output.Cut(), shown.invalid || !valid
 		return rendered
 	}
-	if x.call.Streams == nil {
+	if x.call.Streams == nil || x.call.Streams.Stdout == nil {
 		result.Stdout, result.Stderr = text(outcome.Stdout), text(outcome.Stderr)
 		if shown.cut {
 			result.Truncated = &api.Truncated{Stdout: outcome.Stdout.Size, Stderr: outcome.Stderr.Size}

@@ -80,7 +80,10 @@ func (r *Root) view(ctx context.Context, dir *state.Dir, parent string) error {
 	if err != nil {
 		return err
 	}
-	r.Mounts, err = store.View(ctx, r.View, scaffold)
+	// The lock does not cover a server of another state folder.
+	if r.Mounts, err = store.View(ctx, r.View, scaffold); errdefs.IsAlreadyExists(err) {
+		r.Mounts, err = store.Mounts(ctx, r.View)
+	}
 	return err
 }
 
@@ -100,7 +103,10 @@ func commitScaffold(ctx context.Context, store snapshots.Snapshotter, dir *state
 	if err := errors.Join(err, mounts.RemovePoint(point)); err != nil {
 		return errors.Join(err, store.Remove(ctx, key))
 	}
-	return store.Commit(ctx, name, key)
+	if err := store.Commit(ctx, name, key); !errdefs.IsAlreadyExists(err) {
+		return err
+	}
+	return store.Remove(ctx, key)
 }
 
 // writeScaffold works through os.Root, since the image's symlinks are not to be trusted.

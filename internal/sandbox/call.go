@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,7 +74,7 @@ func (s *Sandbox) Run(ctx context.Context, call Call) (Outcome, error) {
 	}
 	e.bodies = append(e.bodies, call.Program.Request)
 	if streams := call.Streams; streams != nil {
-		spec.Stream, e.stream, e.stdout, e.stderr = true, streams.Stdin, consumer{streams.Stdout}, consumer{streams.Stderr}
+		spec.Stream, e.stream, e.stdout, e.stderr = true, streams.Stdin, consumer{cmp.Or(streams.Stdout, io.Discard)}, consumer{cmp.Or(streams.Stderr, io.Discard)}
 		if e.stream == nil {
 			e.stream = strings.NewReader(call.Stdin)
 		}

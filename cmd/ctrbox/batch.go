@@ -1,0 +1,148 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/arguments"
+	"ctrbox/internal/config"
+	"ctrbox/internal/engine"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/jsonline"
+)
+
+// batchWindow is how many results may wait for a slower, earlier one.
+const batchWindow = 256
+
+// batchLine is one line of output: a result, or why there is none.
+type batchLine struct {
+	ID json.RawMessage `json:"id"`
+	printedResult
+	Error string `json:"error,omitempty"`
+}
+
+// batch runs lines of arguments, and prints their results in the same order.
+type batch struct {
+	service api.Service
+	limits  config.Limits
+	slots   chan struct{}
+	results chan chan batchLine
+}
+
+func runBatch(command *cobra.Command, a *app, jobs int, args []string) error {
+	input := os.Stdin
+	switch {
+	case len(args) > 1 || jobs < 0:
+		return errors.New("--batch takes at most one file, and a positive number of --jobs")
+	case len(args) == 1 && args[0] != "-":
+		var err error
+		if input, err = os.Open(args[0]); err != nil {
+			return err
+		}
+		defer input.Close()
+	}
+	for _, name := range []string{"language", "code", "session", "ml", "timeout", "file", "env"} {
+		if command.Flags().Changed(name) {
+			return errors.New("--" + name + " does not go with --batch; put it in each line")
+		}
+	}
+	ctx, service, err := a.service(command.Context(), engine.Batch)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	b := &batch{service: service, limits: a.settings.Limits, slots: make(chan struct{}, cmp.Or(jobs, runtime.NumCPU())), results: make(chan chan batchLine, batchWindow)}
+	defer b.awaitCalls()
+	defer cancel()
+	unread := make(chan error, 1)
+	go func() { unread <- b.read(ctx, config.TextReader(input)) }()
+	if err := b.print(ctx); err != nil {
+		return err
+	}
+	return <-unread
+}
+
+func (b *batch) awaitCalls() {
+	for range cap(b.slots) {
+		b.slots <- struct{}{}
+	}
+}
+
+func (b *batch) read(ctx context.Context, input io.Reader) error {
+	defer close(b.results)
+	for lines := jsonline.NewReader(input, int(b.limits.Request)); ; {
+		line, err := lines.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		result, placed := make(chan batchLine, 1), make(chan struct{})
+		b.results <- result
+		b.slots <- struct{}{}
+		caller := api.CallerOf(ctx)
+		caller.Since, caller.Arrived = time.Now(), sync.OnceFunc(func() { close(placed) })
+		go func() {
+			result <- b.run(api.WithCaller(ctx, caller), line)
+			caller.Arrived()
+			<-b.slots
+		}()
+		<-placed
+	}
+}
+
+func (b *batch) run(ctx context.Context, line jsonline.Line) (out batchLine) {
+	if !json.Valid(line.Text) {
+		return batchLine{Error: fault.New(fault.InvalidArgument, "the line is not valid JSON; put one object on each line").Error()}
+	}
+	out.ID = jsonline.Member(line.Text, "id")
+	var request api.ExecuteRequest
+	err := arguments.Decode(line.Text, &request, b.limits, "id")
+	if line.TooLong {
+		err = fault.New(fault.TooLarge, "the line is longer than the limit of %s (limits.request); send less", b.limits.Request)
+	}
+	var result *api.ExecuteResult
+	if err == nil {
+		result, err = b.service.Execute(ctx, request)
+	}
+	if err != nil {
+		out.Error = err.Error()
+	} else {
+		out.printedResult = withImages(result)
+	}
+	return out
+}
+
+// print fails with exitOwnFailure if ctrbox refused a line. What a program did is a result.
+func (b *batch) print(ctx context.Context) (failed error) {
+	output := json.NewEncoder(os.Stdout)
+	output.SetEscapeHTML(false)
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case result, more := <-b.results:
+			if !more {
+				return failed
+			}
+			line := <-result
+			if err := output.Encode(line); err != nil {
+				return err
+			}
+			if line.Error != "" {
+				failed = exitCode(exitOwnFailure)
+			}
+		}
+	}
+}

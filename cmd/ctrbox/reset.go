@@ -1,0 +1,51 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ctrbox/internal/engine"
+)
+
+func resetCommand(a *app) *cobra.Command {
+	var yes bool
+	command := &cobra.Command{
+		Use:   "reset",
+		Short: "Remove all that ctrbox made: sessions, images, packages and the audit log",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			opened, err := a.engine(engine.OneCall)
+			if err != nil {
+				return err
+			}
+			question := fmt.Sprintf("Delete every session with its files, all images and packages, and the audit log in %s?", a.settings.StateDir)
+			if !yes && !confirm(command.Context(), question) {
+				return errors.New("nothing was removed; answer y, or pass --yes")
+			}
+			return opened.Reset(command.Context())
+		},
+	}
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return command
+}
+
+func confirm(ctx context.Context, question string) bool {
+	fmt.Fprint(os.Stderr, question, " [y/N] ")
+	answered := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answered <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case answer := <-answered:
+		return answer == "y" || answer == "yes"
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/engine"
+)
+
+func sessionsCommand(a *app) *cobra.Command {
+	var asJSON bool
+	list := func(command *cobra.Command, _ []string) error {
+		ctx, service, err := a.service(command.Context(), engine.OneCall)
+		if err != nil {
+			return err
+		}
+		result, err := service.Session(ctx, api.SessionRequest{Action: "list"})
+		if err != nil {
+			return err
+		}
+		if asJSON {
+			return printJSON(result.Data)
+		}
+		return printSessions(result.Data.([]api.Session))
+	}
+	command := &cobra.Command{Use: "sessions", Short: "List, create and remove sessions", Args: cobra.NoArgs, RunE: list}
+	command.PersistentFlags().BoolVar(&asJSON, "json", false, "print JSON")
+	command.AddCommand(
+		&cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List sessions", Args: cobra.NoArgs, RunE: list},
+		createSessionCommand(a, &asJSON),
+		removeSessionsCommand(a, &asJSON),
+	)
+	return command
+}
+
+func printSessions(sessions []api.Session) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "NAME\tLANGUAGE\tSTATE\tLAST USED\tEXPIRES\tOWNER\tID")
+	for _, s := range sessions {
+		if s.ML {
+			s.Language += " (ml)"
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", s.Name, s.Language, s.State, s.LastUsedAt, s.ExpiresAt, s.Owner, s.ID)
+	}
+	return table.Flush()
+}
+
+func createSessionCommand(a *app, asJSON *bool) *cobra.Command {
+	request := api.SessionRequest{Action: "create"}
+	var ttl int64
+	command := &cobra.Command{
+		Use:   "create NAME -l LANG",
+		Short: "Create a session",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx, service, err := a.service(command.Context(), engine.OneCall)
+			if err != nil {
+				return err
+			}
+			if request.Name = args[0]; command.Flags().Changed("ttl") {
+				request.TTL = &ttl
+			}
+			result, err := service.Session(ctx, request)
+			if err != nil {
+				return err
+			}
+			return printSessionResult(result, *asJSON)
+		},
+	}
+	command.Flags().StringVarP(&request.Language, "language", "l", "", "the session's language")
+	command.Flags().BoolVar(&request.ML, "ml", false, "use the Python ML image")
+	command.Flags().Int64Var(&ttl, "ttl", 3600, "seconds that the session lives unused")
+	return command
+}
+
+func removeSessionsCommand(a *app, asJSON *bool) *cobra.Command {
+	return &cobra.Command{
+		Use:     "remove NAME...",
+		Aliases: []string{"rm", "destroy"},
+		Short:   "Destroy sessions, by name or id, with their files",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, names []string) error {
+			ctx, service, err := a.service(command.Context(), engine.OneCall)
+			if err != nil {
+				return err
+			}
+			var errs []error
+			for _, name := range names {
+				result, err := service.Session(ctx, api.SessionRequest{Action: "destroy", Name: name})
+				if err == nil {
+					err = printSessionResult(result, *asJSON)
+				}
+				errs = append(errs, err)
+			}
+			return errors.Join(errs...)
+		},
+	}
+}
+
+func printSessionResult(result *api.SessionResult, asJSON bool) error {
+	if asJSON {
+		return printJSON(result)
+	}
+	_, err := fmt.Println(result.Message)
+	return err
+}

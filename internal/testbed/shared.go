@@ -1,0 +1,72 @@
+package testbed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"ctrbox/ctr"
+	"ctrbox/internal/lock"
+)
+
+// cacheDir is the state folder of the containerd that beds share.
+func cacheDir() string { return cmp.Or(os.Getenv("CTRBOX_TEST_CACHE"), "/var/cache/ctrbox-test") }
+
+func cacheLocks() lock.File { return lock.File(filepath.Join(cacheDir(), "test-runs")) }
+
+// leaveCache is set once this run uses the shared containerd.
+var leaveCache func()
+
+// sharedDaemon starts the shared containerd, builds the six images where they are missing, and returns the socket.
+var sharedDaemon = sync.OnceValues(func() (address string, err error) {
+	if _, err := os.Stat(Binary()); err != nil || os.Geteuid() != 0 {
+		return "", errors.Join(errors.New("these tests need root and the built binaries; run `make test`"), err)
+	}
+	if err := os.MkdirAll(cacheDir(), 0o711); err != nil {
+		return "", err
+	}
+	if leaveCache, err = cacheLocks().Share(context.Background(), "run"); err != nil {
+		return "", err
+	}
+	return filepath.Join(cacheDir(), "run", "containerd.sock"), BuildImages()
+})
+
+// BuildImages builds the named images, or the six languages', in the shared containerd.
+func BuildImages(names ...string) error {
+	build := exec.Command(Binary(), append([]string{"images", "build"}, names...)...)
+	build.Env = baseEnv(cacheDir(), ctr.Private)
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("ctrbox images build: %w\n%s", err, output)
+	}
+	return nil
+}
+
+// Main runs a package's tests, and then stops the shared containerd unless another run uses it.
+func Main(m *testing.M) {
+	code := m.Run()
+	if leaveCache != nil {
+		leaveCache()
+		if _, err := cacheLocks().Try("run"); err == nil {
+			stopSharedDaemon()
+		}
+	}
+	os.Exit(code)
+}
+
+func stopSharedDaemon() {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	client, err := ctr.Connect(ctx, ctr.Options{Address: ctr.Private, StateDir: cacheDir(), RunDir: filepath.Join(cacheDir(), "run")})
+	if err == nil {
+		err = client.StopDaemon(ctx)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "the tests' containerd still runs:", err)
+	}
+}

@@ -1,0 +1,48 @@
+package tools
+
+import "ctrbox/internal/api"
+
+// instructions reach the model once, with the handshake.
+const instructions = `ctrbox runs Python, TypeScript, JavaScript, Go, Rust and Bash in isolated Linux sandboxes, in milliseconds.
+Use sandbox_execute alone for a self-contained snippet. For work in several steps, create a session with sandbox_session, and pass its name: variables and files then stay.`
+
+// catalog lists the tools.
+var catalog = []tool{
+	define(tool{
+		name: "sandbox_execute", title: "Run code",
+		description: `Run Python, TypeScript, JavaScript, Go, Rust or Bash in an isolated Linux sandbox, and get its output.
+
+Without session, the call is one-shot: it starts clean, and nothing is kept. With session (see sandbox_session), Python, JS, TS and Bash keep variables, imports and files like a notebook, and Go and Rust keep files. Any session also runs language "bash".
+
+The working directory is /workspace. There is no network. In Python, JS and TS the last expression's value comes back as result, and top-level await works. Go and Rust take a whole program or bare statements; tests without a main are run as tests. matplotlib figures come back as images.
+
+A non-zero exitCode is the program's own. Read notes: they say which limit was hit, and what to do. For long work use a session and a larger timeout; if the reply says running, call again with the session and no code.`,
+		destructive: true,
+	}, api.Service.Execute, nil),
+
+	define(tool{
+		name: "sandbox_session", title: "Manage sessions",
+		description: `Manage sessions. A session is a live interpreter and a workspace on disk, and outlasts restarts of this server.
+
+create needs name and language; then pass the name as session to the other tools. get and list show state and expiry. Each use renews the ttl, and extend adds to it. interrupt stops running code and keeps the variables. reset gives a fresh interpreter and keeps the files. pause freezes the session until resume. destroy deletes it with its files.`,
+		destructive: true,
+	}, api.Service.Session, func(reason string) *api.SessionResult { return &api.SessionResult{Message: reason} }),
+
+	define(tool{
+		name: "sandbox_file_ops", title: "Work on a session's files",
+		description: `Read, write, list or delete files in a session's /workspace, also while its code runs.
+
+read returns a page of text, or of base64 for binary data; pass nextOffset as offset for the next one. A PNG, JPEG, GIF or WebP comes as an image unless you give an encoding. write replaces a file in one step and makes its folders; use encoding base64 for binary data, and append for a large file in parts. Paths cannot leave the workspace.`,
+		destructive: true,
+	}, api.Service.File, func(reason string) *api.FileResult { return &api.FileResult{Error: reason} }),
+
+	define(tool{
+		name: "sandbox_inspect", title: "Inspect the sandbox",
+		description: `Report on the sandbox. environment gives the security level, the limits, and each language's version and libraries: look there before you assume one. The other targets give counts.`,
+	}, api.Service.Inspect, nil),
+
+	define(tool{
+		name: "sandbox_security", title: "Read the audit trail",
+		description: `Read the audit trail. events lists what ran and what was done; violations only what was denied: system calls, blocked code, and paths outside the workspace; stats gives totals. Events hold the code's hash and length, never code or content.`,
+	}, api.Service.Security, nil),
+}

@@ -1,0 +1,199 @@
+package tools
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/jsonline"
+)
+
+// requestsInMemory bounds the bytes of all of a stream's unanswered requests, as a multiple of the largest.
+const requestsInMemory = 4
+
+var streams atomic.Int64
+
+// exchange is what a stream and a tool's handler tell each other about one request.
+type exchange struct {
+	// arguments bypass mcp-go, which would copy them several times.
+	arguments []byte
+	cancelled bool
+}
+
+type exchangeKey struct{}
+
+// stream is one client on a pair of pipes or a socket. mcp-go's own transport has no limit on a line,
+// reorders calls, stalls behind a full queue, and cancels what is under way when the input ends.
+type stream struct {
+	server        *Server
+	id            string
+	notifications chan mcp.JSONRPCNotification
+	detach        context.CancelCauseFunc
+	calls         sync.WaitGroup
+	pendingBytes  atomic.Int64
+
+	mu     sync.Mutex
+	output io.Writer
+}
+
+// These make a stream a server.ClientSession. The newest protocol has no handshake, so it is always initialized.
+
+func (*stream) Initialize()                                           {}
+func (*stream) Initialized() bool                                     { return true }
+func (c *stream) SessionID() string                                   { return c.id }
+func (c *stream) NotificationChannel() chan<- mcp.JSONRPCNotification { return c.notifications }
+
+// ServeStream serves one client, a message to a line, until its input ends and all its requests are answered.
+// When ctx ends, or the output breaks, one-shot calls are stopped and sessions' calls go on.
+func (s *Server) ServeStream(ctx context.Context, caller api.Caller, input io.Reader, output io.Writer) error {
+	calls, detach := context.WithCancelCause(api.WithCaller(context.WithoutCancel(ctx), caller))
+	defer detach(api.ErrDetached)
+	defer context.AfterFunc(ctx, func() { detach(api.ErrDetached) })()
+	c := &stream{server: s, id: strconv.FormatInt(streams.Add(1), 10), notifications: make(chan mcp.JSONRPCNotification, 256), detach: detach, output: output}
+	calls = s.mcp.WithContext(calls, c)
+	go c.notify(calls)
+
+	// A read cannot be cancelled, so the reader is left behind. It holds this lock while it starts a call.
+	var accepting sync.Mutex
+	ended := make(chan error, 1)
+	go func() {
+		for lines := jsonline.NewReader(input, int(s.limits.Request)); ; {
+			line, err := lines.Next()
+			accepting.Lock()
+			if err != nil || calls.Err() != nil {
+				accepting.Unlock()
+				ended <- err
+				return
+			}
+			c.receive(calls, line)
+			accepting.Unlock()
+		}
+	}()
+	var err error
+	select {
+	case err = <-ended:
+	case <-calls.Done():
+	}
+	accepting.Lock()
+	defer accepting.Unlock()
+	c.calls.Wait()
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// receive returns once a request has its place in line, so that calls to a session keep their order.
+func (c *stream) receive(ctx context.Context, line jsonline.Line) {
+	limit := c.server.limits.Request
+	switch size := int64(len(line.Text)); {
+	case line.TooLong:
+		c.refuse(line.Text, fault.New(fault.TooLarge, "the request is larger than the limit of %s (limits.request); send less at once, such as a file in parts with append", limit))
+		return
+	case !json.Valid(line.Text):
+		c.send(mcp.NewJSONRPCError(mcp.NewRequestId(nil), mcp.PARSE_ERROR, "invalid_argument: the line is not valid JSON; send one JSON-RPC message on each line", nil))
+		return
+	case line.Text[0] != '{':
+		c.send(mcp.NewJSONRPCError(mcp.NewRequestId(nil), mcp.INVALID_REQUEST, "invalid_argument: the line is not a JSON object; send one JSON-RPC message on each line, and no batch", nil))
+		return
+	case size > 4096 && c.pendingBytes.Load()+size > requestsInMemory*int64(limit):
+		c.refuse(line.Text, fault.New(fault.Busy, "too many large requests are under way; repeat this one when others have been answered"))
+		return
+	}
+
+	message, state := withoutArguments(line.Text)
+	placed := make(chan struct{})
+	caller := api.CallerOf(ctx)
+	caller.Arrived = sync.OnceFunc(func() { close(placed) })
+	method := string(jsonline.Member(message, "method"))
+	if method == `"subscriptions/listen"` {
+		// It lasts as long as the stream, so nothing may wait for it.
+		go func() { c.send(c.server.mcp.HandleMessage(ctx, message)) }()
+		return
+	}
+	ctx = context.WithValue(api.WithCaller(ctx, caller), exchangeKey{}, state)
+	c.pendingBytes.Add(int64(len(line.Text)))
+	c.calls.Go(func() {
+		defer caller.Arrived()
+		defer c.pendingBytes.Add(-int64(len(line.Text)))
+		if response := c.server.mcp.HandleMessage(ctx, message); !state.cancelled {
+			c.send(response)
+		}
+	})
+	<-placed
+}
+
+// withoutArguments takes a tool's arguments out of a message.
+func withoutArguments(message []byte) ([]byte, *exchange) {
+	params := jsonline.Member(message, "params")
+	if len(params) == 0 || params[0] != '{' {
+		return message, &exchange{}
+	}
+	arguments := jsonline.Member(params, "arguments")
+	if arguments == nil {
+		return message, &exchange{}
+	}
+	start := cap(message) - cap(arguments) // They share memory.
+	return slices.Concat(message[:start], []byte("{}"), message[start+len(arguments):]), &exchange{arguments: arguments}
+}
+
+// refuse answers a request that is not handled. A tool's call gets a result, which the model will see.
+func (c *stream) refuse(message []byte, reason error) {
+	var id mcp.RequestId
+	if json.Unmarshal(jsonline.Member(message, "id"), &id) == nil && bytes.Equal(jsonline.Member(message, "method"), []byte(`"tools/call"`)) {
+		c.send(mcp.NewJSONRPCResultResponse(id, mcp.NewToolResultError(reason.Error())))
+		return
+	}
+	c.send(mcp.NewJSONRPCError(id, mcp.INVALID_REQUEST, reason.Error(), nil))
+}
+
+func (c *stream) notify(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case notification := <-c.notifications:
+			c.mu.Lock()
+			c.write(notification)
+			c.mu.Unlock()
+		}
+	}
+}
+
+func (c *stream) send(message any) {
+	if message == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// A call's progress must not come after its answer.
+	for waiting := true; waiting; {
+		select {
+		case notification := <-c.notifications:
+			c.write(notification)
+		default:
+			waiting = false
+		}
+	}
+	c.write(message)
+}
+
+func (c *stream) write(message any) {
+	encoded, err := json.Marshal(message)
+	if err == nil {
+		_, err = c.output.Write(append(encoded, '\n'))
+	}
+	if err != nil {
+		c.detach(api.ErrDetached)
+	}
+}

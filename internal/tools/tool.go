@@ -1,0 +1,164 @@
+// Package tools offers an api.Service as MCP tools. It is the only package that speaks MCP.
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+	"go.uber.org/zap"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/arguments"
+	"ctrbox/internal/config"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/version"
+)
+
+const (
+	// patience is under the 60 s after which clients may give up.
+	patience       = 50 * time.Second
+	heartbeatEvery = 5 * time.Second
+)
+
+// tool is one entry of the catalog.
+type tool struct {
+	name, title, description string
+	// destructive tools can change or delete a session's data. The others only read.
+	destructive bool
+	// openWorld tools may reach package registries, or the hosts that the operator allows.
+	openWorld bool
+
+	input, output *arguments.Schema
+	call          func(context.Context, *Server, []byte) (any, error)
+	// failed, if set, gives the result of a refusal, for a tool whose schema has "success".
+	failed func(reason string) any
+}
+
+// define completes a tool from the Service method that does its work.
+func define[In, Out any](t tool, method func(api.Service, context.Context, In) (*Out, error), failed func(string) *Out) tool {
+	t.input, t.output = arguments.SchemaOf(reflect.TypeFor[In]()), arguments.SchemaOf(reflect.TypeFor[Out]())
+	t.call = func(ctx context.Context, s *Server, raw []byte) (any, error) {
+		var request In
+		if err := arguments.Decode(raw, &request, s.limits); err != nil {
+			return nil, err
+		}
+		return method(s.service, ctx, request)
+	}
+	if failed != nil {
+		t.failed = func(reason string) any { return failed(reason) }
+	}
+	return t
+}
+
+// Server answers MCP messages for any number of clients.
+type Server struct {
+	mcp     *server.MCPServer
+	service api.Service
+	limits  config.Limits
+	log     *zap.Logger
+}
+
+// NewServer offers a service. Each request's context must carry its api.Caller.
+func NewServer(service api.Service, limits config.Limits, log *zap.Logger) *Server {
+	s := &Server{service: service, limits: limits, log: log}
+	s.mcp = server.NewMCPServer("ctrbox", version.Version, server.WithToolCapabilities(false), server.WithInstructions(instructions), server.WithRecovery())
+	for _, t := range catalog {
+		input, _ := json.Marshal(t.input)
+		output, _ := json.Marshal(t.output)
+		s.mcp.AddTool(mcp.Tool{
+			Name: t.name, Title: t.title, Description: t.description, RawInputSchema: input, RawOutputSchema: output,
+			Annotations: mcp.ToolAnnotation{
+				Title: t.title, ReadOnlyHint: new(!t.destructive), DestructiveHint: new(t.destructive),
+				IdempotentHint: new(!t.destructive), OpenWorldHint: new(t.openWorld),
+			},
+		}, func(ctx context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return s.handle(ctx, t, request)
+		})
+	}
+	return s
+}
+
+func (s *Server) handle(ctx context.Context, t tool, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	caller := api.CallerOf(ctx)
+	caller.Patience, caller.Since = patience, time.Now()
+	if meta := request.Params.Meta; meta != nil && meta.ProgressToken != nil {
+		var stop func()
+		caller.Progress, stop = s.reportProgress(ctx, meta.ProgressToken)
+		defer stop()
+	}
+	raw := []byte(request.Params.RawArguments)
+	state, fromStream := ctx.Value(exchangeKey{}).(*exchange)
+	if fromStream {
+		raw = state.arguments
+	}
+	result, err := t.call(api.WithCaller(ctx, caller), s, raw)
+	s.log.Debug("answered a call", zap.String("tool", t.name), zap.Duration("took", time.Since(caller.Since)), zap.Bool("refused", err != nil))
+	if fromStream {
+		state.cancelled = ctx.Err() != nil && !errors.Is(context.Cause(ctx), api.ErrDetached)
+	}
+	if err == nil {
+		return success(result)
+	}
+	if ctx.Err() != nil {
+		err = fault.New(fault.Unavailable, "the server is stopping, or the call was cancelled; a session's code goes on unless cancelled, and a call with no code waits for it")
+	}
+	refusal := mcp.NewToolResultError(err.Error())
+	if t.failed != nil {
+		refusal.StructuredContent = t.failed(err.Error())
+	}
+	return refusal, nil
+}
+
+// success gives a result twice, as clients may show only one of the two.
+func success(result any) (*mcp.CallToolResult, error) {
+	encoded, err := api.Encode(result)
+	if err != nil {
+		return nil, err
+	}
+	reply := &mcp.CallToolResult{RawStructuredContent: encoded, Content: []mcp.Content{mcp.NewTextContent(string(encoded))}}
+	var images []api.Image
+	switch result := result.(type) {
+	case *api.ExecuteResult:
+		images, reply.IsError = result.Images, result.TimedOut
+	case *api.FileResult:
+		images = result.Images
+	}
+	for _, image := range images {
+		reply.Content = append(reply.Content, mcp.NewImageContent(image.Base64, image.MIMEType))
+	}
+	return reply, nil
+}
+
+// reportProgress sends each step, and repeats the last one now and then, which keeps some clients waiting.
+func (s *Server) reportProgress(ctx context.Context, token mcp.ProgressToken) (report func(string), stop func()) {
+	var mu sync.Mutex
+	var heartbeat *time.Timer
+	count, latest, stopped := 0, "Working", false
+	report = func(step string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if stopped {
+			return
+		}
+		if count++; step != "" {
+			latest = step
+		}
+		heartbeat.Reset(heartbeatEvery)
+		_ = s.mcp.SendNotificationToClient(ctx, "notifications/progress", map[string]any{"progressToken": token, "progress": count, "message": latest})
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	heartbeat = time.AfterFunc(heartbeatEvery, func() { report("") })
+	return report, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		stopped = true
+		heartbeat.Stop()
+	}
+}

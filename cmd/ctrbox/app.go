@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	containerdlog "github.com/containerd/log"
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -83,6 +84,18 @@ func (a *app) service(ctx context.Context, lifetime engine.Lifetime) (context.Co
 	opened, err := a.engine(lifetime)
 	caller := api.Caller{Owner: api.RootOwner, Admin: true, Progress: func(step string) { fmt.Fprintln(os.Stderr, "ctrbox:", step) }}
 	return api.WithCaller(ctx, caller), opened, err
+}
+
+func (a *app) withImages(command *cobra.Command, action storeAction) error {
+	opened, err := a.engine(engine.OneCall)
+	if err != nil {
+		return err
+	}
+	store, err := opened.Images(command.Context())
+	if err != nil {
+		return err
+	}
+	return action(command.Context(), store)
 }
 
 func (a *app) close() {

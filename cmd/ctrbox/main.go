@@ -69,6 +69,7 @@ func rootCommand(a *app) *cobra.Command {
 	root.AddCommand(
 		serveCommand(a),
 		runCommand(a),
+		imagesCommand(a.withImages),
 		sessionsCommand(a),
 		cpCommand(a),
 		auditCommand(a),

@@ -27,6 +27,10 @@ type Config struct {
 	Pool   Pool   `toml:"pool"`
 	Images Images `toml:"images"`
 	Audit  Audit  `toml:"audit"`
+
+	// Mounts and Network are what a session may ask to reach outside its sandbox.
+	Mounts  []Mount `toml:"mounts"`
+	Network Network `toml:"network"`
 }
 
 // Limits caps sandboxes and requests.
@@ -45,6 +49,8 @@ type Limits struct {
 	Sessions int      `toml:"sessions"`
 	Queue    int      `toml:"queue"`
 	TTL      Duration `toml:"ttl"`
+	// Checkpoints caps those of one session.
+	Checkpoints int `toml:"checkpoints"`
 }
 
 // Pool shapes the warm pool.
@@ -84,6 +90,7 @@ func Default() *Config {
 		Security: oci.Standard, Namespace: "ctrbox", StateDir: "/var/lib/ctrbox", LogLevel: "info",
 		Limits: Limits{
 			Request: 64 << 20, Code: 4 << 20, Timeout: Duration(time.Hour), Sessions: 256, Queue: 1024, TTL: Duration(30 * day),
+			Checkpoints: 10,
 		},
 		Pool: Pool{
 			Min: 1, Max: 64, Idle: Duration(5 * time.Minute), CheckEvery: Duration(30 * time.Second),

@@ -50,6 +50,7 @@ func (c *Config) validate() (err error) {
 		{limits.Timeout.Std() >= time.Millisecond, "limits.timeout", `be a duration with its unit, like "1h"`},
 		{limits.TTL.Std() >= time.Second, "limits.ttl", `be a duration with its unit, like "30d"`},
 		{limits.Sessions >= 0, "limits.sessions", "not be negative"},
+		{limits.Checkpoints >= 0, "limits.checkpoints", "not be negative"},
 		{limits.Queue > 0, "limits.queue", "be at least 1"},
 		{pool.Min >= 0, "pool.min", "not be negative"},
 		{pool.Disks >= 0, "pool.disks", "not be negative"},
@@ -65,7 +66,7 @@ func (c *Config) validate() (err error) {
 			return fault.New(fault.InvalidArgument, "the setting %s (%s) must %s", rule.key, Variable(rule.key), rule.must)
 		}
 	}
-	return nil
+	return c.validateReach()
 }
 
 // byRuntime respells a table's keys as runtimes' names.

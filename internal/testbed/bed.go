@@ -100,6 +100,7 @@ func baseEnv(stateDir, address string) []string {
 	own := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "CTRBOX_") || strings.HasPrefix(variable, "LOG_LEVEL=")
 	})
+	own = append(own, "CTRBOX_IMAGES_BASE=bootstrap") // Tests ask no public image registry.
 	return append(own, "CTRBOX_CONFIG="+os.DevNull, "CTRBOX_STATE_DIR="+stateDir, "CONTAINERD_ADDRESS="+address, "CTRBOX_NAMESPACE="+Namespace)
 }
 

@@ -5,6 +5,10 @@ here=$(dirname "$0")
 # shellcheck source=install-common.sh
 . "$here/install-common.sh"
 export BUN_INSTALL_CACHE_DIR=/ctrbox/call/cache
+# Bun looks for the registries of scopes only in the usual places.
+if [ -f "${npm_config_userconfig:-}" ]; then
+	cp "$npm_config_userconfig" .npmrc
+fi
 
 bun_install() {
 	bun install --no-progress --no-summary --linker=hoisted --backend=copyfile "$@"
@@ -28,6 +32,7 @@ fetch)
 build)
 	# Bun runs scripts only as it installs, so it installs again, from the cache that fetch filled.
 	cp package.json bun.lock "$layer"
+	[ ! -f .npmrc ] || cp .npmrc "$layer"
 	cd "$layer"
 	bun "$here/manifest.js" trust
 	use_local_headers

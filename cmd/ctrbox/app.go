@@ -1,13 +1,13 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
 
-	containerdlog "github.com/containerd/log"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
@@ -15,7 +15,6 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/config"
-	"ctrbox/internal/engine"
 )
 
 // settingFlags are the settings that have a flag, by key.
@@ -34,7 +33,8 @@ type app struct {
 
 	settings *config.Config
 	log      *zap.Logger
-	opened   *engine.Engine
+	opened   api.Commands
+	closers  []func()
 }
 
 func (a *app) addFlags(flags *pflag.FlagSet) {
@@ -60,50 +60,43 @@ func (a *app) config() (*config.Config, error) {
 	return settings, err
 }
 
-// engine returns the engine of this process, which close closes.
-func (a *app) engine(lifetime engine.Lifetime) (*engine.Engine, error) {
-	settings, err := a.config()
-	if err != nil {
-		return nil, err
-	}
-	level, _ := zapcore.ParseLevel(settings.LogLevel)
+func (a *app) logger(levelName string, lifetime api.Lifetime) *zap.Logger {
+	level, _ := zapcore.ParseLevel(levelName)
 	// A command's standard error is its user's, or their program's.
-	if lifetime != engine.Server && level == zapcore.InfoLevel {
+	if lifetime != api.Server && level == zapcore.InfoLevel {
 		level = zapcore.WarnLevel
 	}
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime, encoding.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
 	a.log = zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), level))
-	_ = containerdlog.SetLevel("error")
-	a.opened, err = engine.New(settings, a.log, lifetime)
-	return a.opened, err
+	return a.log
 }
 
 // service returns what does a command's work, and a context that carries the person at the terminal as its caller.
-func (a *app) service(ctx context.Context, lifetime engine.Lifetime) (context.Context, api.Service, error) {
-	opened, err := a.engine(lifetime)
+func (a *app) service(ctx context.Context, lifetime api.Lifetime) (context.Context, api.Commands, error) {
+	var err error
+	if a.opened == nil {
+		a.opened, err = a.local(lifetime)
+	}
 	caller := api.Caller{Owner: api.RootOwner, Admin: true, Progress: func(step string) { fmt.Fprintln(os.Stderr, "ctrbox:", step) }}
-	return api.WithCaller(ctx, caller), opened, err
+	return api.WithCaller(ctx, caller), a.opened, err
 }
 
-func (a *app) withImages(command *cobra.Command, action storeAction) error {
-	opened, err := a.engine(engine.OneCall)
-	if err != nil {
-		return err
+// images does one request of `ctrbox images`.
+func (a *app) images(command *cobra.Command, request api.ImageRequest) (*api.ImageResult, error) {
+	if _, err := request.Runtimes(); err != nil {
+		return nil, err
 	}
-	store, err := opened.Images(command.Context())
+	ctx, service, err := a.service(command.Context(), api.OneCall)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return action(command.Context(), store)
+	return service.Image(ctx, request)
 }
 
 func (a *app) close() {
-	if a.opened == nil {
-		return
-	}
-	if err := a.opened.Close(); err != nil {
-		a.log.Warn("something was left for the next start to sweep", zap.Error(err))
+	for _, closer := range a.closers {
+		closer()
 	}
 }
 
@@ -112,4 +105,19 @@ func printJSON(value any) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+func confirm(ctx context.Context, question string) bool {
+	fmt.Fprint(os.Stderr, question, " [y/N] ")
+	answered := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answered <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case answer := <-answered:
+		return answer == "y" || answer == "yes"
+	case <-ctx.Done():
+		return false
+	}
 }

@@ -3,15 +3,16 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"ctrbox/internal/api"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/config"
-	"ctrbox/internal/engine"
 )
 
 type auditOptions struct {
@@ -32,15 +33,7 @@ func auditCommand(a *app) *cobra.Command {
 			if err := options.complete(); err != nil {
 				return err
 			}
-			opened, err := a.engine(engine.OneCall)
-			if err != nil {
-				return err
-			}
-			trail, err := opened.Trail()
-			if err != nil {
-				return err
-			}
-			return options.show(command.Context(), trail)
+			return options.show(command.Context(), a)
 		},
 	}
 	flags := command.Flags()
@@ -99,32 +92,17 @@ func (o *auditOptions) parseSince() (err error) {
 	return fmt.Errorf(`--since %q is neither a time nor a duration; write it like "2025-06-01T12:00:00Z" or "2h"`, o.since)
 }
 
-func (o *auditOptions) show(ctx context.Context, trail *audit.Log) error {
-	if o.stats {
-		stats, err := trail.Stats(o.query.Owner)
-		if err != nil {
-			return err
-		}
-		return printJSON(stats)
+func (o *auditOptions) show(ctx context.Context, a *app) error {
+	ctx, service, err := a.service(ctx, api.OneCall)
+	if err != nil {
+		return err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	show := func(event audit.Event) {
-		line := event.String()
-		if o.json {
-			encoded, _ := event.JSON()
-			line = string(encoded)
-		}
-		if _, err := fmt.Println(line); err != nil {
-			stop()
-		}
-	}
-	if o.follow {
-		return trail.Follow(ctx, o.query, show)
-	}
-	events, err := trail.Recent(o.query)
-	for _, event := range events {
-		show(event)
+	result, err := service.Audit(ctx, api.AuditRequest{Query: o.query, Stats: o.stats, Follow: o.follow, JSON: o.json, Sink: os.Stdout})
+	switch {
+	case o.follow && ctx.Err() != nil:
+		return nil // A signal is the way to stop following.
+	case err == nil && o.stats:
+		return printJSON(result.Stats)
 	}
 	return err
 }

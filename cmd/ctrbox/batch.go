@@ -16,7 +16,6 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/arguments"
 	"ctrbox/internal/config"
-	"ctrbox/internal/engine"
 	"ctrbox/internal/fault"
 	"ctrbox/internal/jsonline"
 )
@@ -56,7 +55,7 @@ func runBatch(command *cobra.Command, a *app, jobs int, args []string) error {
 			return errors.New("--" + name + " does not go with --batch; put it in each line")
 		}
 	}
-	ctx, service, err := a.service(command.Context(), engine.Batch)
+	ctx, service, err := a.service(command.Context(), api.Batch)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/engine"
 	"ctrbox/internal/fault"
 )
 
@@ -33,7 +32,7 @@ and a source that ends in "/." gives its content. Symlinks and special files ins
 			if (fromSession == "") == (toSession == "") {
 				return errors.New("exactly one side must be SESSION:PATH; write ./name for a host file with a colon in its name")
 			}
-			ctx, service, err := a.service(command.Context(), engine.OneCall)
+			ctx, service, err := a.service(command.Context(), api.OneCall)
 			if err != nil {
 				return err
 			}

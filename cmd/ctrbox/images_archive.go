@@ -1,62 +1,41 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 
-	"github.com/containerd/containerd/v2/pkg/archive/compression"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"ctrbox/images"
+	"ctrbox/internal/api"
 	"ctrbox/internal/fault"
-	"ctrbox/runtimes"
 )
 
-func imagesExportCommand(with withStore) *cobra.Command {
+func imagesExportCommand(a *app) *cobra.Command {
 	var file string
 	command := &cobra.Command{
 		Use:       "export [NAME...] -o FILE",
 		Short:     "Write images as one OCI archive; by default all that are built",
 		ValidArgs: imageNames(),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			chosen, err := findRuntimes(names)
-			if err != nil {
-				return err
-			}
 			if file == "" || file == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
 				return fault.New(fault.InvalidArgument, "the archive has nowhere to go; give -o FILE, or -o - with a pipe")
 			}
-			return with(cmd, func(ctx context.Context, store *images.Store) error {
-				if len(chosen) == 0 {
-					if chosen, err = builtRuntimes(ctx, store); err != nil {
-						return err
-					}
-				}
-				if file == "-" {
-					return store.Export(ctx, cmd.OutOrStdout(), chosen...)
-				}
-				return writeArchive(file, func(w io.Writer) error { return store.Export(ctx, w, chosen...) })
-			})
+			export := func(archive io.Writer) error {
+				_, err := a.images(cmd, api.ImageRequest{Action: "export", Names: names, Sink: archive})
+				return err
+			}
+			if file == "-" {
+				return export(cmd.OutOrStdout())
+			}
+			return writeArchive(file, export)
 		},
 	}
 	command.Flags().StringVarP(&file, "output", "o", "", "the archive's path, or - for standard output")
 	return command
-}
-
-func builtRuntimes(ctx context.Context, store *images.Store) (built []*runtimes.Runtime, _ error) {
-	ready, err := store.List(ctx)
-	if err == nil && len(ready) == 0 {
-		err = fault.New(fault.NotFound, "no image is built yet; run `ctrbox images build`")
-	}
-	for _, image := range ready {
-		built = append(built, runtimes.Find(image.Name))
-	}
-	return built, err
 }
 
 // writeArchive gives a file its name only when it is whole.
@@ -86,43 +65,35 @@ func writeArchive(path string, write func(io.Writer) error) error {
 	return nil
 }
 
-func imagesImportCommand(with withStore) *cobra.Command {
+func imagesImportCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "import FILE...",
 		Short: "Read images from OCI or Docker archives; - is standard input",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, files []string) error {
-			return with(cmd, func(ctx context.Context, store *images.Store) error {
-				for _, file := range files {
-					refs, err := importArchive(ctx, store, file)
-					for _, ref := range refs {
-						fmt.Fprintln(cmd.OutOrStdout(), "imported", ref)
-					}
-					if err != nil {
-						return err
-					}
+			for _, file := range files {
+				if err := importArchive(a, cmd, file); err != nil {
+					return err
 				}
-				return nil
-			})
+			}
+			return nil
 		},
 	}
 }
 
-func importArchive(ctx context.Context, store *images.Store, path string) (_ []string, err error) {
-	unreadable := func(err error) error {
-		return fault.New(fault.InvalidArgument, "cannot read %s (%v); give an archive from `ctrbox images export`", path, err)
-	}
+func importArchive(a *app, cmd *cobra.Command, path string) (err error) {
 	file := os.Stdin
 	if path != "-" {
 		if file, err = os.Open(path); err != nil {
-			return nil, unreadable(err)
+			return fault.New(fault.InvalidArgument, "cannot read %s (%v); give an archive from `ctrbox images export`", path, err)
 		}
 		defer file.Close()
 	}
-	archive, err := compression.DecompressStream(file)
-	if err != nil {
-		return nil, unreadable(err)
+	result, err := a.images(cmd, api.ImageRequest{Action: "import", Source: file})
+	if result != nil {
+		for _, ref := range result.Imported {
+			fmt.Fprintln(cmd.OutOrStdout(), "imported", ref)
+		}
 	}
-	defer archive.Close()
-	return store.Import(ctx, archive)
+	return err
 }

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
-
 	"ctrbox/internal/fault"
 )
 
@@ -19,7 +17,7 @@ func TestImagesRefusesBadArgumentsBeforeConnecting(t *testing.T) {
 		"export cobol -o x":  `no image "cobol"`,
 		"export python":      "give -o FILE",
 	} {
-		command := imagesCommand(func(*cobra.Command, storeAction) error { return errors.New("connected") })
+		command := imagesCommand(&app{configFile: "no such file"})
 		command.SetArgs(strings.Fields(args))
 		command.SilenceUsage, command.SilenceErrors = true, true
 		if err := command.Execute(); !fault.Is(err, fault.InvalidArgument) || !strings.Contains(err.Error(), want) {

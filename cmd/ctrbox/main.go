@@ -69,12 +69,11 @@ func rootCommand(a *app) *cobra.Command {
 	root.AddCommand(
 		serveCommand(a),
 		runCommand(a),
-		imagesCommand(a.withImages),
+		imagesCommand(a),
 		sessionsCommand(a),
 		cpCommand(a),
 		auditCommand(a),
-		specCommand(a),
-		resetCommand(a),
 	)
+	root.AddCommand(hostCommands(a)...)
 	return root
 }

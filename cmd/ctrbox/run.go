@@ -14,7 +14,6 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/config"
-	"ctrbox/internal/engine"
 	"ctrbox/runtimes"
 )
 
@@ -65,7 +64,7 @@ func (o *runOptions) run(command *cobra.Command, a *app, args []string) error {
 	if err := o.complete(command, args, settings.Limits); err != nil {
 		return err
 	}
-	ctx, service, err := a.service(command.Context(), engine.OneCall)
+	ctx, service, err := a.service(command.Context(), api.OneCall)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/engine"
 	"ctrbox/internal/tools"
 )
 
@@ -16,7 +15,7 @@ func serveCommand(a *app) *cobra.Command {
 		Short: "Serve MCP on standard input and output",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			service, err := a.engine(engine.Server)
+			service, err := a.local(api.Server)
 			if err != nil {
 				return err
 			}

@@ -9,13 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/engine"
 )
 
 func sessionsCommand(a *app) *cobra.Command {
 	var asJSON bool
 	list := func(command *cobra.Command, _ []string) error {
-		ctx, service, err := a.service(command.Context(), engine.OneCall)
+		ctx, service, err := a.service(command.Context(), api.OneCall)
 		if err != nil {
 			return err
 		}
@@ -58,7 +57,7 @@ func createSessionCommand(a *app, asJSON *bool) *cobra.Command {
 		Short: "Create a session",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			ctx, service, err := a.service(command.Context(), engine.OneCall)
+			ctx, service, err := a.service(command.Context(), api.OneCall)
 			if err != nil {
 				return err
 			}
@@ -85,7 +84,7 @@ func removeSessionsCommand(a *app, asJSON *bool) *cobra.Command {
 		Short:   "Destroy sessions, by name or id, with their files",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, names []string) error {
-			ctx, service, err := a.service(command.Context(), engine.OneCall)
+			ctx, service, err := a.service(command.Context(), api.OneCall)
 			if err != nil {
 				return err
 			}

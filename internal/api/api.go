@@ -3,12 +3,14 @@
 //
 // The JSON names of requests and results are the tools' parameters and fields, and so a promise.
 // Their "help" and "enum" tags become the tools' schemas. A field tagged json:"-" is not offered to models.
+// Its "cbor" tag says whether a relay carries it, and so whether a daemon's callers can set it. Streams always cross.
 package api
 
 import (
 	"context"
 	"errors"
 	"reflect"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -29,9 +31,23 @@ var ErrDetached = errors.New("the caller has gone")
 // RootOwner is the owner of what is done by the host's root.
 const RootOwner = "root"
 
+// UserOwner is the owner of what a user does through a daemon's socket. Each kind of owner has a prefix, so no two collide.
+func UserOwner(uid uint32) string {
+	if uid == 0 {
+		return RootOwner
+	}
+	return "uid:" + strconv.FormatUint(uint64(uid), 10)
+}
+
+// TokenOwner is the owner of what is done with the named token.
+func TokenOwner(name string) string { return "token:" + name }
+
 // Caller says who asks, and how to keep them informed. It travels in the context.
 type Caller struct {
 	Owner string
+	// User, if set, is the host's user behind a daemon's socket. Nothing may be opened for them that they could not open.
+	// Root and a token's holder have none.
+	User *User
 	// Admin sees every owner's sessions and events.
 	Admin bool
 	// Patience, if set, is how long the caller waits for a build or a queue. After it the answer is busy.
@@ -43,6 +59,13 @@ type Caller struct {
 	// Arrived, if set, is called once the request has its place in line. Requests that are sent
 	// only after the last one's Arrived keep their order.
 	Arrived func()
+}
+
+// User is a process's identity, as the kernel gave it.
+type User struct {
+	UID, GID uint32
+	// Groups are the supplementary ones.
+	Groups []uint32
 }
 
 // Remaining is what is left of the caller's Patience.

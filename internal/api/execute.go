@@ -16,15 +16,15 @@ type ExecuteRequest struct {
 	MaxOutput *int64            `json:"maxOutput,omitempty" help:"Bytes kept of each stream and of result. Default 24576, at most 262144."`
 
 	// Args are the program's arguments.
-	Args []string `json:"-"`
+	Args []string `json:"-" cbor:"args"`
 	// Streams, if set, passes raw bytes as they come, and the call is answered only when it ends.
-	Streams *Streams `json:"-"`
+	Streams *Streams `json:"-" cbor:"streams"`
 }
 
 // Streams are a caller's own input and output. Without Stdin, the request's is used. Without Stdout and Stderr, the result has them.
 type Streams struct {
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
+	Stdin          io.Reader `cbor:"-"`
+	Stdout, Stderr io.Writer `cbor:"-"`
 }
 
 // ExecuteResult is the output of sandbox_execute.
@@ -43,7 +43,7 @@ type ExecuteResult struct {
 	StateLost     bool       `json:"stateLost,omitempty" help:"The session's interpreter had to restart; its files remain."`
 	Notes         []string   `json:"notes,omitempty" help:"Which limit was hit, and what to do next."`
 
-	Images []Image `json:"-"`
+	Images []Image `json:"-" cbor:"images"`
 }
 
 // Truncated gives the true sizes of a call's streams.

@@ -21,7 +21,7 @@ type FileRequest struct {
 	Source io.Reader `json:"-"`
 	Sink   io.Writer `json:"-"`
 	// Mode, if set, gives a written file its permissions. With fs.ModeDir, write makes a folder.
-	Mode fs.FileMode `json:"-"`
+	Mode fs.FileMode `json:"-" cbor:"mode"`
 }
 
 // FileResult is the output of sandbox_file_ops.
@@ -34,9 +34,9 @@ type FileResult struct {
 	Size       *int64 `json:"size,omitempty" help:"The whole file's bytes, or a folder's entries."`
 	NextOffset int64  `json:"nextOffset,omitempty" help:"The offset of the next page, if there is one."`
 
-	Images []Image `json:"-"`
+	Images []Image `json:"-" cbor:"images"`
 	// Mode is that of the path that was read or listed.
-	Mode fs.FileMode `json:"-"`
+	Mode fs.FileMode `json:"-" cbor:"mode"`
 }
 
 // FileEntry is one name in a folder. Its Type is "file", "directory", "symlink" or "other".

@@ -23,16 +23,14 @@ import (
 	"ctrbox/internal/state"
 )
 
-// Lifetime says how long the process will serve, and so whether warming up pays.
-type Lifetime int
+// Lifetime says how long the process will serve.
+type Lifetime = api.Lifetime
 
+// The lifetimes.
 const (
-	// OneCall makes only what the call needs.
-	OneCall Lifetime = iota
-	// Batch keeps the languages warm that calls have used.
-	Batch
-	// Server keeps every language warm whose image is built, and disks for new sessions.
-	Server
+	OneCall = api.OneCall
+	Batch   = api.Batch
+	Server  = api.Server
 )
 
 // Engine is safe for concurrent use.

@@ -1,0 +1,29 @@
+//go:build !linux
+
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"ctrbox/internal/api"
+)
+
+var errNeedsLinux = errors.New("sandboxes need Linux; run `ctrbox setup` to use a virtual machine")
+
+// hostCommands stand for those of app_linux.go, which run in the virtual machine.
+func hostCommands(*app) (commands []*cobra.Command) {
+	for name, short := range map[string]string{
+		"spec":  "Print the OCI spec, with its seccomp profile, that a language's sandboxes get",
+		"reset": "Remove all that ctrbox made: sessions, images, packages and the audit log",
+	} {
+		commands = append(commands, &cobra.Command{
+			Use: name, Short: short, FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+			RunE: func(*cobra.Command, []string) error { return errNeedsLinux },
+		})
+	}
+	return commands
+}
+
+func (*app) local(api.Lifetime) (api.Commands, error) { return nil, errNeedsLinux }

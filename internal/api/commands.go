@@ -1,0 +1,94 @@
+package api
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"ctrbox/internal/audit"
+	"ctrbox/internal/fault"
+	"ctrbox/runtimes"
+)
+
+// Commands is Service with what only the command line asks for. The engine does this work, and a relay passes it on.
+type Commands interface {
+	Service
+	Audit(context.Context, AuditRequest) (*AuditResult, error)
+	Image(context.Context, ImageRequest) (*ImageResult, error)
+}
+
+// Lifetime says how long a process will serve, and so whether warming up pays.
+type Lifetime int
+
+const (
+	// OneCall makes only what the call needs.
+	OneCall Lifetime = iota
+	// Batch keeps the languages warm that calls have used.
+	Batch
+	// Server keeps every language warm whose image is built, and disks for new sessions.
+	Server
+)
+
+// AuditRequest is the input of `ctrbox audit`.
+type AuditRequest struct {
+	Query audit.Query
+	// Stats asks for totals in place of events.
+	Stats bool
+	// Follow goes on writing new events until the caller leaves.
+	Follow bool
+	// Sink takes a line for each event: its JSON, or words for a person.
+	Sink io.Writer `cbor:"-"`
+	JSON bool
+}
+
+// AuditResult is the output of `ctrbox audit`.
+type AuditResult struct {
+	Stats *audit.Stats
+}
+
+// ImageRequest is the input of `ctrbox images`.
+type ImageRequest struct {
+	Action string `enum:"list,build,export,import"`
+	// Names are those to build or export. Without any, that is the six languages, or all that are built.
+	Names []string
+	// Sink takes the archive of export, or the steps of build as lines. Source is the archive of import.
+	Sink   io.Writer `cbor:"-"`
+	Source io.Reader `cbor:"-"`
+}
+
+// Runtimes looks up the request's Names, each once.
+func (r ImageRequest) Runtimes() (found []*runtimes.Runtime, _ error) {
+	for _, name := range r.Names {
+		runtime := runtimes.Find(name)
+		if runtime == nil {
+			return nil, fault.New(fault.InvalidArgument, "there is no image %q; choose from %s", name, strings.Join(runtimes.Names(runtimes.All()), ", "))
+		}
+		if !slices.Contains(found, runtime) {
+			found = append(found, runtime)
+		}
+	}
+	return found, nil
+}
+
+// ImageResult is the output of `ctrbox images`.
+type ImageResult struct {
+	// Ready answers list, and Imported import.
+	Ready    []StoredImage
+	Imported []string
+}
+
+// StoredImage is images.Image, for clients that are built without containerd.
+type StoredImage struct {
+	Name     string        `json:"name"`
+	Ref      string        `json:"ref"`
+	Digest   digest.Digest `json:"digest"`
+	Snapshot string        `json:"snapshot"`
+	Env      []string      `json:"env"`
+	Version  string        `json:"version"`
+	Size     int64         `json:"size"`
+	Created  time.Time     `json:"createdAt"`
+}

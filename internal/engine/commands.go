@@ -1,0 +1,175 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/containerd/containerd/v2/pkg/archive/compression"
+	"golang.org/x/sync/errgroup"
+
+	"ctrbox/images"
+	"ctrbox/internal/api"
+	"ctrbox/internal/audit"
+	"ctrbox/internal/fault"
+	"ctrbox/runtimes"
+)
+
+// parallelBuilds lets one image download while another compiles.
+const parallelBuilds = 2
+
+var (
+	_ api.Commands = (*Engine)(nil)
+
+	errNoStream = fault.New(fault.InvalidArgument, "the request lacks its stream; use the ctrbox command")
+)
+
+// needAdmin refuses what changes the host for all its callers.
+func needAdmin(ctx context.Context, doing string) error {
+	if api.CallerOf(ctx).Admin {
+		return nil
+	}
+	return fault.New(fault.Blocked, "only root may %s; run this command with sudo", doing)
+}
+
+// Audit writes the caller's part of the audit log, or gives its totals.
+func (e *Engine) Audit(ctx context.Context, request api.AuditRequest) (*api.AuditResult, error) {
+	caller, query := api.CallerOf(ctx), request.Query
+	caller.Arrived()
+	if query.Owner == "" {
+		query.Owner = visibleOwner(caller)
+	} else if err := needAdmin(ctx, "read another owner's events"); err != nil && query.Owner != caller.Owner {
+		return nil, err
+	}
+	trail, err := e.Trail()
+	if err != nil {
+		return nil, err
+	}
+	if request.Stats {
+		stats, err := trail.Stats(query.Owner)
+		if err != nil {
+			return nil, e.answer(ctx, unreadableTrail(err))
+		}
+		return &api.AuditResult{Stats: &stats}, nil
+	}
+	if request.Sink == nil {
+		return nil, errNoStream
+	}
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	show := func(event audit.Event) {
+		line := event.String()
+		if request.JSON {
+			encoded, _ := event.JSON()
+			line = string(encoded)
+		}
+		if _, err := fmt.Fprintln(request.Sink, line); err != nil {
+			stop()
+		}
+	}
+	var events []audit.Event
+	if request.Follow {
+		err = trail.Follow(reading, query, show)
+	} else {
+		events, err = trail.Recent(query)
+	}
+	if err != nil {
+		return nil, e.answer(ctx, unreadableTrail(err))
+	}
+	for _, event := range events {
+		show(event)
+	}
+	return &api.AuditResult{}, nil
+}
+
+// Image lists, builds, exports or imports images. Anybody may build one, as any call does that needs it.
+func (e *Engine) Image(ctx context.Context, request api.ImageRequest) (*api.ImageResult, error) {
+	api.CallerOf(ctx).Arrived()
+	action, err := choice("action", request.Action, api.Choices(request, "Action")...)
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := request.Runtimes()
+	if err != nil {
+		return nil, err
+	}
+	if action == "import" && request.Source == nil || (action == "build" || action == "export") && request.Sink == nil {
+		return nil, errNoStream
+	}
+	store, err := e.Images(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result := &api.ImageResult{}
+	switch action {
+	case "list":
+		var ready []images.Image
+		ready, err = store.List(ctx)
+		for _, image := range ready {
+			result.Ready = append(result.Ready, api.StoredImage(image))
+		}
+	case "build":
+		err = buildImages(ctx, store, chosen, request.Sink)
+	case "export":
+		err = exportImages(ctx, store, chosen, request.Sink)
+	case "import":
+		result.Imported, err = importImages(ctx, store, request.Source)
+	}
+	return result, e.answer(ctx, err)
+}
+
+func buildImages(ctx context.Context, store *images.Store, chosen []*runtimes.Runtime, out io.Writer) error {
+	if len(chosen) == 0 {
+		chosen = runtimes.Languages()
+	}
+	var printing sync.Mutex
+	builds, building := errgroup.WithContext(ctx)
+	builds.SetLimit(parallelBuilds)
+	for _, runtime := range chosen {
+		say := func(text string) {
+			printing.Lock()
+			defer printing.Unlock()
+			fmt.Fprintf(out, "%s: %s\n", runtime.Name, text)
+		}
+		builds.Go(func() error {
+			image, err := store.Ensure(building, runtime, say)
+			if err == nil {
+				say("ready, " + image.Version)
+			}
+			return err
+		})
+	}
+	if err := builds.Wait(); err != nil || !api.CallerOf(ctx).Admin {
+		return err
+	}
+	return store.Prune(ctx)
+}
+
+func exportImages(ctx context.Context, store *images.Store, chosen []*runtimes.Runtime, archive io.Writer) error {
+	if len(chosen) == 0 {
+		ready, err := store.List(ctx)
+		if err != nil {
+			return err
+		}
+		for _, image := range ready {
+			chosen = append(chosen, runtimes.Find(image.Name))
+		}
+	}
+	if len(chosen) == 0 {
+		return fault.New(fault.NotFound, "no image is built yet; run `ctrbox images build`")
+	}
+	return store.Export(ctx, archive, chosen...)
+}
+
+func importImages(ctx context.Context, store *images.Store, source io.Reader) ([]string, error) {
+	if err := needAdmin(ctx, "import images, since everybody's code runs on them"); err != nil {
+		return nil, err
+	}
+	archive, err := compression.DecompressStream(source)
+	if err != nil {
+		return nil, fault.New(fault.InvalidArgument, "cannot read the archive (%v); give one from `ctrbox images export`", err)
+	}
+	defer archive.Close()
+	return store.Import(ctx, archive)
+}

@@ -1,0 +1,61 @@
+//go:build ml
+
+package main
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"ctrbox/internal/testbed"
+	"ctrbox/runtimes"
+)
+
+var mlOneShot = testbed.Args{"language": "python", "ml": true, "timeout": 150_000}
+
+func serveML(t *testing.T) *testbed.Server {
+	t.Helper()
+	bed := testbed.New(t)
+	if err := testbed.BuildImages("ml"); err != nil {
+		t.Fatal(err)
+	}
+	return bed.Serve()
+}
+
+func TestMLImportsEveryLibrary(t *testing.T) {
+	modules := strings.NewReplacer("scikit-learn", "sklearn", "mlx-lm", "mlx_lm", "mlx", "mlx.core", "pillow", "PIL.Image")
+	checkTurns(t, serveML(t), mlOneShot, driverTurn{code: "import " + modules.Replace(strings.Join(runtimes.Find("ml").Libraries, ", "))})
+}
+
+func TestMLRunsTheManualsExamples(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/ml.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	examples := regexp.MustCompile("(?s)### ([^\n]+)\n\n```python\n(.*?)\n# ([^\n]+\n)```").FindAllStringSubmatch(string(manual), -1)
+	if len(examples) == 0 || len(examples) != strings.Count(string(manual), "```python") {
+		t.Fatalf("found %d examples; each needs a heading, and its output as a last comment", len(examples))
+	}
+	server := serveML(t)
+	for _, example := range examples {
+		t.Run(example[1], func(t *testing.T) {
+			checkTurns(t, server, mlOneShot, driverTurn{code: example[2], stdout: example[3], images: strings.Count(example[2], "plt.show()")})
+		})
+	}
+}
+
+func TestMLForkServer(t *testing.T) {
+	checkTurns(t, serveML(t), mlOneShot,
+		driverTurn{code: "import sys\n{'numpy', 'pandas', 'matplotlib.pyplot'} <= sys.modules.keys()", result: "True"},
+		driverTurn{
+			code:   "import numpy as np, pandas as pd\na = np.ones((300, 300))\npd.DataFrame(a @ a).iloc[:1, :2]",
+			result: "       0      1\n0  300.0  300.0",
+		},
+		driverTurn{
+			code:   "import joblib, os, torch\nos.cpu_count(), torch.get_num_threads(), joblib.cpu_count(only_physical_cores=True)",
+			result: "(1, 1, 1)",
+		},
+		driverTurn{code: "import pandas\npandas.mine", files: map[string]string{"pandas.py": "mine = 1"}, result: "1"},
+	)
+}

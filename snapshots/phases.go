@@ -33,7 +33,7 @@ const (
 
 	maxResolvedBytes = 1 << 20
 	// inImage ends the line of a package that the image supplies.
-	inImage = " image"
+	inImage = "image"
 
 	watchEvery = 250 * time.Millisecond
 )
@@ -84,22 +84,24 @@ func readUntrusted(path string) (string, error) {
 
 func parseResolved(text string) (resolution, bool) {
 	r := resolution{redundant: true}
+	seen := map[Package]bool{}
 	for line := range strings.Lines(text) {
-		if words := strings.Fields(line); len(words) > 0 {
-			r.lines = append(r.lines, strings.Join(words, " "))
-		}
-	}
-	slices.Sort(r.lines)
-	r.lines = slices.Compact(r.lines)
-	for _, line := range r.lines {
 		words := strings.Fields(line)
+		line = strings.Join(words, " ")
+		if len(words) == 0 {
+			continue
+		}
 		if len(words) < 2 || strings.ContainsFunc(line, func(c rune) bool { return c < ' ' || c > '~' }) {
 			return r, false
 		}
-		r.packages = append(r.packages, Package{Name: words[0], Version: words[1]})
-		r.redundant = r.redundant && len(words) == 3 && strings.HasSuffix(line, inImage)
+		if member := (Package{Name: words[0], Version: words[1]}); !seen[member] {
+			seen[member], r.packages = true, append(r.packages, member)
+		}
+		r.lines = append(r.lines, line)
+		r.redundant = r.redundant && len(words) == 3 && words[2] == inImage
 	}
-	r.packages = slices.Compact(r.packages)
+	slices.Sort(r.lines)
+	r.lines = slices.Compact(r.lines)
 	return r, true
 }
 

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"ctrbox/images"
@@ -106,10 +107,10 @@ func (s *Store) plan(request Request) (plan, error) {
 		}
 		p.pinned = p.pinned && requirements[name].Pinned
 	}
-	for _, held := range request.Held {
+	// Of one package's versions, the first is preferred.
+	for _, held := range slices.SortedStableFunc(slices.Values(request.Held), func(a, b Package) int { return strings.Compare(a.Name, b.Name) }) {
 		p.held = append(p.held, held.Name+" "+held.Version)
 	}
-	slices.Sort(p.held)
 	p.ground = hash(fmt.Sprint(format), p.Runtime.Name, p.Installer.Name, scriptDigest(p.Installer.Script), p.Image.Digest.String(), p.Base)
 	p.pointer = hash(p.ground, hash(p.Packages...), hash(p.held...))
 	return p, nil

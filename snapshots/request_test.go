@@ -102,7 +102,7 @@ func TestRules(t *testing.T) {
 
 func TestParseResolved(t *testing.T) {
 	got, valid := parseResolved("b 2 extra\n\na  1 image\na 1 image\n")
-	if !valid || got.redundant || !slices.Equal(got.packages, []Package{{"a", "1"}, {"b", "2"}}) {
+	if !valid || got.redundant || !slices.Equal(got.packages, []Package{{"b", "2"}, {"a", "1"}}) || !slices.IsSorted(got.lines) {
 		t.Errorf("got %+v", got)
 	}
 	if got, _ := parseResolved("a 1 image\n"); !got.redundant {

@@ -27,7 +27,6 @@ import (
 type shop struct {
 	store *Store
 	plan  plan
-	bin   string
 	// left is what remains of the time limit.
 	left time.Duration
 
@@ -49,9 +48,6 @@ func (s *Store) openShop(ctx context.Context, p plan) (_ *shop, err error) {
 			err = errors.Join(err, sh.close(ctx))
 		}
 	}()
-	if sh.bin, err = s.options.Bin(); err != nil {
-		return nil, err
-	}
 	if sh.scratch, err = s.dir.Scratch(); err != nil {
 		return nil, err
 	}
@@ -126,7 +122,7 @@ func writeFiles(folder string, files map[string]string) error {
 // execute runs a phase's container. Only one that is online sees the proxy and the host's settings.
 func (sh *shop) execute(ctx context.Context, name phase, output io.Writer) (int, error) {
 	s, p := sh.store, sh.plan
-	binds := append(slices.Clone(sh.binds), oci.Bind{Source: sh.bin, Target: inside.Bin, ReadOnly: true})
+	binds := append(slices.Clone(sh.binds), oci.Bind{Source: s.options.Bin, Target: inside.Bin, ReadOnly: true})
 	env := slices.Concat([]string{"LANG=C.UTF-8"}, p.Image.Env, []string{"HOME=" + inside.Home})
 	args := []string{inside.Agent, "forward"}
 	if name != phaseBuild {

@@ -33,8 +33,8 @@ import (
 
 // Options holds the operator's choices. A zero number stands for that of Defaults.
 type Options struct {
-	// Bin returns the host folder with the agent and the drivers.
-	Bin func() (string, error)
+	// Bin is the host folder with the agent and the drivers.
+	Bin string
 	// Kept returns the keys of the layers that sessions need, whether or not they run.
 	Kept func(ctx context.Context) ([]string, error)
 
@@ -72,6 +72,7 @@ type Layer struct {
 	Runtime string `json:"runtime"`
 	Manager string `json:"manager"`
 	// Packages are the specs for which it was built, and Resolved the whole set that they led to.
+	// Where that has two versions of a package, the first is the one that code gets.
 	Packages []string  `json:"packages"`
 	Resolved []Package `json:"resolved"`
 	// Snapshot is its name in containerd, and Folder the host's path of its own files.
@@ -148,12 +149,11 @@ func New(client *ctr.Client, dir *state.Dir, options Options) *Store {
 }
 
 // Close stops the installs that still run, and waits until they have left nothing.
-func (s *Store) Close() error {
+func (s *Store) Close() {
 	s.mu.Lock()
 	s.end()
 	s.mu.Unlock()
 	s.working.Wait()
-	return nil
 }
 
 // Ensure returns the layer for a request, and builds it first where needed. progress, if not nil,

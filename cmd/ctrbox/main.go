@@ -71,6 +71,7 @@ func rootCommand(a *app) *cobra.Command {
 		runCommand(a),
 		imagesCommand(a),
 		sessionsCommand(a),
+		cacheCommand(a),
 		cpCommand(a),
 		auditCommand(a),
 	)

@@ -47,6 +47,7 @@ is passed on. 125 means that ctrbox itself failed. FILE may be "-", for standard
 	flags.StringVarP(&options.request.Code, "code", "c", "", "the source, in place of a file")
 	flags.StringVarP(&options.request.Session, "session", "s", "", "run in this session")
 	flags.BoolVar(&options.request.ML, "ml", false, "use the Python ML image")
+	flags.StringArrayVar(&options.request.Packages, "with", nil, "install this package first; can be repeated")
 	flags.StringVar(&options.timeout, "timeout", "", `milliseconds, or a duration such as "2m" (default 30s)`)
 	flags.StringArrayVar(&options.files, "file", nil, "copy a file into the workspace first: PATH, or PATH:NAME")
 	flags.StringArrayVarP(&options.env, "env", "e", nil, "set a variable: NAME=value, or NAME to pass on your own")

@@ -73,6 +73,7 @@ func createSessionCommand(a *app, asJSON *bool) *cobra.Command {
 	}
 	command.Flags().StringVarP(&request.Language, "language", "l", "", "the session's language")
 	command.Flags().BoolVar(&request.ML, "ml", false, "use the Python ML image")
+	command.Flags().StringArrayVar(&request.Packages, "with", nil, "install this package; can be repeated")
 	command.Flags().Int64Var(&ttl, "ttl", 3600, "seconds that the session lives unused")
 	return command
 }

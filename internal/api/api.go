@@ -19,6 +19,7 @@ import (
 type Service interface {
 	Execute(context.Context, ExecuteRequest) (*ExecuteResult, error)
 	Session(context.Context, SessionRequest) (*SessionResult, error)
+	Install(context.Context, InstallRequest) (*InstallResult, error)
 	File(context.Context, FileRequest) (*FileResult, error)
 	Inspect(context.Context, InspectRequest) (*InspectResult, error)
 	Security(context.Context, SecurityRequest) (*SecurityResult, error)

@@ -10,6 +10,7 @@ type ExecuteRequest struct {
 	Timeout   *int64            `json:"timeout,omitempty" help:"Milliseconds for compiling and running. Default 30000."`
 	Wait      *int64            `json:"wait,omitempty" help:"In a session: milliseconds to wait before answering with running, while the code goes on. Default 50000."`
 	ML        bool              `json:"ml,omitempty" help:"Use the Python image that has numpy, pandas, matplotlib, scikit-learn, torch and more."`
+	Packages  []string          `json:"packages,omitempty" help:"Packages to install first, as sandbox_install takes them. They are cached, so a repeat is quick."`
 	Stdin     string            `json:"stdin,omitempty" help:"The program's standard input."`
 	Env       map[string]string `json:"env,omitempty" help:"Environment variables for this call."`
 	Files     map[string]string `json:"files,omitempty" help:"Text files, by path, to write to /workspace first."`

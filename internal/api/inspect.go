@@ -3,19 +3,21 @@ package api
 import (
 	"ctrbox/internal/audit"
 	"ctrbox/pool"
+	"ctrbox/snapshots"
 )
 
 // InspectRequest is the input of sandbox_inspect.
 type InspectRequest struct {
-	Target string `json:"target,omitempty" enum:"pool,sessions,audit,environment,all" help:"What to report. Default all."`
+	Target string `json:"target,omitempty" enum:"pool,cache,sessions,audit,environment,all" help:"What to report. Default all."`
 }
 
 // InspectResult is the output of sandbox_inspect.
 type InspectResult struct {
-	Pool        *pool.Stats   `json:"pool,omitempty" help:"The warm sandboxes of this server."`
-	Sessions    *SessionStats `json:"sessions,omitempty" help:"Your sessions, by state."`
-	Audit       *audit.Stats  `json:"audit,omitempty" help:"Totals of your audit events."`
-	Environment *Environment  `json:"environment,omitempty" help:"The level, the limits and each language's image."`
+	Pool        *pool.Stats      `json:"pool,omitempty" help:"The warm sandboxes of this server."`
+	Cache       *snapshots.Stats `json:"cache,omitempty" help:"The package layers of this host."`
+	Sessions    *SessionStats    `json:"sessions,omitempty" help:"Your sessions, by state."`
+	Audit       *audit.Stats     `json:"audit,omitempty" help:"Totals of your audit events."`
+	Environment *Environment     `json:"environment,omitempty" help:"The level, the limits and each language's image."`
 }
 
 // SessionStats counts sessions by state.
@@ -42,6 +44,7 @@ type Limits struct {
 	RequestBytes   int64   `json:"requestBytes"`
 	CodeBytes      int64   `json:"codeBytes"`
 	Timeout        int64   `json:"timeout"`
+	Packages       int     `json:"packages"`
 	Sessions       int     `json:"sessions"`
 	Queue          int     `json:"queue"`
 	TTL            int64   `json:"ttl"`

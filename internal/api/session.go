@@ -7,6 +7,7 @@ type SessionRequest struct {
 	Language string            `json:"language,omitempty" enum:"python,typescript,javascript,go,rust,bash" help:"For create."`
 	TTL      *int64            `json:"ttl,omitempty" help:"Seconds. For create: how long the session lives unused. For extend: how much to add. Default 3600."`
 	ML       bool              `json:"ml,omitempty" help:"For create: use the Python ML image."`
+	Packages []string          `json:"packages,omitempty" help:"For create: packages to install, as sandbox_install takes them."`
 	Env      map[string]string `json:"env,omitempty" help:"For create: environment variables for all calls."`
 }
 
@@ -35,6 +36,8 @@ type Session struct {
 	LastUsedAt string `json:"lastUsedAt"`
 	ExpiresAt  string `json:"expiresAt"`
 	ML         bool   `json:"ml,omitempty"`
+	// Packages are the specs that were installed, those of apt with "apt:" before them.
+	Packages []string `json:"packages,omitempty"`
 	// Owner is set for an admin.
 	Owner string `json:"owner,omitempty"`
 }

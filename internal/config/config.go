@@ -29,8 +29,9 @@ type Config struct {
 	Audit  Audit  `toml:"audit"`
 
 	// Mounts and Network are what a session may ask to reach outside its sandbox.
-	Mounts  []Mount `toml:"mounts"`
-	Network Network `toml:"network"`
+	Mounts   []Mount  `toml:"mounts"`
+	Network  Network  `toml:"network"`
+	Packages Packages `toml:"packages"`
 }
 
 // Limits caps sandboxes and requests.
@@ -46,6 +47,7 @@ type Limits struct {
 	Request  Size     `toml:"request"`
 	Code     Size     `toml:"code"`
 	Timeout  Duration `toml:"timeout"`
+	Packages int      `toml:"packages"`
 	Sessions int      `toml:"sessions"`
 	Queue    int      `toml:"queue"`
 	TTL      Duration `toml:"ttl"`
@@ -91,12 +93,14 @@ func Default() *Config {
 		Limits: Limits{
 			Request: 64 << 20, Code: 4 << 20, Timeout: Duration(time.Hour), Sessions: 256, Queue: 1024, TTL: Duration(30 * day),
 			Checkpoints: 10,
+			Packages:    200,
 		},
 		Pool: Pool{
 			Min: 1, Max: 64, Idle: Duration(5 * time.Minute), CheckEvery: Duration(30 * time.Second),
 			Reuse: true, MaxUses: 1000, MaxAge: Duration(15 * time.Minute), Disks: 2,
 		},
-		Audit: Audit{Enabled: true, FileSize: 4 << 20, MaxAge: Duration(30 * day)},
+		Packages: defaultPackages(),
+		Audit:    Audit{Enabled: true, FileSize: 4 << 20, MaxAge: Duration(30 * day)},
 	}
 }
 

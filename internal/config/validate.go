@@ -33,10 +33,13 @@ func (c *Config) validate() (err error) {
 		return err
 	}
 	sandbox, limits, pool := c.SandboxLimits(), c.Limits, c.Pool
-	for _, rule := range []struct {
-		holds     bool
-		key, must string
-	}{
+	if err := c.validateReach(); err != nil {
+		return err
+	}
+	if err := c.Packages.validate(); err != nil {
+		return err
+	}
+	return firstBroken([]rule{
 		{slices.Contains(logLevels, c.LogLevel), "log_level", "be debug, info, warn or error"},
 		{namespaceForm.MatchString(c.Namespace) && len(c.Namespace) <= 76, "namespace", "be letters and digits, joined by single dots, dashes or underscores"},
 		{c.StateDir != "" && !strings.ContainsAny(c.StateDir, ",:\n"), "state_dir", "be a path without a comma or a colon, which overlay mounts cannot take"},
@@ -49,6 +52,7 @@ func (c *Config) validate() (err error) {
 		{limits.Code > 0, "limits.code", "be more than 0"},
 		{limits.Timeout.Std() >= time.Millisecond, "limits.timeout", `be a duration with its unit, like "1h"`},
 		{limits.TTL.Std() >= time.Second, "limits.ttl", `be a duration with its unit, like "30d"`},
+		{limits.Packages >= 0, "limits.packages", "not be negative"},
 		{limits.Sessions >= 0, "limits.sessions", "not be negative"},
 		{limits.Checkpoints >= 0, "limits.checkpoints", "not be negative"},
 		{limits.Queue > 0, "limits.queue", "be at least 1"},
@@ -61,12 +65,22 @@ func (c *Config) validate() (err error) {
 		{pool.CheckEvery.Std() >= 10*time.Millisecond, "pool.check_every", `be a duration with its unit, like "30s"`},
 		{c.Audit.MaxAge.Std() >= time.Second, "audit.max_age", `be a duration with its unit, like "30d"`},
 		{c.Audit.Enabled || c.Security != oci.Strict, "audit.enabled", "be true at level strict"},
-	} {
+	})
+}
+
+// rule is what a setting must be, and whether it is.
+type rule struct {
+	holds     bool
+	key, must string
+}
+
+func firstBroken(rules []rule) error {
+	for _, rule := range rules {
 		if !rule.holds {
 			return fault.New(fault.InvalidArgument, "the setting %s (%s) must %s", rule.key, Variable(rule.key), rule.must)
 		}
 	}
-	return c.validateReach()
+	return nil
 }
 
 // byRuntime respells a table's keys as runtimes' names.

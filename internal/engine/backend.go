@@ -19,6 +19,7 @@ import (
 	"ctrbox/internal/state"
 	"ctrbox/internal/workspace"
 	"ctrbox/pool"
+	"ctrbox/snapshots"
 )
 
 // hostReserve is the memory that sandboxes leave to the host, unless a tenth of it is more.
@@ -34,6 +35,7 @@ type backend struct {
 	pool      *pool.Pool[*sandbox.Sandbox]
 	disks     *workspace.Store
 	sessions  *session.Manager
+	layers    *snapshots.Store
 
 	// preparing builds images and opens their roots. templates holds its results, as *template, by key.
 	preparing *jobs.Group[*template]
@@ -100,6 +102,7 @@ func (b *backend) assemble() (err error) {
 		return errors.Join(err, b.sandboxes.Close())
 	}
 	b.images = images.New(b.client, b.dir, images.Options{Overrides: b.config.Images.Use, Base: b.config.Images.Base, Log: b.log})
+	b.layers = b.openLayers()
 	b.preparing = jobs.NewGroup[*template]()
 
 	settings := b.config.Pool
@@ -136,6 +139,7 @@ func (b *backend) close() error {
 	var errs [4]error
 	var closing sync.WaitGroup
 	closing.Go(b.pool.Close)
+	closing.Go(b.layers.Close)
 	closing.Go(func() {
 		b.background.Wait()
 		closing.Go(func() { errs[0] = b.disks.Close() })

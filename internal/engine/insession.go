@@ -49,6 +49,11 @@ func (e *Engine) executeInSession(ctx context.Context, x *execution) (outcome sa
 		return outcome, err
 	}
 	defer endTurn()
+	if len(x.request.Packages) > 0 {
+		if _, _, err := b.installInSession(ctx, ref, "", x.request.Packages); err != nil {
+			return outcome, err
+		}
+	}
 
 	var overdue bool
 	s, err := b.sessions.Use(ctx, ref, func(s *session.Session) (err error) {
@@ -106,7 +111,7 @@ func (b *backend) runInSession(ctx context.Context, x *execution, s *session.Ses
 		if err := b.dir.CheckSpace(0); err != nil {
 			return outcome, false, err
 		}
-		if err := b.begin(x, runtimes.Call{Session: true, Env: x.env}); err != nil {
+		if err := b.begin(x, runtimes.Call{Session: true, Env: x.env, Layer: s.Packages.Language.Layer}); err != nil {
 			return outcome, false, err
 		}
 	}

@@ -17,6 +17,7 @@ import (
 // inspectors fill in one target each.
 var inspectors = map[string]func(*Engine, context.Context, *api.InspectResult) error{
 	"pool":        (*Engine).inspectPool,
+	"cache":       (*Engine).inspectCache,
 	"sessions":    (*Engine).inspectSessions,
 	"audit":       (*Engine).inspectAudit,
 	"environment": (*Engine).inspectEnvironment,
@@ -75,7 +76,7 @@ func (e *Engine) inspectEnvironment(ctx context.Context, result *api.InspectResu
 		Limits: api.Limits{
 			MemoryBytes: level.MemoryBytes, CPUs: level.CPUs, Pids: level.Pids, WorkspaceBytes: level.WorkspaceBytes,
 			RequestBytes: int64(limits.Request), CodeBytes: int64(limits.Code), Timeout: limits.Timeout.Std().Milliseconds(),
-			Sessions: limits.Sessions, Queue: limits.Queue, TTL: int64(limits.TTL.Std() / time.Second),
+			Packages: limits.Packages, Sessions: limits.Sessions, Queue: limits.Queue, TTL: int64(limits.TTL.Std() / time.Second),
 		},
 	}
 	for _, r := range runtimes.All() {

@@ -32,6 +32,8 @@ func (x *execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
+	missing := x.missingNote(outcome)
+	add(missing != "", "%s", missing)
 	limits := x.limits
 	add(outcome.TimedOut, "The code was stopped at its timeout of %d ms. Raise timeout if it needs longer.", outcome.Timeout.Milliseconds())
 	add(outcome.Interrupted && !outcome.TimedOut, "The code was interrupted.")

@@ -28,7 +28,12 @@ func (e *Engine) executeOnce(ctx context.Context, x *execution) (outcome sandbox
 	if strings.TrimSpace(x.source) == "" {
 		return outcome, fault.New(fault.InvalidArgument, "code is empty; send the source to run")
 	}
-	if err := e.begin(x, runtimes.Call{}); err != nil {
+	added, err := e.firstPackages(ctx, x.who, x.runtime, x.request.Packages)
+	if err != nil {
+		return outcome, err
+	}
+	defer added.Release()
+	if err := e.begin(x, runtimes.Call{Layer: added.packages.Language.Layer}); err != nil {
 		return outcome, err
 	}
 	if x.call.Program.SyntaxError != "" {
@@ -40,9 +45,15 @@ func (e *Engine) executeOnce(ctx context.Context, x *execution) (outcome sandbox
 	}
 	x.call.BootEnv = x.env
 	for attempt := 1; ; attempt++ {
-		got, err := b.acquire(ctx, x.runtime, x.who, false)
+		got, err := b.acquire(ctx, x.runtime, added.packages, x.who, false)
 		if err != nil {
 			return outcome, err
+		}
+		if added.packages.Language.Layer != "" {
+			if err := got.Item.AttachPackages(added.Folder); err != nil {
+				got.Discard()
+				return outcome, err
+			}
 		}
 		var overdue bool
 		outcome, overdue, err = b.runLeased(ctx, x, got)

@@ -15,6 +15,7 @@ import (
 	"ctrbox/internal/state"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
+	"ctrbox/snapshots"
 )
 
 // Reset removes all that ctrbox made: sessions, images, layers, the audit log, the private containerd
@@ -58,6 +59,8 @@ func (b *backend) removeObjects(ctx context.Context) error {
 	if b.client.IsPrivate() {
 		return errors.Join(append(errs, b.checkNoOtherNamespace())...)
 	}
+	_, err = b.layers.Prune(ctx, snapshots.Keep{Nothing: true})
+	errs = append(errs, err, b.layers.Sweep(ctx))
 	for _, r := range runtimes.All() {
 		errs = append(errs, b.images.Remove(ctx, r))
 	}

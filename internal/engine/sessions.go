@@ -56,8 +56,7 @@ func (e *Engine) session(ctx context.Context, request api.SessionRequest) (*api.
 	defer leave()
 	s, sentence, err := action.do(b, ctx, ref, request)
 	if errors.Is(err, sandbox.ErrLost) {
-		_ = s.Box.Close()
-		err = fault.Wrap(err, fault.Unavailable, "the session's sandbox did not answer and was stopped; the files remain, and the next call starts a fresh interpreter")
+		err = lostSandbox(s, err)
 	}
 	if err != nil {
 		return nil, err
@@ -76,9 +75,15 @@ func (e *Engine) session(ctx context.Context, request api.SessionRequest) (*api.
 	return result, nil
 }
 
+// lostSandbox stops a session's sandbox that did not answer, and says so.
+func lostSandbox(s *session.Session, cause error) error {
+	_ = s.Box.Close()
+	return fault.Wrap(cause, fault.Unavailable, "the session's sandbox did not answer and was stopped; the files remain, and the next call starts a fresh interpreter")
+}
+
 func describe(s *session.Session, caller api.Caller) api.Session {
 	described := api.Session{
-		ID: s.ID, Name: s.Name, Language: subjectOf(&s.Record).language, State: s.State(), ML: s.Runtime == "ml",
+		ID: s.ID, Name: s.Name, Language: subjectOf(&s.Record).language, State: s.State(), ML: s.Runtime == "ml", Packages: s.Packages.Names(),
 		CreatedAt: api.Timestamp(s.CreatedAt), LastUsedAt: api.Timestamp(s.LastUsedAt), ExpiresAt: api.Timestamp(s.ExpiresAt),
 	}
 	if caller.Admin {
@@ -126,6 +131,12 @@ func (b *backend) createSession(ctx context.Context, ref session.Ref, request ap
 	if _, err := b.template(ctx, r); err != nil {
 		return nil, "", err
 	}
+	added, err := b.firstPackages(ctx, subject{owner: api.CallerOf(ctx).Owner}, r, request.Packages)
+	if err != nil {
+		return nil, "", err
+	}
+	defer added.Release()
+	record.Packages = added.packages
 	s, err := b.sessions.Create(ctx, ref, record, b.disks.New)
 	if b.lifetime == Server {
 		b.disks.KeepSpare(b.config.Pool.Disks)
@@ -139,8 +150,15 @@ func (b *backend) bootSession(ctx context.Context, record *session.Record) (*san
 	if err != nil {
 		return nil, err
 	}
-	got, err := b.acquire(ctx, r, subjectOf(record), true)
+	got, err := b.acquire(ctx, r, record.Packages, subjectOf(record), true)
 	if err != nil {
+		return nil, err
+	}
+	// A session whose layer is gone starts without it, and repeating an install brings it back.
+	if err = b.attach(ctx, got.Item, record.Packages); fault.Is(err, fault.NotFound) {
+		record.Packages.Language.Layer = ""
+	} else if err != nil {
+		got.Discard()
 		return nil, err
 	}
 	got.Keep()

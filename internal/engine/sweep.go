@@ -43,7 +43,7 @@ func (b *backend) sweep(ctx context.Context) error {
 	if err := b.sweepContainers(ctx); err != nil {
 		return err
 	}
-	return errors.Join(b.sandboxes.SweepFolders(), b.dir.SweepScratch(), b.sweepSnapshots(ctx), b.sweepLeases(ctx))
+	return errors.Join(b.sandboxes.SweepFolders(), b.dir.SweepScratch(), b.sweepSnapshots(ctx), b.sweepLeases(ctx), b.layers.Sweep(ctx))
 }
 
 func (b *backend) ours() string { return fmt.Sprintf("labels.%q==%s", state.LabelState, b.dir.ID) }

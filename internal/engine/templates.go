@@ -16,6 +16,7 @@ import (
 	"ctrbox/internal/rootfs"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/seccomp"
+	"ctrbox/internal/session"
 	"ctrbox/oci"
 	"ctrbox/pool"
 	"ctrbox/runtimes"
@@ -97,9 +98,9 @@ func (b *backend) warm(ctx context.Context) {
 }
 
 // acquire takes a sandbox from the pool for a subject.
-func (b *backend) acquire(ctx context.Context, r *runtimes.Runtime, who subject, fresh bool) (*lease, error) {
-	// Here, and not in the pool, so that the caller hears of a build's progress.
-	if _, err := b.template(ctx, r); err != nil {
+func (b *backend) acquire(ctx context.Context, r *runtimes.Runtime, packages session.Packages, who subject, fresh bool) (*lease, error) {
+	kind, err := b.kindOn(ctx, r, packages)
+	if err != nil {
 		return nil, err
 	}
 	waiting := ctx
@@ -108,7 +109,7 @@ func (b *backend) acquire(ctx context.Context, r *runtimes.Runtime, who subject,
 		waiting, cancel = context.WithTimeout(ctx, max(caller.Remaining(), sandbox.Grace))
 		defer cancel()
 	}
-	got, err := b.pool.Acquire(waiting, b.kind(r), pool.Need{Owner: who.owner, Fresh: fresh})
+	got, err := b.pool.Acquire(waiting, kind, pool.Need{Owner: who.owner, Fresh: fresh})
 	switch {
 	case errors.Is(err, pool.ErrQueueFull):
 		return nil, fault.New(fault.Busy, "%d calls are already waiting, which is the limit (limits.queue); let some finish, then repeat this one", b.config.Limits.Queue)

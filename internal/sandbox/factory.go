@@ -73,6 +73,9 @@ func NewFactory(client *ctr.Client, dir *state.Dir, events Events) (*Factory, er
 // Close stops listening for denied calls. In sandboxes that go on, those still fail.
 func (f *Factory) Close() error { return f.denials.Close() }
 
+// Assets is the host folder with the agent and the drivers.
+func (f *Factory) Assets() string { return f.assets }
+
 // AssetsID names the agent and the drivers that this server's sandboxes get.
 func (f *Factory) AssetsID() string { return filepath.Base(f.assets) }
 

@@ -88,13 +88,14 @@ func (s *Sandbox) AttachDisk(disk string) error {
 
 // AttachPackages shows a host folder, read-only, as the package layer, in place of any other.
 func (s *Sandbox) AttachPackages(layer string) error {
-	if err := s.detachPackages(); err != nil {
+	if err := s.DetachPackages(); err != nil {
 		return err
 	}
 	return mounts.Bind(layer, s.folder.path("packages"), true)
 }
 
-func (s *Sandbox) detachPackages() error { return mounts.Detach(s.folder.path("packages")) }
+// DetachPackages leaves the packages folder empty.
+func (s *Sandbox) DetachPackages() error { return mounts.Detach(s.folder.path("packages")) }
 
 // ProxySocket is the host's path of the socket that the sandbox knows as inside.ProxySocket.
 func (s *Sandbox) ProxySocket() string { return s.folder.hostPath(inside.ProxySocket) }
@@ -108,7 +109,7 @@ func (s *Sandbox) Check(ctx context.Context) error {
 // Scrub makes the sandbox fit for another one-shot call. After an error it must be closed.
 func (s *Sandbox) Scrub(ctx context.Context) error {
 	// First, so that the next interpreter boots without the layer in sight.
-	if err := s.detachPackages(); err != nil {
+	if err := s.DetachPackages(); err != nil {
 		return err
 	}
 	if _, err := s.ask(ctx, wire.Request{Op: wire.OpScrub}, bootTimeout); err != nil {

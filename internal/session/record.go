@@ -34,8 +34,9 @@ type Record struct {
 	Owner  string `json:"owner"`
 	Name   string `json:"name"`
 	// Runtime is a runtime's name, and Env holds NAME=value pairs.
-	Runtime string   `json:"runtime"`
-	Env     []string `json:"env,omitempty"`
+	Runtime  string   `json:"runtime"`
+	Env      []string `json:"env,omitempty"`
+	Packages Packages `json:"packages,omitzero"`
 
 	TTLSeconds int64     `json:"ttl"`
 	CreatedAt  time.Time `json:"createdAt"`
@@ -100,9 +101,13 @@ func (s records) containerID(key string) string { return Kind + "-" + s.dir.ID +
 func (s records) container(record *Record) (containers.Container, error) {
 	record.Format = format
 	encoded, err := json.Marshal(record)
+	labels := map[string]string{state.LabelState: s.dir.ID, state.LabelKind: Kind}
+	if root := record.Packages.Root(); root != "" {
+		labels["containerd.io/gc.ref.snapshot."+ctr.Snapshotter] = root
+	}
 	return containers.Container{
 		ID:         s.containerID(record.key()),
-		Labels:     map[string]string{state.LabelState: s.dir.ID, state.LabelKind: Kind},
+		Labels:     labels,
 		Runtime:    containers.RuntimeInfo{Name: "none"},
 		Spec:       &anypb.Any{TypeUrl: "types.containerd.io/opencontainers/runtime-spec/1/Spec", Value: []byte("{}")},
 		Extensions: map[string]typeurl.Any{extension: &anypb.Any{TypeUrl: extension, Value: encoded}},

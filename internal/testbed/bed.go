@@ -188,6 +188,9 @@ func (b *Bed) remove() {
 		for _, session := range sessions {
 			plain.Must("sessions", "remove", session.ID)
 		}
+		if _, err := os.Stat(filepath.Join(b.StateDir, "layers")); err == nil {
+			plain.Must("cache", "clear")
+		}
 	}
 	if err := errors.Join(mounts.RemoveTree(b.StateDir), group.Remove()); err != nil {
 		b.T.Errorf("the bed was not removed: %v", err)

@@ -177,6 +177,7 @@ type Session struct {
 	ID, Name, Language, State        string
 	CreatedAt, LastUsedAt, ExpiresAt time.Time
 	ML                               bool
+	Packages                         []string
 }
 
 // Act does an action of sandbox_session, which must succeed, and returns the session in its result.

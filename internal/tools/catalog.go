@@ -14,10 +14,10 @@ var catalog = []tool{
 
 Without session, the call is one-shot: it starts clean, and nothing is kept. With session (see sandbox_session), Python, JS, TS and Bash keep variables, imports and files like a notebook, and Go and Rust keep files. Any session also runs language "bash".
 
-The working directory is /workspace. There is no network. In Python, JS and TS the last expression's value comes back as result, and top-level await works. Go and Rust take a whole program or bare statements; tests without a main are run as tests. matplotlib figures come back as images.
+The working directory is /workspace. There is no network; name the libraries that you need in packages. In Python, JS and TS the last expression's value comes back as result, and top-level await works. Go and Rust take a whole program or bare statements; tests without a main are run as tests. matplotlib figures come back as images.
 
 A non-zero exitCode is the program's own. Read notes: they say which limit was hit, and what to do. For long work use a session and a larger timeout; if the reply says running, call again with the session and no code.`,
-		destructive: true,
+		destructive: true, openWorld: true,
 	}, api.Service.Execute, nil),
 
 	define(tool{
@@ -25,8 +25,18 @@ A non-zero exitCode is the program's own. Read notes: they say which limit was h
 		description: `Manage sessions. A session is a live interpreter and a workspace on disk, and outlasts restarts of this server.
 
 create needs name and language; then pass the name as session to the other tools. get and list show state and expiry. Each use renews the ttl, and extend adds to it. interrupt stops running code and keeps the variables. reset gives a fresh interpreter and keeps the files. pause freezes the session until resume. destroy deletes it with its files.`,
-		destructive: true,
+		destructive: true, openWorld: true,
 	}, api.Service.Session, func(reason string) *api.SessionResult { return &api.SessionResult{Message: reason} }),
+
+	define(tool{
+		name: "sandbox_install", title: "Install packages",
+		description: `Install packages in a session, with its language's own installer: uv for Python, npm for JavaScript, Bun for TypeScript, Go modules, Cargo for Rust, and apt for Bash. Sandboxes have no network, so pip, npm and the like do not work from code: use this.
+
+Variables stay, and the packages' commands are on PATH. With manager "apt", any session gets Debian packages; that restarts its interpreter, so install those first. A set that was installed before on this host arrives in milliseconds. If the answer is busy, repeat the call to wait on. For a one-shot, give packages to sandbox_execute.`,
+		destructive: true, openWorld: true,
+	}, api.Service.Install, func(reason string) *api.InstallResult {
+		return &api.InstallResult{InstalledPackages: []string{}, Errors: []string{reason}}
+	}),
 
 	define(tool{
 		name: "sandbox_file_ops", title: "Work on a session's files",

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/config"
+	"ctrbox/internal/engine"
+	"ctrbox/snapshots"
+)
+
+// cacheCommands are the subcommands of "ctrbox cache".
+type cacheCommands struct {
+	*app
+	asJSON             bool
+	olderThan, maxSize string
+	keep               int
+}
+
+func cacheCommand(a *app) *cobra.Command {
+	c := &cacheCommands{app: a}
+	prune := &cobra.Command{
+		Use: "prune", Short: "Evict the least recently used layers, by default down to packages.cache_size", Args: cobra.NoArgs, RunE: c.prune,
+	}
+	prune.Flags().StringVar(&c.olderThan, "older-than", "", `evict the layers that were not used for this long, such as "30d"`)
+	prune.Flags().StringVar(&c.maxSize, "max-size", "", `evict until the layers take at most this, such as "2GiB"`)
+	prune.Flags().IntVar(&c.keep, "keep", 0, "evict until at most so many layers are left")
+	command := &cobra.Command{Use: "cache", Short: "List and evict package layers", Args: cobra.NoArgs, RunE: c.list}
+	command.PersistentFlags().BoolVar(&c.asJSON, "json", false, "print JSON")
+	command.AddCommand(
+		&cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the layers, the most recently used first", Args: cobra.NoArgs, RunE: c.list},
+		prune,
+		&cobra.Command{
+			Use: "clear", Short: "Evict every layer that no session or call holds", Args: cobra.NoArgs,
+			RunE: func(command *cobra.Command, _ []string) error { return c.evict(command, snapshots.Keep{Nothing: true}) },
+		},
+	)
+	return command
+}
+
+func (c *cacheCommands) store(command *cobra.Command) (*snapshots.Store, error) {
+	opened, err := c.engine(engine.OneCall)
+	if err != nil {
+		return nil, err
+	}
+	return opened.Layers(command.Context())
+}
+
+func (c *cacheCommands) list(command *cobra.Command, _ []string) error {
+	store, err := c.store(command)
+	if err != nil {
+		return err
+	}
+	if c.asJSON {
+		return printJSON(store.List())
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "LAYER\tIMAGE\tMANAGER\tSIZE\tUSES\tLAST USED\tPACKAGES")
+	for _, e := range store.List() {
+		_, _ = fmt.Fprintf(table, "%.12s\t%s\t%s\t%s\t%d\t%s\t%s\n",
+			e.Key, e.Runtime, e.Manager, config.Size(e.Size), e.Uses, api.Timestamp(e.LastUsed), strings.Join(e.Packages, " "))
+	}
+	return table.Flush()
+}
+
+func (c *cacheCommands) prune(command *cobra.Command, _ []string) error {
+	settings, err := c.config()
+	if err != nil {
+		return err
+	}
+	var age config.Duration
+	var size config.Size
+	given := command.Flags().Changed
+	if err := age.UnmarshalText([]byte(c.olderThan)); err != nil && given("older-than") {
+		return fmt.Errorf("--older-than: %w", err)
+	}
+	if err := size.UnmarshalText([]byte(c.maxSize)); err != nil && given("max-size") {
+		return fmt.Errorf("--max-size: %w", err)
+	}
+	if c.keep < 0 {
+		return fmt.Errorf("--keep is %d; give a number of layers from 0 up", c.keep)
+	}
+	keep := snapshots.Keep{
+		UsedWithin: age.Std(), Bytes: int64(size), Count: c.keep,
+		Nothing: given("older-than") && age == 0 || given("max-size") && size == 0 || given("keep") && c.keep == 0,
+	}
+	if keep == (snapshots.Keep{}) {
+		keep.Bytes = int64(settings.Packages.CacheSize)
+	}
+	return c.evict(command, keep)
+}
+
+func (c *cacheCommands) evict(command *cobra.Command, keep snapshots.Keep) error {
+	store, err := c.store(command)
+	if err != nil {
+		return err
+	}
+	evicted, err := store.Prune(command.Context(), keep)
+	if err != nil {
+		return err
+	}
+	if c.asJSON {
+		return printJSON(evicted)
+	}
+	var freed config.Size
+	for _, entry := range evicted {
+		freed += config.Size(entry.Size)
+	}
+	_, err = fmt.Printf("Layers evicted: %d (%s). Layers left: %d.\n", len(evicted), freed, len(store.List()))
+	return err
+}

@@ -1,0 +1,140 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/sandbox"
+	"ctrbox/internal/session"
+	"ctrbox/runtimes"
+)
+
+// Install adds packages to a session.
+func (e *Engine) Install(ctx context.Context, request api.InstallRequest) (*api.InstallResult, error) {
+	result, err := e.install(ctx, request)
+	return result, e.answer(ctx, err)
+}
+
+func (e *Engine) install(ctx context.Context, request api.InstallRequest) (*api.InstallResult, error) {
+	if len(request.Packages) == 0 {
+		return nil, fault.New(fault.InvalidArgument, `packages is empty; name at least one, as in ["requests"]`)
+	}
+	b, ref, leave, err := e.enter(ctx, request.Session, session.Turn)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	endTurn, err := b.sessions.TakeTurn(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	defer endTurn()
+	s, done, err := b.installInSession(ctx, ref, request.Manager, request.Packages)
+	if err != nil {
+		return nil, err
+	}
+	result := &api.InstallResult{
+		Success: true, Cached: done.Cached, InstalledPackages: request.Packages, Resolved: map[string]string{}, StateLost: s.StateLost,
+	}
+	for _, member := range slices.Backward(done.Resolved) {
+		result.Resolved[member.Name] = member.Version
+	}
+	if s.StateLost {
+		// If this fails, the loss is only reported twice.
+		_, _ = b.setStateLost(ctx, s, false)
+	}
+	result.Duration = api.Milliseconds(time.Since(api.CallerOf(ctx).Since))
+	return result, nil
+}
+
+// installerFor takes "apt", or any name by which a caller may know the language's own installer.
+func installerFor(r *runtimes.Runtime, manager string) (*runtimes.Installer, error) {
+	own := map[string]string{"pip": "uv", "pip3": "uv", "npm": "bun", "bun": "npm"}
+	switch name := strings.ToLower(strings.TrimSpace(manager)); {
+	case name == "apt" || name == "apt-get":
+		return runtimes.SystemInstaller(), nil
+	case name == "" || name == r.Installer.Name || own[name] == r.Installer.Name:
+		return r.Installer, nil
+	}
+	return nil, fault.New(fault.InvalidArgument,
+		"a %s session cannot install with %.40q; leave manager out for the language's own packages, or give apt for system packages", r.Language, manager)
+}
+
+// installInSession needs the session's turn, which keeps its packages from changing meanwhile.
+func (b *backend) installInSession(ctx context.Context, ref session.Ref, manager string, specs []string) (*session.Session, *addition, error) {
+	var idle time.Duration
+	s, err := b.sessions.Use(ctx, ref, func(s *session.Session) (err error) {
+		idle, err = s.Box.Activity(ctx)
+		return err
+	})
+	if errors.Is(err, sandbox.ErrLost) && s != nil {
+		return nil, nil, lostSandbox(s, err)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	r, err := runtimeFor(s.Runtime, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	installer, err := installerFor(r, manager)
+	if err != nil {
+		return nil, nil, err
+	}
+	if idle == 0 {
+		return nil, nil, fault.New(fault.Busy, "the session %q is still running code; wait for it or interrupt it, then install", s.Name)
+	}
+	stop := b.holdExpiry(*s)
+	added, err := b.addPackages(ctx, subjectOf(&s.Record), r, installer, s.Packages, specs)
+	stop()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer added.Release()
+	if added.changed {
+		s, err = b.sessions.Change(ctx, s.Ref(), func(s *session.Session) error { return b.switchPackages(ctx, s, added) })
+	}
+	return s, added, err
+}
+
+// switchPackages gives a session its new layer, or leaves it with the old one.
+func (b *backend) switchPackages(ctx context.Context, s *session.Session, added *addition) error {
+	old := s.Packages
+	s.Packages = added.packages
+	if s.Packages.Base != old.Base || s.State() == api.Stopped {
+		return b.sessions.Restart(ctx, s)
+	}
+	if s.Packages.Language.Layer == old.Language.Layer {
+		return b.sessions.Save(ctx, s)
+	}
+	err := s.Box.AttachPackages(added.Folder)
+	if err == nil {
+		err = b.sessions.Save(ctx, s)
+	}
+	if err != nil {
+		return errors.Join(err, s.Box.DetachPackages(), b.attach(context.WithoutCancel(ctx), s.Box, old))
+	}
+	return nil
+}
+
+// holdExpiry counts a session as in use until stop.
+func (b *backend) holdExpiry(s session.Session) (stop func()) {
+	done, ticker := make(chan struct{}), time.NewTicker(s.TTL()/4)
+	go func() {
+		defer ticker.Stop()
+		for {
+			select {
+			case <-done:
+				return
+			case <-ticker.C:
+				b.sessions.Touch(&s)
+			}
+		}
+	}()
+	return func() { close(done) }
+}

@@ -1,0 +1,207 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/audit"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/rootfs"
+	"ctrbox/internal/sandbox"
+	"ctrbox/internal/session"
+	"ctrbox/pool"
+	"ctrbox/runtimes"
+	"ctrbox/snapshots"
+)
+
+// addition is a set of packages with more added, and a hold on the layer that has those.
+type addition struct {
+	*snapshots.Hold
+	packages session.Packages
+	changed  bool
+}
+
+// Layers returns the store of package layers.
+func (e *Engine) Layers(ctx context.Context) (*snapshots.Store, error) {
+	b, err := e.backend(ctx)
+	if err != nil {
+		return nil, e.answer(ctx, err)
+	}
+	return b.layers, nil
+}
+
+func (b *backend) openLayers() *snapshots.Store {
+	options := b.config.Packages.Options()
+	options.Bin, options.Kept, options.Log = b.sandboxes.Assets(), b.sessions.Layers, b.log
+	return snapshots.New(b.client, b.dir, options)
+}
+
+func (e *Engine) inspectCache(ctx context.Context, result *api.InspectResult) error {
+	b, err := e.backend(ctx)
+	if err == nil {
+		result.Cache = new(b.layers.Stats())
+	}
+	return err
+}
+
+// firstPackages installs a language's packages for a sandbox that is still to come. With no specs it does nothing.
+func (e *Engine) firstPackages(ctx context.Context, who subject, r *runtimes.Runtime, specs []string) (*addition, error) {
+	if len(specs) == 0 {
+		return &addition{}, nil
+	}
+	b, err := e.backend(ctx)
+	if err != nil {
+		return nil, err
+	}
+	who.language = r.Language
+	return b.addPackages(ctx, who, r, r.Installer, session.Packages{}, specs)
+}
+
+// addPackages provides the layer for a set with specs added, and audits that. The caller must Release it.
+func (b *backend) addPackages(ctx context.Context, who subject, r *runtimes.Runtime, installer *runtimes.Installer, have session.Packages, specs []string) (*addition, error) {
+	if limit := b.config.Limits.Packages; len(specs) > limit {
+		return nil, fault.New(fault.TooLarge, "%d packages were named, and the limit for one call is %d (limits.packages); install them in several calls", len(specs), limit)
+	}
+	began := time.Now()
+	// Only what has been parsed is audited: a refused URL may hold a password.
+	asked, err := snapshots.Merge(installer, nil, specs)
+	about := details{"manager": installer.Name, "packages": asked}
+	var added *addition
+	if err == nil {
+		added, err = b.extend(ctx, r, installer, have, asked)
+	}
+	event := who.event(audit.PackageInstall, about)
+	known, _ := errors.AsType[*fault.Error](err)
+	switch {
+	case err == nil:
+		about["cached"], about["layer"] = added.Cached, added.Key
+	case known == nil || known.Code == fault.Busy:
+		return nil, err // The install has no outcome yet.
+	case known.Code == fault.Blocked:
+		event = who.failure(audit.PackageInstallBlocked, audit.Warn, about, known.Error())
+	default:
+		event = who.failure(audit.PackageInstall, audit.Error, about, string(known.Code))
+	}
+	event.Duration = api.Milliseconds(time.Since(began))
+	b.record(event)
+	return added, err
+}
+
+func (b *backend) extend(ctx context.Context, r *runtimes.Runtime, installer *runtimes.Installer, set session.Packages, specs []string) (*addition, error) {
+	if set.Root() == "" {
+		t, err := b.template(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		set.Image = t.image
+	}
+	request, part := snapshots.Request{Runtime: r, Installer: installer, Image: set.Image}, &set.System
+	if !installer.System {
+		request.Base, part = set.Base, &set.Language
+	}
+	var err error
+	if request.Packages, err = snapshots.Merge(installer, part.Specs, specs); err != nil {
+		return nil, err
+	}
+	if part.Layer != "" {
+		if old, err := b.layers.Open(ctx, part.Layer); err == nil {
+			if slices.Equal(request.Packages, part.Specs) {
+				return &addition{Hold: old, packages: set}, nil
+			}
+			old.Release()
+			// Debian's archive has only one version of each package.
+			if !installer.System {
+				request.Held = old.Resolved
+			}
+		}
+	}
+	hold, err := b.ensure(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	*part = session.Installed{Specs: request.Packages, Layer: hold.Key}
+	if installer.System && !hold.Redundant {
+		set.Base = hold.Snapshot
+	}
+	return &addition{Hold: hold, packages: set, changed: true}, nil
+}
+
+// ensure waits for a layer as long as the caller's patience lasts.
+func (b *backend) ensure(ctx context.Context, request snapshots.Request) (*snapshots.Hold, error) {
+	caller, waiting := api.CallerOf(ctx), ctx
+	if caller.Patience > 0 {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, caller.Remaining())
+		defer cancel()
+	}
+	reached := "Starting"
+	hold, err := b.layers.Ensure(waiting, request, func(step string) {
+		reached = step
+		caller.Progress(step)
+	})
+	if errors.Is(err, context.DeadlineExceeded) && waiting.Err() != nil && ctx.Err() == nil {
+		return nil, fault.New(fault.Busy, "still installing (%s); that goes on, so repeat this call to wait for it", reached)
+	}
+	return hold, err
+}
+
+// attach shows a set's language layer, if it has one, in a sandbox.
+func (b *backend) attach(ctx context.Context, box *sandbox.Sandbox, set session.Packages) error {
+	if set.Language.Layer == "" {
+		return nil
+	}
+	hold, err := b.layers.Open(ctx, set.Language.Layer)
+	if err != nil {
+		return err
+	}
+	defer hold.Release()
+	return box.AttachPackages(hold.Folder)
+}
+
+// kindOn is the pool's kind for sandboxes on a set's root. Other roots than the current image's get no
+// spare sandboxes, and only their sandboxes hold them, so that an evicted layer's space comes free.
+func (b *backend) kindOn(ctx context.Context, r *runtimes.Runtime, set session.Packages) (pool.Kind[*sandbox.Sandbox], error) {
+	kind := b.kind(r)
+	if set.Root() == "" {
+		// Here, and not in the pool, so that the caller hears of a build's progress.
+		_, err := b.template(ctx, r)
+		return kind, err
+	}
+	if ready, ok := b.templates.Load(r.Name); ok && ready.(*template).image.Snapshot == set.Root() {
+		return kind, nil
+	}
+	kind.Key, kind.Min = r.Name+" "+set.Root(), 0
+	kind.New = func(ctx context.Context) (_ *sandbox.Sandbox, err error) {
+		t := blankTemplate(b.config, r)
+		t.ImageEnv = set.Image.Env
+		if t.Root, err = rootfs.Open(ctx, b.client, b.dir, set.Root()); err != nil {
+			return nil, err
+		}
+		defer func() { _ = t.Root.Close(ctx) }() // What this misses, the sweep removes.
+		return b.sandboxes.Start(ctx, &t)
+	}
+	return kind, nil
+}
+
+// missingNote gives the call that installs what a failed program lacked, or "".
+func (x *execution) missingNote(outcome sandbox.Outcome) string {
+	if outcome.ExitCode == 0 || x.runtime == nil || x.runtime.Missing == nil {
+		return ""
+	}
+	name := x.runtime.Missing(string(outcome.Stderr.Head) + string(outcome.Stderr.Tail))
+	if _, err := x.runtime.Installer.Parse(name); err != nil {
+		return ""
+	}
+	if !x.inSession() {
+		return fmt.Sprintf(`%s is not installed. Repeat this call with "packages": [%[1]q], or use sandbox_install in a session.`, name)
+	}
+	manager := ""
+	if x.runtime.Installer.System {
+		manager = `, "manager": "apt"`
+	}
+	return fmt.Sprintf(`%s is not installed. Call sandbox_install with {"session": %q, "packages": [%[1]q]%[3]s}.`, name, x.request.Session, manager)
+}

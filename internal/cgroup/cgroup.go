@@ -57,6 +57,29 @@ func (g Group) Frozen() bool {
 	return host.Number(g.file("freezer", "freezer.self_freezing", "cgroup.freeze"), "") == 1
 }
 
+// SetFrozen freezes or thaws the group, without containerd's knowing.
+func (g Group) SetFrozen(frozen bool) error {
+	words := map[bool]string{true: "FROZEN", false: "THAWED"}
+	if Unified() {
+		words = map[bool]string{true: "1", false: "0"}
+	}
+	return os.WriteFile(g.file("freezer", "freezer.state", "cgroup.freeze"), []byte(words[frozen]), 0)
+}
+
+// Kill sends SIGKILL to the group's processes.
+func (g Group) Kill() {
+	pids, _ := g.Processes()
+	for _, pid := range pids {
+		if pid > 0 { // A process of another pid namespace is listed as 0.
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+	}
+	// Under v1, a frozen process does not die until it is thawed.
+	if g.Frozen() {
+		_ = g.SetFrozen(false)
+	}
+}
+
 // Processes lists the host's pids of the group's processes.
 func (g Group) Processes() ([]int, error) {
 	list, err := os.ReadFile(g.file("pids", "cgroup.procs", "cgroup.procs"))

@@ -30,13 +30,17 @@ fetch)
 	bun_install --frozen-lockfile --ignore-scripts
 	;;
 build)
-	# Bun runs scripts only as it installs, so it installs again, from the cache that fetch filled.
-	cp package.json bun.lock "$layer"
-	[ ! -f .npmrc ] || cp .npmrc "$layer"
+	mv node_modules package.json bun.lock "$layer"
 	cd "$layer"
-	bun "$here/manifest.js" trust
 	use_local_headers
-	bun_install
+	# This runs the scripts that fetch left out. It also fails where there are none.
+	if ! output=$(bun pm trust --all 2>&1); then
+		echo "$output"
+		case $output in
+		*"0 scripts ran"*) ;;
+		*) exit 1 ;;
+		esac
+	fi
 	finish_layer
 	;;
 *)

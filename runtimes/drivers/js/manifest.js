@@ -3,7 +3,6 @@
 //   manifest.js held SPEC…    depend on the versions to prefer; fail if there are none
 //   manifest.js wanted SPEC…  depend on the packages that were asked for
 //   manifest.js npm | bun     record the set in that installer's lock file
-//   manifest.js trust         let Bun run the scripts of every package of the set
 "use strict";
 
 const fs = require("node:fs");
@@ -16,16 +15,19 @@ function split(spec) {
   return at < 0 ? [spec, "*"] : [spec.slice(0, at), spec.slice(at + 1)];
 }
 
-/** Returns the names and versions in a file of the call folder.
- * @param {string} name */
-function readSet(name) {
-  const file = "/ctrbox/call/" + name;
+/** Returns the names and versions to prefer. */
+function readHeld() {
+  const file = "/ctrbox/call/held";
   const lines = fs.existsSync(file) ? fs.readFileSync(file, "utf8").split("\n") : [];
   return lines.filter(Boolean).map((line) => line.split(" ", 2));
 }
 
-/** @param {object} fields */
-const writeManifest = (fields) => fs.writeFileSync("package.json", JSON.stringify({ name: "ctrbox-packages", private: true, ...fields }));
+/** The empty list makes Bun trust no package of its own accord, so that "bun pm trust" later runs every script.
+ * @param {string[][]} dependencies */
+function writeManifest(dependencies) {
+  const manifest = { name: "ctrbox-packages", private: true, dependencies: Object.fromEntries(dependencies), trustedDependencies: [] };
+  fs.writeFileSync("package.json", JSON.stringify(manifest));
+}
 
 /** @param {string} file
  * @returns {[location: string, entry: any][]} */
@@ -36,11 +38,11 @@ const commands = {
   held(specs) {
     const chosen = new Set(specs.map(split).filter(([, version]) => /^[a-z]{2}/i.test(version)).map(([name]) => name));
     // A tag asks for what it points to now.
-    const preferred = readSet("held").filter(([name]) => !chosen.has(name));
+    const preferred = readHeld().filter(([name]) => !chosen.has(name));
     if (preferred.length === 0) process.exit(1);
-    writeManifest({ dependencies: Object.fromEntries(preferred.reverse()) });
+    writeManifest(preferred);
   },
-  wanted: (specs) => writeManifest({ dependencies: Object.fromEntries(specs.map(split)) }),
+  wanted: (specs) => writeManifest(specs.map(split)),
   npm() {
     const suits = (/** @type {string[] | undefined} */ list, /** @type {string} */ ours) =>
       !list || list.includes(ours) || (list.every((item) => item.startsWith("!")) && !list.includes("!" + ours));
@@ -53,7 +55,6 @@ const commands = {
     const installed = readLock("bun.lock").filter(([, [, , facts]]) => suits(facts?.os, "linux") && suits(facts?.cpu, process.arch));
     writeSet(installed.map(([location, [spec, , , integrity]]) => [...split(spec), location, integrity]));
   },
-  trust: () => writeManifest({ ...require(path.resolve("package.json")), trustedDependencies: readSet("resolved").map(([name]) => name) }),
 };
 
 /** Lists the packages nearest the top first, since theirs are the versions that code gets.

@@ -11,14 +11,16 @@ import (
 	"strings"
 	"time"
 
+	versionapi "github.com/containerd/containerd/api/services/version/v1"
 	containerd "github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/defaults"
-	"github.com/containerd/containerd/v2/pkg/namespaces"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"ctrbox/internal/fault"
+	"ctrbox/internal/retry"
 )
 
 const (
@@ -26,9 +28,6 @@ const (
 	Snapshotter = "overlayfs"
 	// Private, as an address, chooses ctrbox's own daemon even where the system has one.
 	Private = "private"
-
-	// callTimeout bounds every short call, so that a daemon that hangs cannot hang its callers.
-	callTimeout = 15 * time.Second
 )
 
 // Options says which containerd to use.
@@ -49,6 +48,9 @@ type Client struct {
 	namespace  string
 	runDir     string
 	daemon     *daemon // nil unless the daemon is the private one
+	watchdog   watchdog
+	// unfinished holds the removals that the daemon did not answer.
+	unfinished retry.List
 }
 
 // Connect reaches containerd, starting the private daemon where that is the one to use.
@@ -92,6 +94,10 @@ func (c *Client) dial() error {
 	if err != nil {
 		return err
 	}
+	c.watchdog.probe = func(ctx context.Context) error {
+		_, err := versionapi.NewVersionClient(conn).Version(ctx, &emptypb.Empty{})
+		return err
+	}
 	c.containerd, err = containerd.NewWithConn(conn, containerd.WithDefaultNamespace(c.namespace), containerd.WithDefaultRuntime(runtimeName))
 	return err
 }
@@ -103,26 +109,11 @@ func (c *Client) dialSocket(ctx context.Context, _ string) (net.Conn, error) {
 			return nil, err
 		}
 	}
-	return new(net.Dialer).DialContext(ctx, "unix", c.address)
-}
-
-func (c *Client) unary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	if !takesLong(method) {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, callTimeout)
-		defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", c.address)
+	if err == nil {
+		c.watchdog.connected(conn)
 	}
-	return invoke(namespaces.WithNamespace(ctx, c.namespace), method, request, reply, conn, options...)
-}
-
-func (c *Client) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	return open(namespaces.WithNamespace(ctx, c.namespace), desc, conn, method, options...)
-}
-
-// takesLong names the calls whose time grows with a program's run or a layer's size.
-func takesLong(method string) bool {
-	return strings.Contains(method, ".Diff/") || strings.HasSuffix(method, "/Wait") ||
-		strings.HasSuffix(method, ".Snapshots/Commit") || strings.HasSuffix(method, ".Snapshots/Usage")
+	return conn, err
 }
 
 // Containerd returns the underlying client. Its calls are bound to the namespace.
@@ -151,7 +142,11 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 }
 
 // Close ends the connection. The private daemon goes on, for other servers and for sessions.
-func (c *Client) Close() error { return c.containerd.Close() }
+func (c *Client) Close() error {
+	c.unfinished.Close()
+	c.watchdog.close()
+	return c.containerd.Close()
+}
 
 // StopDaemon closes the client, and stops the daemon if it is the private one.
 func (c *Client) StopDaemon(ctx context.Context) error {

@@ -30,6 +30,8 @@ disabled_plugins = [
   "io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt", "io.containerd.internal.v1.restart",
   "io.containerd.monitor.container.v1.restart", "io.containerd.nri.v1.nri",
 ]
+# Without this, a daemon that cannot open its database would take the socket and serve nothing.
+required_plugins = ["io.containerd.metadata.v1.bolt"]
 [grpc]
 address = %q
 [debug]
@@ -67,7 +69,7 @@ func (d *daemon) ensure(ctx context.Context) error {
 	if answers(d.socket()) {
 		return nil
 	}
-	exited, err := d.start()
+	child, exited, err := d.start()
 	if err != nil {
 		return err
 	}
@@ -84,32 +86,52 @@ func (d *daemon) ensure(ctx context.Context) error {
 		case <-time.After(5 * time.Millisecond):
 		}
 	}
+	if pid, err := d.listener(); err == nil && pid != child.Pid {
+		_ = child.Kill() // That other daemon has won, and this one waits for its database.
+	}
 	return nil
+}
+
+// listener returns the pid of the process that listens on the socket.
+func (d *daemon) listener() (int, error) {
+	conn, err := net.Dial("unix", d.socket())
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	peer, err := unixsock.Peer(conn)
+	if err != nil {
+		return 0, err
+	}
+	if peer.Pid <= 0 {
+		return 0, errors.New("containerd runs in another pid namespace")
+	}
+	return int(peer.Pid), nil
 }
 
 func (d *daemon) failed(cause error) error {
 	return fault.Wrap(cause, fault.Unavailable, "ctrbox's own containerd did not start (%v); the reason is in %s", cause, d.logFile())
 }
 
-func (d *daemon) start() (<-chan error, error) {
+func (d *daemon) start() (*os.Process, <-chan error, error) {
 	binary, err := programs.Find("containerd")
 	if err != nil {
-		return nil, fault.Wrap(err, fault.Unavailable,
+		return nil, nil, fault.Wrap(err, fault.Unavailable,
 			"no containerd runs here, and none lies beside ctrbox or in PATH; run `make` in ctrbox's checkout, or install containerd")
 	}
 	if _, err := programs.Find("runc"); err != nil {
-		return nil, fault.Wrap(err, fault.Unavailable, "runc is not installed; install it (apt-get install runc)")
+		return nil, nil, fault.Wrap(err, fault.Unavailable, "runc is not installed; install it (apt-get install runc)")
 	}
 	config := filepath.Join(d.runDir, "containerd.toml")
 	if err := os.WriteFile(config, fmt.Appendf(nil, daemonConfig, d.root(), filepath.Join(d.runDir, "containerd"), d.socket()), 0o600); err != nil {
-		return nil, d.failed(err)
+		return nil, nil, d.failed(err)
 	}
 	if info, err := os.Stat(d.logFile()); err == nil && info.Size() > maxDaemonLog {
 		_ = os.Rename(d.logFile(), d.logFile()+".1")
 	}
 	log, err := os.OpenFile(d.logFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return nil, d.failed(err)
+		return nil, nil, d.failed(err)
 	}
 	defer log.Close()
 
@@ -118,30 +140,29 @@ func (d *daemon) start() (<-chan error, error) {
 	command.Env = []string{"PATH=" + filepath.Dir(binary) + ":" + programs.SearchPath()}
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := command.Start(); err != nil {
-		return nil, d.failed(err)
+		return nil, nil, d.failed(err)
 	}
 	exited := make(chan error, 1)
 	go func() { exited <- errors.Join(errors.New("it exited"), command.Wait()) }()
-	return exited, nil
+	return command.Process, exited, nil
 }
 
 // stop ends the process that listens on the socket, and waits until it is gone.
 func (d *daemon) stop(ctx context.Context) error {
-	conn, err := net.Dial("unix", d.socket())
+	if !answers(d.socket()) {
+		return nil
+	}
+	pid, err := d.listener()
 	if err != nil {
-		return nil //nolint:nilerr // Nobody listens, so there is nothing to stop.
-	}
-	peer, err := unixsock.Peer(conn)
-	if err := errors.Join(err, conn.Close()); err != nil {
 		return err
 	}
-	if err := syscall.Kill(int(peer.Pid), syscall.SIGTERM); err != nil {
+	if err := syscall.Kill(pid, syscall.SIGTERM); err != nil {
 		return err
 	}
-	for answers(d.socket()) || holdsFiles(int(peer.Pid)) {
+	for answers(d.socket()) || holdsFiles(pid) {
 		select {
 		case <-ctx.Done():
-			return errors.Join(ctx.Err(), syscall.Kill(int(peer.Pid), syscall.SIGKILL))
+			return errors.Join(ctx.Err(), syscall.Kill(pid, syscall.SIGKILL))
 		case <-time.After(10 * time.Millisecond):
 		}
 	}

@@ -14,17 +14,19 @@ import (
 	"github.com/containerd/typeurl/v2"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"google.golang.org/protobuf/types/known/anypb"
+
+	"ctrbox/internal/state"
 )
 
 // Run runs a container to its end, copies both of its output streams to output, removes it, and
 // returns its exit code. Cancelling ctx kills it.
 func (c *Client) Run(ctx context.Context, task Task, output io.Writer) (code int, err error) {
-	folder, err := os.MkdirTemp(c.runDir, "output-")
-	if err != nil {
+	// Named after the task, among the scratch folders, it is swept if this server is killed.
+	path := filepath.Join(c.runDir, "scratch", task.ID+".output")
+	if err := state.MakeFolder(filepath.Dir(path)); err != nil {
 		return 0, err
 	}
-	defer os.RemoveAll(folder)
-	path := filepath.Join(folder, "fifo")
+	defer os.Remove(path)
 	if err := syscall.Mkfifo(path, 0o600); err != nil {
 		return 0, err
 	}
@@ -53,7 +55,7 @@ func (c *Client) Run(ctx context.Context, task Task, output io.Writer) (code int
 		return 0, err
 	}
 	// The shim holds the FIFO open now. Without its name, a server that is killed leaves nothing.
-	_ = os.RemoveAll(folder)
+	_ = os.Remove(path)
 	exit, err := c.containerd.TaskService().Wait(ctx, &tasks.WaitRequest{ContainerID: task.ID})
 	removed := c.Remove(ctx, task.ID)
 	if ctx.Err() != nil {

@@ -94,7 +94,16 @@ func (c *Client) create(ctx context.Context, task Task, output string) (int, err
 }
 
 // Remove kills a container's processes, paused or not, and deletes its task and its record.
+// If that fails, the client goes on trying until it is closed.
 func (c *Client) Remove(ctx context.Context, id string) error {
+	err := c.remove(ctx, id)
+	if err != nil {
+		c.unfinished.Add("container "+id, func() error { return c.remove(ctx, id) })
+	}
+	return err
+}
+
+func (c *Client) remove(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 	defer cancel()
 	if err := c.removeTask(ctx, id); err != nil {
@@ -121,7 +130,11 @@ func (c *Client) removeTask(ctx context.Context, id string) error {
 			cancel()
 		}
 		_, err = service.Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
-		if err = errgrpc.ToNative(err); err == nil || errdefs.IsNotFound(err) {
+		if err = errgrpc.ToNative(err); errdefs.IsNotFound(err) {
+			c.removeStrays(id)
+			return nil
+		}
+		if err == nil {
 			return nil
 		}
 		if errdefs.IsUnavailable(err) && attempt > 2 {

@@ -40,10 +40,7 @@ func (b *backend) keepSweeping(ctx context.Context) {
 
 // sweep removes expired sessions and what dead servers left, and nothing of a live server's.
 func (b *backend) sweep(ctx context.Context) error {
-	if err := b.sweepContainers(ctx); err != nil {
-		return err
-	}
-	return errors.Join(b.sandboxes.SweepFolders(), b.dir.SweepScratch(), b.sweepSnapshots(ctx), b.sweepLeases(ctx), b.layers.Sweep(ctx))
+	return errors.Join(b.sweepContainers(ctx), b.sandboxes.SweepFolders(), b.dir.SweepScratch(), b.sweepSnapshots(ctx), b.sweepLeases(ctx), b.layers.Sweep(ctx))
 }
 
 func (b *backend) ours() string { return fmt.Sprintf("labels.%q==%s", state.LabelState, b.dir.ID) }
@@ -59,7 +56,7 @@ func (b *backend) sweepContainers(ctx context.Context) error {
 		return b.client.Explain(err, "list containers")
 	}
 	// Found dead first and read second, a server cannot give a sandbox to a session in between.
-	orphans := b.sandboxes.Leftovers()
+	var orphans []string
 	for _, container := range found {
 		if b.orphaned(container.Labels) {
 			orphans = append(orphans, container.ID)

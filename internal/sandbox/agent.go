@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"ctrbox/internal/fault"
@@ -48,6 +49,10 @@ func (s *Sandbox) ask(ctx context.Context, request wire.Request, limit time.Dura
 // converse runs an exchange. A ctx that runs out means ErrLost; one that is cancelled gives its own error.
 func (s *Sandbox) converse(ctx context.Context, e exchange) (wire.Reply, error) {
 	socket, err := unixsock.Dial(s.agentSocket())
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		// The sandbox is sound, and must not pay for this.
+		return wire.Reply{}, fault.Wrap(err, fault.Busy, "the server has too many open files; repeat the call, and if this lasts, raise its limit (ulimit -n)")
+	}
 	if err != nil {
 		return wire.Reply{}, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
@@ -58,7 +63,7 @@ func (s *Sandbox) converse(ctx context.Context, e exchange) (wire.Reply, error) 
 	e.request.Version = wire.Version
 	// A write fails if the agent refuses early. Its reply, read below, then says why.
 	if err = conn.Queue(e.request); errors.Is(err, wire.ErrProtocol) {
-		return wire.Reply{}, fault.New(fault.TooLarge, "the names of the files and variables take more than %d MiB; send fewer", wire.MaxFrame>>20)
+		return wire.Reply{}, fault.New(fault.TooLarge, "there are too many files and variables, or their names take more than %d MiB; send fewer", wire.MaxFrame>>20)
 	}
 	for _, body := range e.bodies {
 		if err == nil {

@@ -17,8 +17,12 @@ import (
 	"ctrbox/runtimes"
 )
 
+// assetsLink, in a sandbox's folder, leads to the assets that it uses.
+const assetsLink = "assets"
+
 // Assets returns the host folder that sandboxes see as inside.Bin: the agent and the drivers.
-// It is named by its content, so an upgrade changes nothing under a running session.
+// It is named by its content, so an upgrade changes nothing under a running session. It lasts as long
+// as dir is open, or a sandbox uses it.
 func Assets(dir *state.Dir) (string, error) {
 	files, err := assetFiles()
 	if err != nil {
@@ -30,6 +34,9 @@ func Assets(dir *state.Dir) (string, error) {
 		hash.Write(file.Content)
 	}
 	folder := filepath.Join(dir.Run, "assets", hex.EncodeToString(hash.Sum(nil)[:8]))
+	if err := dir.Hold(folder); err != nil {
+		return "", err
+	}
 	if _, err := os.Stat(folder); err == nil {
 		return folder, nil
 	}
@@ -37,6 +44,41 @@ func Assets(dir *state.Dir) (string, error) {
 		return "", fault.Wrap(err, fault.Unavailable, "cannot write the agent to %s; make room there", dir.Run)
 	}
 	return folder, nil
+}
+
+// sweepAssets removes the assets of other builds that neither a server nor a sandbox uses.
+func (f *Factory) sweepAssets() error {
+	var errs []error
+	parent := filepath.Dir(f.assets)
+	for _, name := range state.Names(parent) {
+		folder := filepath.Join(parent, name)
+		if unlock, err := f.dir.Try(folder); err == nil {
+			errs = append(errs, f.removeUnusedAssets(folder))
+			unlock()
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (f *Factory) removeUnusedAssets(folder string) error {
+	ids, err := os.ReadDir(f.folders())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, id := range ids {
+		if used, _ := os.Readlink(filepath.Join(f.folders(), id.Name(), assetsLink)); used == folder {
+			return nil
+		}
+	}
+	// It loses its name in one step, since a folder of that name is trusted to be whole.
+	scratch, err := f.dir.Scratch()
+	if err != nil {
+		return err
+	}
+	if err = os.Rename(folder, filepath.Join(scratch, assetsLink)); errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return errors.Join(err, os.RemoveAll(scratch))
 }
 
 func assetFiles() ([]File, error) {

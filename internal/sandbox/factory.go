@@ -6,16 +6,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
-	"sync"
+	"slices"
 	"time"
 
 	"ctrbox/ctr"
 	"ctrbox/internal/cgroup"
 	"ctrbox/internal/fault"
 	"ctrbox/internal/inside"
+	"ctrbox/internal/retry"
 	"ctrbox/internal/seccomp"
 	"ctrbox/internal/state"
 	"ctrbox/internal/unixsock"
@@ -48,8 +50,8 @@ type Factory struct {
 	// denials hears of the forbidden system calls of the sandboxes that this server started.
 	denials      *seccomp.Listener
 	notifySocket string
-	// leftovers holds the ids of the sandboxes that could not be removed.
-	leftovers sync.Map
+	// unfinished holds the removals that failed.
+	unfinished retry.List
 }
 
 // NewFactory prepares what all of a server's sandboxes share.
@@ -71,7 +73,10 @@ func NewFactory(client *ctr.Client, dir *state.Dir, events Events) (*Factory, er
 }
 
 // Close stops listening for denied calls. In sandboxes that go on, those still fail.
-func (f *Factory) Close() error { return f.denials.Close() }
+func (f *Factory) Close() error {
+	f.unfinished.Close()
+	return f.denials.Close()
+}
 
 // Assets is the host folder with the agent and the drivers.
 func (f *Factory) Assets() string { return f.assets }
@@ -99,6 +104,8 @@ func (f *Factory) Start(ctx context.Context, template *Template) (*Sandbox, erro
 	}
 	if err := s.start(ctx, template); err != nil {
 		_ = s.remove()
+		// If its shim died, runc may still be at work, and make the cgroup only now.
+		f.unfinished.Add(s.ID, s.removeOnce)
 		return nil, f.client.Explain(err, "start a sandbox")
 	}
 	f.events.Started(s.ID, template.Runtime.Language, time.Since(began))
@@ -115,6 +122,9 @@ func (s *Sandbox) start(ctx context.Context, template *Template) error {
 		return err
 	}
 	if err := s.folder.create(f.dir.FirstID, ScratchBytes(s.Limits)); err != nil {
+		return err
+	}
+	if err := os.Symlink(f.assets, s.folder.path(assetsLink)); err != nil {
 		return err
 	}
 	boot, err := unixsock.Listen(s.folder.hostPath(inside.BootSocket))
@@ -188,28 +198,15 @@ func silentAgent(ctx context.Context, cause error) error {
 		"the sandbox's agent did not answer as it should; try again, and if this lasts, check that ctrbox-agent is of the same build as ctrbox")
 }
 
-// Leftovers lists the sandboxes that this server failed to remove, as while containerd was away.
-func (f *Factory) Leftovers() []string {
-	var ids []string
-	f.leftovers.Range(func(id, _ any) bool {
-		ids = append(ids, id.(string))
-		return true
-	})
-	return ids
-}
-
-// SweepFolders removes the folders and cgroups that dead servers left without a running sandbox.
+// SweepFolders removes what dead servers left of sandboxes that do not run, or that containerd does not know.
 func (f *Factory) SweepFolders() error {
+	ids := slices.AppendSeq(state.Names(f.folders()), maps.Keys(cgroup.Group(f.dir.CgroupParent).Children()))
+	slices.Sort(ids)
 	var errs []error
-	for _, id := range state.Names(f.folders()) {
-		if s := f.Adopt(id, oci.Limits{}); !f.dir.Alive(state.ServerOf(id)) && s.Status() == ctr.Stopped {
-			errs = append(errs, s.folder.remove())
+	for _, id := range slices.Compact(ids) {
+		if s := f.Adopt(id, oci.Limits{}); f.dir.Orphaned(id) && s.Status() == ctr.Stopped {
+			errs = append(errs, s.removeOnce())
 		}
 	}
-	for id, group := range cgroup.Group(f.dir.CgroupParent).Children() {
-		if pids, _ := group.Processes(); len(pids) == 0 && !f.dir.Alive(state.ServerOf(id)) {
-			_ = group.Remove() // A process on its way out may still hold it; the next sweep tries again.
-		}
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, f.sweepAssets())...)
 }

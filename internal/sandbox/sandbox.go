@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"ctrbox/ctr"
 	"ctrbox/internal/cgroup"
+	"ctrbox/internal/fault"
 	"ctrbox/internal/inside"
 	"ctrbox/internal/mounts"
 	"ctrbox/internal/unixsock"
@@ -69,10 +71,29 @@ func (s *Sandbox) Status() ctr.Status {
 func (s *Sandbox) Paused() bool { return s.cgroup.Frozen() }
 
 // Pause freezes the sandbox. It can be repeated.
-func (s *Sandbox) Pause(ctx context.Context) error { return s.factory.client.Pause(ctx, s.ID) }
+func (s *Sandbox) Pause(ctx context.Context) error {
+	return s.freeze(ctx, true, s.factory.client.Pause)
+}
 
 // Resume thaws the sandbox. It can be repeated.
-func (s *Sandbox) Resume(ctx context.Context) error { return s.factory.client.Resume(ctx, s.ID) }
+func (s *Sandbox) Resume(ctx context.Context) error {
+	return s.freeze(ctx, false, s.factory.client.Resume)
+}
+
+// freeze also mends what a server leaves that is killed during a pause or a resume: the kernel has
+// done it, and the shim believes that it failed.
+func (s *Sandbox) freeze(ctx context.Context, frozen bool, act func(context.Context, string) error) error {
+	ctx = context.WithoutCancel(ctx)
+	err := act(ctx, s.ID)
+	if err == nil && s.Paused() == frozen {
+		return nil
+	}
+	believed, _, unknown := s.factory.client.Status(ctx, s.ID)
+	if unknown != nil || believed == ctr.Stopped || s.cgroup.SetFrozen(believed == ctr.Paused) != nil {
+		return cmp.Or(err, unknown, ErrLost)
+	}
+	return act(ctx, s.ID)
+}
 
 // AttachDisk puts a mounted disk's folders over the workspace and the home.
 func (s *Sandbox) AttachDisk(disk string) error {
@@ -167,25 +188,27 @@ func (s *Sandbox) Close() error {
 	return err
 }
 
+// remove goes on trying, in the background, where it fails.
 func (s *Sandbox) remove() error {
 	if s.lifeline != nil {
 		_ = s.lifeline.Close()
 	}
-	err := s.factory.client.Remove(context.Background(), s.ID)
-	if err != nil {
-		// Code must not go on running because containerd is away. The sweep takes the record later.
-		s.kill()
-		s.factory.leftovers.Store(s.ID, nil)
-	} else {
-		s.factory.leftovers.Delete(s.ID)
-	}
 	s.factory.denials.Forget(s.ID)
-	return errors.Join(err, s.folder.remove())
+	err := s.removeOnce()
+	if err != nil {
+		s.factory.unfinished.Add(s.ID, s.removeOnce)
+	}
+	return err
 }
 
-func (s *Sandbox) kill() {
-	pids, _ := s.cgroup.Processes()
-	for _, pid := range pids {
-		_ = syscall.Kill(pid, syscall.SIGKILL)
+func (s *Sandbox) removeOnce() error {
+	err := s.factory.client.Remove(context.Background(), s.ID)
+	// Code must not go on running because containerd is away, or has lost track of it.
+	s.cgroup.Kill()
+	for began := time.Now(); err == nil && s.cgroup.Remove() != nil; time.Sleep(10 * time.Millisecond) {
+		if s.cgroup.Kill(); time.Since(began) > replyTimeout {
+			err = fault.New(fault.Unavailable, "the processes of the sandbox %s do not end; check the host's disks, and try again", s.ID)
+		}
 	}
+	return errors.Join(err, s.folder.remove())
 }

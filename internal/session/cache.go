@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -36,6 +38,10 @@ type cached struct {
 
 func openCache(folder string) (*cache, error) {
 	file, err := os.OpenFile(filepath.Join(folder, "generations"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err == nil {
+		// Without this, a full disk would keep the very sessions from being destroyed that fill it.
+		_ = unix.Fallocate(int(file.Fd()), 0, 0, generationSlots*8)
+	}
 	return &cache{generations: file, records: map[string]cached{}, unsaved: map[string]time.Time{}}, err
 }
 

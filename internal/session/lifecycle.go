@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"ctrbox/internal/fault"
+	"ctrbox/internal/lock"
 	"ctrbox/internal/state"
 	"ctrbox/internal/wire"
 )
@@ -52,14 +53,22 @@ func (m *Manager) Create(ctx context.Context, ref Ref, record Record, newDisk fu
 	return s, nil
 }
 
-// undoCreate keeps the disk if the record may have been written although its answer was lost. The sweep then decides.
+// undoCreate keeps the disk for now if the record may have been written although its answer was lost.
 func (m *Manager) undoCreate(ctx context.Context, s *Session) {
 	if s.Box != nil {
 		_ = s.Box.Close()
 	}
 	if s.CreatedAt.IsZero() || m.records.remove(ctx, s.key()) == nil {
 		_ = m.options.Disks.Remove(s.Disk)
+		return
 	}
+	m.unfinished.Add(s.Disk, func() error {
+		record, err := m.records.get(context.Background(), s.key())
+		if err != nil || record != nil && record.Disk == s.Disk {
+			return err
+		}
+		return m.options.Disks.Remove(s.Disk)
+	})
 }
 
 // vacate fails if the name is taken, and removes a session of that name that is over.
@@ -156,7 +165,12 @@ func (m *Manager) retire(ctx context.Context, s *Session) error {
 	return m.remove(ctx, s)
 }
 
-func (m *Manager) remove(ctx context.Context, s *Session) error {
+func (m *Manager) remove(ctx context.Context, s *Session) (err error) {
+	defer func() {
+		if err != nil {
+			m.unfinished.Add(s.ID, func() error { return m.expire(context.Background(), s.key()) })
+		}
+	}()
 	s.Destroying = true
 	// On a full state disk this fails, and removing the session is what makes room.
 	marked := m.Save(ctx, s)
@@ -191,7 +205,9 @@ func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 	for _, record := range records {
 		keys[record.key()], held[record.Sandbox.ID], orphans[record.Disk] = true, true, false
 		if m.over(ctx, m.session(record)) {
-			errs = append(errs, m.expire(ctx, record.key()))
+			if err := m.expire(ctx, record.key()); !errors.Is(err, lock.ErrHeld) {
+				errs = append(errs, err)
+			}
 		}
 	}
 	m.cache.keepOnly(keys)
@@ -203,12 +219,12 @@ func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 	return held, errors.Join(errs...)
 }
 
-// expire looks again under both locks, and leaves a session that is in use to the next sweep.
+// expire looks again under both locks, and leaves a session that is in use alone, with lock.ErrHeld.
 func (m *Manager) expire(ctx context.Context, key string) error {
 	for _, kind := range []string{"turn", "record"} {
 		unlock, err := m.dir.Try(m.lockName(kind, key))
 		if err != nil {
-			return nil //nolint:nilerr // It is in use.
+			return err
 		}
 		defer unlock()
 	}

@@ -18,6 +18,7 @@ import (
 	"ctrbox/ctr"
 	"ctrbox/internal/api"
 	"ctrbox/internal/fault"
+	"ctrbox/internal/retry"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/state"
 	"ctrbox/internal/workspace"
@@ -47,6 +48,8 @@ type Manager struct {
 	records records
 	cache   *cache
 	saving  sync.Mutex
+	// unfinished holds what containerd's absence has cut short.
+	unfinished retry.List
 }
 
 // Session is a record as it was when read, and a handle on its sandbox.
@@ -68,6 +71,7 @@ func NewManager(options Options) (*Manager, error) {
 
 // Close saves the last uses. The sessions go on.
 func (m *Manager) Close(ctx context.Context) error {
+	m.unfinished.Close()
 	m.saveUses(ctx)
 	return m.cache.generations.Close()
 }
@@ -202,7 +206,7 @@ func (m *Manager) Save(ctx context.Context, s *Session) error {
 // The sandbox may still turn out to be gone: then Revive it.
 func (m *Manager) Open(ctx context.Context, ref Ref) (*Session, error) {
 	s, err := m.Find(ctx, ref)
-	if err == nil && !s.current {
+	if err == nil && (!s.current || m.needsRemount(s)) {
 		s, err = m.Revive(ctx, ref)
 	}
 	if err != nil {
@@ -218,11 +222,16 @@ func (m *Manager) Open(ctx context.Context, ref Ref) (*Session, error) {
 // Revive starts a session again if it has stopped.
 func (m *Manager) Revive(ctx context.Context, ref Ref) (*Session, error) {
 	return m.Change(ctx, ref, func(s *Session) error {
-		if s.State() != api.Stopped {
+		if s.State() != api.Stopped && !m.needsRemount(s) {
 			return nil
 		}
 		return m.Restart(ctx, s)
 	})
+}
+
+// needsRemount reports a disk that stopped taking writes when the state disk was full, now that there is room again.
+func (m *Manager) needsRemount(s *Session) bool {
+	return m.options.Disks.Failed(s.Disk) && m.dir.CheckSpace(0) == nil
 }
 
 // Use opens a session for use. If the sandbox turns out to have stopped before use did anything, it is revived, and use repeated.

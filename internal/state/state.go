@@ -14,9 +14,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -61,6 +63,8 @@ type Dir struct {
 
 	serial         atomic.Uint64
 	release, leave func()
+	// held maps the names that Hold has locked to their release.
+	held sync.Map
 }
 
 // Open creates the state folder where needed, and registers this process as a live server.
@@ -120,7 +124,30 @@ func Owns(name string) bool {
 func (d *Dir) Close() error {
 	defer d.leave()
 	defer d.release()
+	defer d.held.Range(func(_, release any) bool {
+		release.(func())()
+		return true
+	})
 	return d.sweepScratch(func(name string) bool { return ServerOf(name) == d.Server })
+}
+
+// Hold shares the named lock until Close. It can be repeated.
+func (d *Dir) Hold(name string) error {
+	release, err := d.Share(context.Background(), name)
+	if err != nil {
+		return err
+	}
+	if _, already := d.held.LoadOrStore(name, release); already {
+		release()
+	}
+	return nil
+}
+
+var nameForm = regexp.MustCompile(`^[0-9a-f]{10}-`)
+
+// Orphaned reports whether a name comes from NewName of a server that is dead.
+func (d *Dir) Orphaned(name string) bool {
+	return nameForm.MatchString(name) && !d.Alive(ServerOf(name))
 }
 
 // Alive reports whether the server with this id still runs.

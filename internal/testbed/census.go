@@ -165,7 +165,7 @@ func (b *Bed) countMounts(c Census) error {
 func (b *Bed) countFiles(c Census) {
 	for kind, patterns := range map[string][]string{
 		"disks":   {"disks/*/*"},
-		"folders": {"run/sandboxes/*", "run/scratch/*", "run/disks/*", "run/output-*", "run/containerd/io.containerd.runtime.v2.task/*/*"},
+		"folders": {"run/sandboxes/*", "run/scratch/*", "run/disks/*", "run/containerd/io.containerd.runtime.v2.task/*/*"},
 		"sockets": {"run/sandboxes/*/*", "run/sandboxes/*/host/*", "run/scratch/*/*", "run/scratch/*/*/*"},
 	} {
 		for _, pattern := range patterns {

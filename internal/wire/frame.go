@@ -7,6 +7,7 @@ package wire
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -31,10 +32,14 @@ const (
 	MaxFrame   = 8 << 20
 	chunkBytes = 64 << 10
 	headerSize = 5
+	// maxValues bounds a message's list items and fields. Decoded, each takes many times the bytes that it came in.
+	maxValues = 1 << 16
 )
 
 // ErrProtocol marks bytes that are not this protocol.
 var ErrProtocol = errors.New("protocol violation")
+
+var errCrowded = fmt.Errorf("%w: a message of more than %d values", ErrProtocol, maxValues)
 
 // Conn reads and writes frames. One goroutine may read while any number write.
 type Conn struct {
@@ -77,6 +82,8 @@ func (c *Conn) Receive(message any, stdout, stderr io.Writer) error {
 		switch {
 		case err != nil:
 			return err
+		case kind == Message && crowded(payload):
+			return errCrowded
 		case kind == Message:
 			if err := json.Unmarshal(payload, message); err != nil {
 				return fmt.Errorf("%w: %w", ErrProtocol, err)
@@ -101,7 +108,29 @@ func (c *Conn) Queue(message any) error {
 	if err != nil {
 		return err
 	}
+	if crowded(payload) {
+		return errCrowded
+	}
 	return c.queue(Message, payload)
+}
+
+// crowded reports JSON with more than maxValues commas outside its strings.
+func crowded(text []byte) bool {
+	if bytes.Count(text, []byte{','}) <= maxValues {
+		return false
+	}
+	commas, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch {
+		case text[i] == '\\':
+			i++
+		case text[i] == '"':
+			quoted = !quoted
+		case text[i] == ',' && !quoted:
+			commas++
+		}
+	}
+	return commas > maxValues
 }
 
 // Send writes a message now.

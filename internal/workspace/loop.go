@@ -5,17 +5,38 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
-const releaseTimeout = 10 * time.Second
+const (
+	releaseTimeout = 10 * time.Second
+	// probeFile lies beside the folders that a sandbox sees.
+	probeFile = "probe"
+)
 
-// Mount returns the folder at which a disk is mounted, and mounts it where it is not.
+// Failed reports a mounted disk that takes no more writes, as after the state disk under it was full.
+func (s *Store) Failed(id string) bool {
+	// Opening a file for writing asks the filesystem, and dirties nothing.
+	fd, err := unix.Open(filepath.Join(s.mountPoint(id), probeFile), unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		_ = unix.Close(fd)
+	}
+	return errors.Is(err, unix.EROFS) || errors.Is(err, unix.EIO)
+}
+
+// Mount returns the folder at which a disk is mounted, and mounts it where it is not. One that has
+// Failed is mounted afresh, which replays its journal; no sandbox may have it then.
 func (s *Store) Mount(ctx context.Context, id string) (string, error) {
 	point := s.mountPoint(id)
+	if s.Failed(id) {
+		if err := s.Unmount(id); err != nil {
+			return "", err
+		}
+	}
 	if mounted, _ := mountinfo.Mounted(point); mounted {
 		return point, nil
 	}

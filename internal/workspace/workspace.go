@@ -153,7 +153,7 @@ func (s *Store) furnish(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	var errs []error
+	errs := []error{os.WriteFile(filepath.Join(point, probeFile), nil, 0o600)}
 	for _, name := range []string{"workspace", "home"} {
 		folder := filepath.Join(point, name)
 		errs = append(errs, os.Mkdir(folder, 0o755), os.Chmod(folder, 0o755),

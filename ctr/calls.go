@@ -1,0 +1,87 @@
+package ctr
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	leasesapi "github.com/containerd/containerd/api/services/leases/v1"
+	"github.com/containerd/containerd/v2/core/leases"
+	"github.com/containerd/containerd/v2/pkg/namespaces"
+	"github.com/containerd/errdefs"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"ctrbox/internal/state"
+)
+
+// callTimeout bounds every short call, also on a daemon that still answers others.
+const callTimeout = 15 * time.Second
+
+func (c *Client) unary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	ctx, end, err := c.begin(ctx, !takesLong(method))
+	if err == nil {
+		defer end()
+		err = invoke(ctx, method, request, reply, conn, options...)
+	}
+	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled {
+		c.releaseLater(request)
+	}
+	return err
+}
+
+func (c *Client) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	ctx, end, err := c.begin(ctx, strings.HasSuffix(method, ".Containers/ListStream"))
+	if err != nil {
+		return nil, err
+	}
+	stream, err := open(ctx, desc, conn, method, append(options, grpc.OnFinish(func(error) { end() }))...)
+	if err != nil {
+		end()
+	}
+	return stream, err
+}
+
+// begin returns the context for a call, and a function to call once it has ended.
+func (c *Client) begin(ctx context.Context, short bool) (context.Context, func(), error) {
+	ended, err := c.watchdog.admit(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx = namespaces.WithNamespace(ctx, c.namespace)
+	if !short {
+		return ctx, ended, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	return ctx, func() { cancel(); ended() }, nil
+}
+
+// takesLong names the calls whose time grows with a program's run or a layer's size.
+func takesLong(method string) bool {
+	return strings.Contains(method, ".Diff/") || strings.HasSuffix(method, "/Wait") ||
+		strings.HasSuffix(method, ".Snapshots/Commit") || strings.HasSuffix(method, ".Snapshots/Usage")
+}
+
+// releaseLater sees to a lease that nobody holds because a request got no answer. All that is
+// transient hangs on a lease or a container, so containerd then collects the rest.
+func (c *Client) releaseLater(request any) {
+	var lease leases.Lease
+	switch request := request.(type) {
+	case *leasesapi.DeleteRequest:
+		lease.ID = request.GetID()
+	case *leasesapi.CreateRequest:
+		if request.GetLabels()[state.LabelServer] != "" {
+			lease.ID = request.GetID()
+		}
+	}
+	if lease.ID == "" {
+		return
+	}
+	c.unfinished.Add("lease "+lease.ID, func() error {
+		if err := c.containerd.LeasesService().Delete(context.Background(), lease, leases.SynchronousDelete); !errdefs.IsNotFound(err) {
+			return err
+		}
+		return nil
+	})
+}

@@ -28,6 +28,7 @@ var cases = []struct {
 	{"last value", "let a = 1;\na + 1", "fn main(){let a = 1;\nlet _v=&(a + 1\n);SHOW;}", Program},
 	{"last let", "let a = 1", "fn main(){let a = 1\n;}", Program},
 	{"pattern with braces", "if let A { b } = c { d }", "fn main(){if let A { b } = c { d }\n;}", Program},
+	{"macros with paths", "use ::a;\n::std::thread_local! {}\na::b! {}", "use ::a;\n::std::thread_local! {}fn main(){\na::b! {}\n;}", Program},
 	{"tests", "make!(a);\nmod tests { #[test] fn t() {} }", "", Tests},
 	{"async tests", "#[tokio::test]\nasync fn t() {}", "", Tests},
 	{"cfg is no test", "#[cfg(test)] const A: [u8; 1] = [test];", "#[cfg(test)] const A: [u8; 1] = [test];\nfn main() {}", Declarations},

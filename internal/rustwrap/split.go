@@ -125,6 +125,10 @@ func (s *splitter) classify(p *piece) (braced bool) {
 			s.skip()
 		}
 	}
+	// A macro goes by the last name of its path.
+	for s.this.text == "::" || s.this.kind == word && s.peek().text == "::" && !beginsPiece(s.this.text) {
+		s.advance()
+	}
 	first, second := s.this, s.peek()
 	switch {
 	case qualifier == "extern" && first.text == "crate":
@@ -156,6 +160,10 @@ func (s *splitter) classify(p *piece) (braced bool) {
 		return p.kind == item || opening == "{"
 	}
 	return blockStatements[first.text] || first.kind == lifetime
+}
+
+func beginsPiece(word string) bool {
+	return bracedItems[word] || plainItems[word] || blockStatements[word]
 }
 
 // finish takes the rest of a piece, and reports whether it ended before the source did.

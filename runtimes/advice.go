@@ -58,11 +58,12 @@ func installAdvice(tool, manager, arguments string, session bool) string {
 		call += `, "manager": "` + manager + `"`
 	}
 	note := fmt.Sprintf(`%s cannot install from inside a sandbox. Call sandbox_install with {"session": …, %s}`, tool, call)
+	language := ""
 	if manager == "" {
-		note += " in a session of the packages' language"
+		note, language = note+" in a session of the packages' language", "that language and "
 	}
 	if !session {
-		note += `, or give sandbox_execute the same "packages"`
+		note += ", or give sandbox_execute " + language + `the same "packages"`
 	}
 	return note + "."
 }

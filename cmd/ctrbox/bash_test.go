@@ -17,7 +17,7 @@ func TestBashOneShot(t *testing.T) {
 		"nothing of the driver's": {code: "declare -F; ls -A; echo ${!__ctrbox*} ${BASH_ENV-}; echo /proc/self/fd/[45]", stdout: "\n/proc/self/fd/[45]\n"},
 		"descriptors 3 and 4":     {code: "exec 3>a 4>&1; echo x >&3; cat a >&4", stdout: "x\n"},
 		"an exit trap":            {code: "trap 'echo bye' EXIT; exit 4", stdout: "bye\n", exit: 4},
-		"line numbers":            {code: "\nrg", exit: 127, stderr: "main.sh: line 2: rg: command not found"},
+		"line numbers":            {code: "\nrg", exit: 127, stderr: "main.sh: line 2: rg: command not found", note: "ripgrep"},
 		"a syntax error":          {code: "echo ran\nif true; then", exit: 2, compileFailed: true, stderr: "syntax error"},
 		"one in a substitution":   {code: "echo ran\necho $(if)", exit: 2, compileFailed: true, stderr: "line 2: syntax error"},
 		"extglob":                 {code: "shopt -s extglob\ntouch a b\necho $(echo !(a))", stdout: "b\n"},

@@ -57,5 +57,8 @@ func TestMLForkServer(t *testing.T) {
 			result: "(1, 1, 1)",
 		},
 		driverTurn{code: "import pandas\npandas.mine", files: map[string]string{"pandas.py": "mine = 1"}, result: "1"},
+		// A package uses the image's torch, and a package's own version wins over a preloaded one.
+		driverTurn{code: "import torch, torchmetrics\ntorch.__file__[:4]", packages: []string{"torchmetrics"}, result: "'/usr'"},
+		driverTurn{code: "import cycler\ncycler.__file__[:7]", packages: []string{"cycler==0.11.0"}, result: "'/ctrbox'"},
 	)
 }

@@ -49,7 +49,7 @@ func TestPythonOneShot(t *testing.T) {
 		},
 		"an unclosed file": {code: "f = open('/dev/stdout', 'w')\ndef holds_globals(): pass\nn = f.write('kept')", stdout: "kept"},
 		"a finalizer":      {code: "class A:\n    def __del__(self): print(word)\nword = 'bye'\na = A()", stdout: "bye\n"},
-		"a missing module": {code: "import yaml", exit: 1, stderr: "ModuleNotFoundError"},
+		"a missing module": {code: "import yaml", exit: 1, stderr: "ModuleNotFoundError", note: "pyyaml"},
 		"a notebook's pip": {code: "%pip install tabulate", exit: 1, compileFailed: true, stderr: "SyntaxError", note: `"packages": ["tabulate"]`},
 	})
 }

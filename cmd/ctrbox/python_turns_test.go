@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"ctrbox/internal/mcpclient"
 	"ctrbox/internal/testbed"
 )
 
@@ -15,6 +16,8 @@ type driverTurn struct {
 	env, files            map[string]string
 	packages              []string
 	timeout               int
+	// systemPackage is installed in the session first.
+	systemPackage string
 
 	stdout, result string
 	// stderr and note need only be a part of theirs.
@@ -38,16 +41,32 @@ func (want driverTurn) check(t *testing.T, server *testbed.Server, base testbed.
 	set("files", want.files, want.files != nil)
 	set("packages", want.packages, want.packages != nil)
 	set("timeout", want.timeout, want.timeout != 0)
-	got := server.In(t).Execute(args)
+	if want.systemPackage != "" {
+		install := testbed.Args{"session": args["session"], "manager": "apt", "packages": want.systemPackage}
+		if reply := outlastInstall(server.In(t), "sandbox_install", install); reply.IsError {
+			t.Fatal(reply.Text())
+		}
+	}
+	got := outlastInstall(server.In(t), "sandbox_execute", args).Execution()
 
 	exact := got.Stdout == want.stdout && got.Result == want.result && got.ExitCode == want.exit &&
 		len(got.Images()) == want.images && got.CompileFailed == want.compileFailed && got.StateLost == want.stateLost
 	stderr := strings.Contains(got.Stderr, want.stderr) && (want.stderr != "" || got.Stderr == "")
-	if !exact || !stderr || !strings.Contains(strings.Join(got.Notes, "\n"), want.note) {
+	notes := strings.Join(got.Notes, "\n")
+	if !exact || !stderr || !strings.Contains(notes, want.note) || want.note == "" && strings.Contains(notes, "sandbox_install") {
 		t.Errorf("want %+v\n got %s and %d images", want, got.Text(), len(got.Images()))
 	}
 	if strings.Contains(got.Stderr, "/drivers/") {
 		t.Errorf("%q shows the driver:\n%s", want.code, got.Stderr)
+	}
+}
+
+// outlastInstall repeats a call for as long as its install goes on.
+func outlastInstall(server *testbed.Server, tool string, args testbed.Args) mcpclient.Reply {
+	for {
+		if reply := server.Try(tool, args); !strings.HasPrefix(reply.Text(), "busy: still installing") {
+			return reply
+		}
 	}
 }
 

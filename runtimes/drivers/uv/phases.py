@@ -202,6 +202,8 @@ def build() -> None:
     # The layer never changes, so its bytecode needs no check. Some packages ship files that do not compile.
     compileall.compile_dir(
         LAYER / "lib",
+        # Half of numpy and pandas is their tests, which nobody imports.
+        rx=re.compile("/tests/"),
         quiet=2,
         workers=min(4, len(os.sched_getaffinity(0))),
         invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -37,6 +38,9 @@ const (
 
 	watchEvery = 250 * time.Millisecond
 )
+
+// killedChild is how installers and compilers report a process that got SIGKILL.
+var killedChild = regexp.MustCompile(`SIGKILL|\bKilled\b|signal: killed`)
 
 var errNeedsCode = errors.New("resolving needs to run package code")
 
@@ -145,8 +149,8 @@ func (sh *shop) run(ctx context.Context, name phase) error {
 		return nil
 	case code == exitNeedsCode && name == phaseResolve:
 		return errNeedsCode
-	case code == exitKilled:
-		return failed(": it was killed, most likely at its limit of %d MiB of memory; ask the operator to raise packages.memory\n%s", options.Limits.MemoryBytes>>20, reason)
+	case code == exitKilled || killedChild.MatchString(reason):
+		return failed(": a process was killed, most likely at the limit of %d MiB of memory; ask the operator to raise packages.memory\n%s", options.Limits.MemoryBytes>>20, reason)
 	}
 	return failed("; nothing was changed. Correct the names and versions, or repeat the call if the registry failed:\n%s", reason)
 }

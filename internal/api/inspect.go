@@ -46,6 +46,7 @@ type Limits struct {
 	Timeout        int64   `json:"timeout"`
 	Packages       int     `json:"packages"`
 	Sessions       int     `json:"sessions"`
+	Checkpoints    int     `json:"checkpoints"`
 	Queue          int     `json:"queue"`
 	TTL            int64   `json:"ttl"`
 }

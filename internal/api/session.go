@@ -2,13 +2,16 @@ package api
 
 // SessionRequest is the input of sandbox_session.
 type SessionRequest struct {
-	Action   string            `json:"action" enum:"create,get,list,pause,resume,extend,destroy,interrupt,reset" help:"What to do."`
+	Action   string            `json:"action" enum:"create,get,list,pause,resume,extend,destroy,interrupt,reset,checkpoint,restore,fork" help:"What to do."`
 	Name     string            `json:"name,omitempty" help:"The session's name or id. Every action but list needs it."`
 	Language string            `json:"language,omitempty" enum:"python,typescript,javascript,go,rust,bash" help:"For create."`
 	TTL      *int64            `json:"ttl,omitempty" help:"Seconds. For create: how long the session lives unused. For extend: how much to add. Default 3600."`
 	ML       bool              `json:"ml,omitempty" help:"For create: use the Python ML image."`
 	Packages []string          `json:"packages,omitempty" help:"For create: packages to install, as sandbox_install takes them."`
 	Env      map[string]string `json:"env,omitempty" help:"For create: environment variables for all calls."`
+
+	Checkpoint string `json:"checkpoint,omitempty" help:"For checkpoint and restore: the checkpoint's name. For fork: copy this checkpoint, and not the present files."`
+	To         string `json:"to,omitempty" help:"For fork: the new session's name."`
 }
 
 // SessionResult is the output of sandbox_session.
@@ -16,7 +19,7 @@ type SessionResult struct {
 	Success bool   `json:"success"`
 	Message string `json:"message"`
 	// Data is a *Session, or a []Session for list.
-	Data any `json:"data,omitempty" help:"A session, or for list an array of them: id, name, language, state (active, paused or stopped), createdAt, lastUsedAt, expiresAt, and ml and packages where it has them."`
+	Data any `json:"data,omitempty" help:"A session, or for list an array of them: id, name, language, state (active, paused or stopped), createdAt, lastUsedAt, expiresAt, and ml, packages and checkpoints where it has them."`
 }
 
 // The states of a session.
@@ -37,7 +40,14 @@ type Session struct {
 	ExpiresAt  string `json:"expiresAt"`
 	ML         bool   `json:"ml,omitempty"`
 	// Packages are the specs that were installed, those of apt with "apt:" before them.
-	Packages []string `json:"packages,omitempty"`
+	Packages    []string     `json:"packages,omitempty"`
+	Checkpoints []Checkpoint `json:"checkpoints,omitempty"`
 	// Owner is set for an admin.
 	Owner string `json:"owner,omitempty"`
+}
+
+// Checkpoint describes a saved state of a session's files and packages.
+type Checkpoint struct {
+	Name      string `json:"name"`
+	CreatedAt string `json:"createdAt"`
 }

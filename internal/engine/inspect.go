@@ -77,6 +77,7 @@ func (e *Engine) inspectEnvironment(ctx context.Context, result *api.InspectResu
 			MemoryBytes: level.MemoryBytes, CPUs: level.CPUs, Pids: level.Pids, WorkspaceBytes: level.WorkspaceBytes,
 			RequestBytes: int64(limits.Request), CodeBytes: int64(limits.Code), Timeout: limits.Timeout.Std().Milliseconds(),
 			Packages: limits.Packages, Sessions: limits.Sessions, Queue: limits.Queue, TTL: int64(limits.TTL.Std() / time.Second),
+			Checkpoints: limits.Checkpoints,
 		},
 	}
 	for _, r := range runtimes.All() {

@@ -31,6 +31,10 @@ var sessionActions = map[string]sessionAction{
 	"destroy":   {session.Quick, audit.SessionDestroy, (*backend).destroySession},
 	"interrupt": {session.Quick, audit.SessionInterrupt, (*backend).interruptSession},
 	"reset":     {session.Quick, audit.SessionReset, (*backend).resetSession},
+
+	"checkpoint": {session.Exclusive, audit.SessionCheckpoint, (*backend).checkpointSession},
+	"restore":    {session.Exclusive, audit.SessionRestore, (*backend).restoreSession},
+	"fork":       {session.Exclusive, audit.SessionFork, (*backend).forkSession},
 }
 
 // Session does one action of sandbox_session.
@@ -48,6 +52,9 @@ func (e *Engine) session(ctx context.Context, request api.SessionRequest) (*api.
 		sessions, err := e.listSessions(ctx)
 		return &api.SessionResult{Success: true, Message: fmt.Sprintf("Sessions: %d.", len(sessions)), Data: sessions}, err
 	}
+	if name == "fork" {
+		defer e.holdForkName(ctx, request)()
+	}
 	action := sessionActions[name]
 	b, ref, leave, err := e.enter(ctx, request.Name, action.order)
 	if err != nil {
@@ -55,7 +62,7 @@ func (e *Engine) session(ctx context.Context, request api.SessionRequest) (*api.
 	}
 	defer leave()
 	s, sentence, err := action.do(b, ctx, ref, request)
-	if errors.Is(err, sandbox.ErrLost) {
+	if errors.Is(err, sandbox.ErrLost) && s != nil {
 		err = lostSandbox(s, err)
 	}
 	if err != nil {
@@ -63,7 +70,7 @@ func (e *Engine) session(ctx context.Context, request api.SessionRequest) (*api.
 	}
 	caller := api.CallerOf(ctx)
 	if action.event != "" {
-		event := subjectOf(&s.Record).event(action.event, details{"name": s.Name})
+		event := subjectOf(&s.Record).event(action.event, sessionDetails(name, s, ref, request))
 		event.Duration = api.Milliseconds(time.Since(caller.Since))
 		e.record(event)
 	}
@@ -85,6 +92,7 @@ func describe(s *session.Session, caller api.Caller) api.Session {
 	described := api.Session{
 		ID: s.ID, Name: s.Name, Language: subjectOf(&s.Record).language, State: s.State(), ML: s.Runtime == "ml", Packages: s.Packages.Names(),
 		CreatedAt: api.Timestamp(s.CreatedAt), LastUsedAt: api.Timestamp(s.LastUsedAt), ExpiresAt: api.Timestamp(s.ExpiresAt),
+		Checkpoints: describeCheckpoints(s.Checkpoints),
 	}
 	if caller.Admin {
 		described.Owner = s.Owner

@@ -178,11 +178,15 @@ func (m *Manager) remove(ctx context.Context, s *Session) (err error) {
 	if marked != nil && m.dir.CheckSpace(0) == nil {
 		return marked
 	}
+	// A process that waits for a frozen disk cannot be killed.
+	m.options.Disks.ThawAbandoned(s.Disk)
 	if err := s.Box.Close(); err != nil && marked == nil {
 		return err
 	}
-	if err := m.options.Disks.Remove(s.Disk); err != nil {
-		return err
+	for _, kept := range s.states() {
+		if err := m.options.Disks.Remove(kept.Disk); err != nil {
+			return err
+		}
 	}
 	return m.records.remove(ctx, s.key())
 }
@@ -203,7 +207,11 @@ func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 	var errs []error
 	keys, held := map[string]bool{}, map[string]bool{}
 	for _, record := range records {
-		keys[record.key()], held[record.Sandbox.ID], orphans[record.Disk] = true, true, false
+		keys[record.key()], held[record.Sandbox.ID] = true, true
+		for _, kept := range record.states() {
+			orphans[kept.Disk] = false
+		}
+		m.options.Disks.ThawAbandoned(record.Disk)
 		if m.over(ctx, m.session(record)) {
 			if err := m.expire(ctx, record.key()); !errors.Is(err, lock.ErrHeld) {
 				errs = append(errs, err)

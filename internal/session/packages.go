@@ -43,7 +43,9 @@ func (m *Manager) Layers(ctx context.Context) ([]string, error) {
 	records, err := m.records.all(ctx)
 	var keys []string
 	for _, record := range records {
-		keys = append(keys, record.Packages.Language.Layer, record.Packages.System.Layer)
+		for _, kept := range record.states() {
+			keys = append(keys, kept.Packages.Language.Layer, kept.Packages.System.Layer)
+		}
 	}
 	return keys, err
 }

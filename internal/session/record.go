@@ -45,6 +45,8 @@ type Record struct {
 
 	Disk      string `json:"disk"`
 	DiskBytes int64  `json:"diskBytes"`
+	// Checkpoints is replaced as a whole, never changed in place.
+	Checkpoints []Checkpoint `json:"checkpoints,omitempty"`
 	// Sandbox is the container that serves the session, and may be gone.
 	Sandbox Placement `json:"sandbox"`
 	// StateLost says that the interpreter was replaced, and that no call has reported it yet.
@@ -102,8 +104,10 @@ func (s records) container(record *Record) (containers.Container, error) {
 	record.Format = format
 	encoded, err := json.Marshal(record)
 	labels := map[string]string{state.LabelState: s.dir.ID, state.LabelKind: Kind}
-	if root := record.Packages.Root(); root != "" {
-		labels["containerd.io/gc.ref.snapshot."+ctr.Snapshotter] = root
+	for i, kept := range record.states() {
+		if root := kept.Packages.Root(); root != "" {
+			labels[fmt.Sprintf("containerd.io/gc.ref.snapshot.%s/%d", ctr.Snapshotter, i)] = root
+		}
 	}
 	return containers.Container{
 		ID:         s.containerID(record.key()),

@@ -56,6 +56,9 @@ func unfitForName(r rune) bool {
 // Ref names this session, and no later one of its name.
 func (r *Record) Ref() Ref { return Ref{Text: r.ID, key: r.key(), byID: true, owner: r.Owner} }
 
+// Is reports whether two refs stand for the same name.
+func (r Ref) Is(other Ref) bool { return r.key == other.key }
+
 // means reports whether the record under the ref's key is the one meant, and the caller's to see.
 func (r Ref) means(record *Record) bool {
 	return (!r.byID || record.ID == r.Text) && (record.Owner == r.owner || r.admin)

@@ -176,6 +176,7 @@ func (s *Server) Eval(session, code string, more ...Args) mcpclient.Execution {
 type Session struct {
 	ID, Name, Language, State        string
 	CreatedAt, LastUsedAt, ExpiresAt time.Time
+	Checkpoints                      []struct{ Name string }
 	ML                               bool
 	Packages                         []string
 }

@@ -24,7 +24,9 @@ A non-zero exitCode is the program's own. Read notes: they say which limit was h
 		name: "sandbox_session", title: "Manage sessions",
 		description: `Manage sessions. A session is a live interpreter and a workspace on disk, and outlasts restarts of this server.
 
-create needs name and language; then pass the name as session to the other tools. get and list show state and expiry. Each use renews the ttl, and extend adds to it. interrupt stops running code and keeps the variables. reset gives a fresh interpreter and keeps the files. pause freezes the session until resume. destroy deletes it with its files.`,
+create needs name and language; then pass the name as session to the other tools. get and list show state and expiry. Each use renews the ttl, and extend adds to it. interrupt stops running code and keeps the variables. reset gives a fresh interpreter and keeps the files. pause freezes the session until resume. destroy deletes it with its files.
+
+checkpoint saves the files and packages under a name: do that before a risky change, and restore returns to them. fork copies them into a new session, named by to. Variables and mounted folders are not part of either.`,
 		destructive: true, openWorld: true,
 	}, api.Service.Session, func(reason string) *api.SessionResult { return &api.SessionResult{Message: reason} }),
 

@@ -175,6 +175,7 @@ func (s *Store) Remove(id string) error {
 
 // Unmount keeps a disk's files and frees its loop device, once no sandbox has it. It can be repeated.
 func (s *Store) Unmount(id string) error {
+	s.ThawAbandoned(id) // A frozen filesystem would outlast its last mount.
 	return explain(mounts.RemovePoint(s.mountPoint(id)), "unmount")
 }
 

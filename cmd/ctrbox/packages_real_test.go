@@ -31,9 +31,9 @@ func TestPackagesFromRealRegistries(t *testing.T) {
 		command    string
 	}{
 		"python": {
-			// A native wheel, a source package, and a command.
-			packages: []string{"ujson", "docopt==0.6.2", "pytest"},
-			code:     "import docopt, ujson; print(ujson.dumps([docopt.__version__]))", want: `["0.6.2"]`,
+			// A native wheel, a source package in C, and a command.
+			packages: []string{"ujson", "crcmod==1.7", "pytest"},
+			code:     "import crcmod._crcfunext as c, ujson; print(ujson.dumps([c.__file__[-3:]]))", want: `[".so"]`,
 			files: map[string]string{"test_it.py": "import ujson\ndef test_it(): assert ujson.loads('1') == 1\n"}, command: "pytest -q",
 		},
 		"javascript": {

@@ -3,9 +3,10 @@ package main
 import (
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"ctrbox/internal/mcpclient"
@@ -163,24 +164,31 @@ func TestPackagesFortyInARow(t *testing.T) {
 	}
 }
 
-func TestPackagesReturnWithAStoppedSession(t *testing.T) {
-	bed, registry := registryBed(t)
+func TestPackagesSurviveAReboot(t *testing.T) {
+	_, registry := registryBed(t)
+	bed := testbed.Private(t, []string{"python"}, registry.Env()...)
 	server := bed.Serve()
 	server.Create("s", "python", withPackages("a"))
-	server.Stop()
-	registry.Close()
-	for _, group := range bed.Cgroup().Children() {
-		pids, _ := group.Processes()
-		for _, pid := range pids {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
-		}
+	server.Create("lost", "python", withPackages("b"))
+	server.Run("python", "1", withPackages("c"))
+	lost := bed.Layers()[1]
+	server.Kill()
+	bed.Reboot()
+	if err := os.Remove(filepath.Join(bed.StateDir, "layers", testbed.Namespace, lost.Key+".json")); err != nil {
+		t.Fatal(err)
 	}
+
+	asked := registry.Requests("")
 	server = bed.Serve()
-	testbed.Eventually(t, "the session has stopped", func() bool { return server.Act("get", "s").State == "stopped" })
 	ran := server.Eval("s", "import a; a.__version__")
-	if wantShown(t, ran, "'1.0'"); !ran.StateLost {
-		t.Error("the restart was not reported")
+	wantShown(t, ran, "'1.0'")
+	wantShown(t, server.Run("python", "import c; c.__version__", withPackages("c")), "'1.0'")
+	if !ran.StateLost || registry.Requests("") != asked {
+		t.Error("the restart was not reported, or asked the registry")
 	}
+	// A session whose layer has lost its record still starts, and an install mends it.
+	testbed.Contains(t, strings.Join(server.Eval("lost", "import b").Notes, " "), "sandbox_install")
+	wantShown(t, server.Eval("lost", "import b; b.__version__", withPackages("b")), "'1.0'")
 }
 
 func TestPackagesRefuseBadInput(t *testing.T) {

@@ -183,9 +183,11 @@ func TestTunnel(t *testing.T) {
 func TestCredentialsAreAddedForReadingOnly(t *testing.T) {
 	for scheme, serve := range map[string]func(http.Handler) *httptest.Server{"http": httptest.NewServer, "https": httptest.NewTLSServer} {
 		w := &world{server: serve(http.HandlerFunc(echo))}
-		client := w.start(t, Options{Policy: Policy{AnyHost: true, Registries: urls(scheme+"://a:b@example.com/one", scheme+"://c:d@example.com/two/")}})
+		registries := urls(scheme+"://a:b@example.com/one", scheme+"://example.com/two/")
+		registries[1].User = Token("t")
+		client := w.start(t, Options{Policy: Policy{AnyHost: true, Registries: registries}})
 		for _, test := range [][3]string{
-			{http.MethodGet, "example.com/one/x", "Basic YTpi"}, {http.MethodGet, "example.com/two/x", "Basic Yzpk"},
+			{http.MethodGet, "example.com/one/x", "Basic YTpi"}, {http.MethodGet, "example.com/two/x", "Bearer t"},
 			{http.MethodPut, "example.com/one/x", ""}, {http.MethodGet, "example.com:81/one/x", ""},
 		} {
 			if got := ask(client, test[0], scheme+"://"+test[1]); !strings.HasSuffix(got, " auth="+test[2]+" proxy=") {

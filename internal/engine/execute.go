@@ -114,10 +114,14 @@ func (e *Engine) begin(x *execution, call runtimes.Call) error {
 		return fault.New(fault.Unavailable, "the audit log cannot be written, and level strict runs nothing unrecorded; make room in the state folder's audit folder")
 	}
 	x.started = true
-	call.Source, call.Args = x.source, x.request.Args
-	x.call.Program = x.runtime.Prepare(call)
+	x.prepare(call)
 	x.notes = append(x.notes, x.call.Program.Notes...)
 	return nil
+}
+
+func (x *execution) prepare(call runtimes.Call) {
+	call.Source, call.Args = x.source, x.request.Args
+	x.call.Program = x.runtime.Prepare(call)
 }
 
 // screen applies the level's patterns. What it lets pass, it notes in the start event's details.

@@ -107,11 +107,15 @@ func (b *backend) runInSession(ctx context.Context, x *execution, s *session.Ses
 		return outcome, false, err
 	}
 	x.who.language = x.runtime.Language
-	if !x.waitsOnly() && !x.started {
+	call := runtimes.Call{Session: true, Env: x.env, Layer: s.Packages.Language.Layer}
+	if x.started {
+		// The session was revived since, and may have lost its layer.
+		x.prepare(call)
+	} else if !x.waitsOnly() {
 		if err := b.dir.CheckSpace(0); err != nil {
 			return outcome, false, err
 		}
-		if err := b.begin(x, runtimes.Call{Session: true, Env: x.env, Layer: s.Packages.Language.Layer}); err != nil {
+		if err := b.begin(x, call); err != nil {
 			return outcome, false, err
 		}
 	}

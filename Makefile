@@ -41,7 +41,7 @@ images: ready
 run: images
 	$(GO) run $(GO_AS_ROOT) ./hack/demo
 
-bench: images
+bench: ready
 	$(GO) run $(GO_AS_ROOT) ./hack/bench $(BENCHFLAGS)
 
 test:

@@ -39,7 +39,7 @@ type Kind[T Item] struct {
 	Key string
 	// Group is the name under which Stats counts it.
 	Group string
-	// Min is how many fresh items to keep ready, once the kind has been warmed or used.
+	// Min is how many fresh items to keep ready, once the kind has been warmed or used. Misses raise it for a while, unless it is 0.
 	Min int
 	// MemoryBytes is about what an item takes while it serves an ordinary call.
 	MemoryBytes int64
@@ -183,7 +183,7 @@ func (p *Pool[T]) enqueue(w *waiter[T], kind Kind[T]) bool {
 		return false
 	}
 	p.misses++
-	if w.Fresh || p.options.MaxUses == 1 {
+	if kind.Min > 0 && (w.Fresh || p.options.MaxUses == 1) {
 		w.shelf.demand = min(w.shelf.demand+1, p.cpus)
 	}
 	p.waiters = append(p.waiters, w)

@@ -102,6 +102,7 @@ func TestRequestsPastALimitAreRefusedCheaply(t *testing.T) {
 func TestABurstWaitsInABoundedQueue(t *testing.T) {
 	server := testbed.New(t, "CTRBOX_POOL_MAX=1", "CTRBOX_LIMITS_QUEUE=2").Serve()
 	server.Run("bash", ":")
+	testbed.Eventually(t, "the sandbox is scrubbed", func() bool { return poolStats(server).Available == 1 })
 	blocker := server.Begin("sandbox_execute", testbed.Args{"language": "bash", "code": "sleep 600", "timeout": 600_000})
 	testbed.Eventually(t, "the sandbox is taken", func() bool { stats := poolStats(server); return stats.InUse == 1 && stats.Hits+stats.Misses == 2 })
 	replies := make(chan mcpclient.Reply, 3)

@@ -47,16 +47,22 @@ func BuildImages(names ...string) error {
 	return nil
 }
 
-// Main runs a package's tests, and then stops the shared containerd unless another run uses it.
+// Main runs a package's tests, and then calls Leave.
 func Main(m *testing.M) {
 	code := m.Run()
-	if leaveCache != nil {
-		leaveCache()
-		if _, err := cacheLocks().Try("run"); err == nil {
-			stopSharedDaemon()
-		}
-	}
+	Leave()
 	os.Exit(code)
+}
+
+// Leave stops the shared containerd, unless another run uses it.
+func Leave() {
+	if leaveCache == nil {
+		return
+	}
+	leaveCache()
+	if _, err := cacheLocks().Try("run"); err == nil {
+		stopSharedDaemon()
+	}
 }
 
 func stopSharedDaemon() {

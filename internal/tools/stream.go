@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"sync"
@@ -18,8 +19,12 @@ import (
 	"ctrbox/internal/jsonline"
 )
 
-// requestsInMemory bounds the bytes of all of a stream's unanswered requests, as a multiple of the largest.
-const requestsInMemory = 4
+const (
+	// requestsInMemory bounds the bytes of all of a stream's unanswered requests, as a multiple of the largest.
+	requestsInMemory = 4
+	// The memory of a largeRequest goes back at once, or that of the next one would come on top of it.
+	largeRequest = 8 << 20
+)
 
 var streams atomic.Int64
 
@@ -95,9 +100,10 @@ func (s *Server) ServeStream(ctx context.Context, caller api.Caller, input io.Re
 
 // receive returns once a request has its place in line, so that calls to a session keep their order.
 func (c *stream) receive(ctx context.Context, line jsonline.Line) {
-	limit := c.server.limits.Request
-	switch size := int64(len(line.Text)); {
+	limit, size := c.server.limits.Request, int64(len(line.Text))
+	switch {
 	case line.TooLong:
+		debug.FreeOSMemory()
 		c.refuse(line.Text, fault.New(fault.TooLarge, "the request is larger than the limit of %s (limits.request); send less at once, such as a file in parts with append", limit))
 		return
 	case !json.Valid(line.Text):
@@ -122,12 +128,15 @@ func (c *stream) receive(ctx context.Context, line jsonline.Line) {
 		return
 	}
 	ctx = context.WithValue(api.WithCaller(ctx, caller), exchangeKey{}, state)
-	c.pendingBytes.Add(int64(len(line.Text)))
+	c.pendingBytes.Add(size)
 	c.calls.Go(func() {
-		defer caller.Arrived()
-		defer c.pendingBytes.Add(-int64(len(line.Text)))
 		if response := c.server.mcp.HandleMessage(ctx, message); !state.cancelled {
 			c.send(response)
+		}
+		caller.Arrived()
+		c.pendingBytes.Add(-size)
+		if state.arguments = nil; size > largeRequest {
+			debug.FreeOSMemory()
 		}
 	})
 	<-placed

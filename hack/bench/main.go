@@ -1,0 +1,75 @@
+// Command bench measures ctrbox, at an MCP client, beside the same work done without it.
+// docs/benchmarks.md gives the method. It uses the tests' containerd, and state folders of its own.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"ctrbox/internal/testbed"
+)
+
+// groups lists the measurements, in the order of the report.
+var groups = []struct {
+	name    string
+	measure func(*bench)
+}{
+	{"latency", measureLatency},
+	{"rate", measureRate},
+	{"miss", measureMiss},
+	{"compute", measureComputing},
+	{"memory", measureMemory},
+	{"scaling", measureScaling},
+	{"sessions", measureSessions},
+	{"crowd", measureCrowd},
+	{"audit", measureAudit},
+	{"packages", measurePackages},
+	{"ml", measureML},
+}
+
+func main() {
+	var names []string
+	for _, group := range groups {
+		names = append(names, group.name)
+	}
+	only := flag.String("only", strings.Join(names, ","), "the groups to measure")
+	languages := flag.String("languages", "python,javascript,typescript,bash,go,rust", "the languages of the groups that cover several")
+	scale := flag.Float64("scale", 1, "multiplies the number of samples")
+	publish := flag.Bool("publish", false, "also put the table and the chart into docs/")
+	flag.Parse()
+	// The plain containers bind the same agent as ctrbox's.
+	fatal(os.Setenv("PATH", filepath.Dir(testbed.Binary())+":"+os.Getenv("PATH")))
+
+	chosen, results := strings.Split(*only, ","), newReport()
+	for _, name := range chosen {
+		if !slices.Contains(names, name) {
+			fatal(fmt.Errorf("there is no group %q; choose from %s", name, strings.Join(names, ", ")))
+		}
+	}
+	failed := false
+	for _, group := range groups {
+		if slices.Contains(chosen, group.name) {
+			b := &bench{report: results, group: group.name, scale: *scale, languages: strings.Split(*languages, ",")}
+			failed = !b.run(group.measure) || failed
+		}
+	}
+	testbed.Leave()
+	if failed {
+		fatal(fmt.Errorf("a measurement failed, so nothing was written"))
+	}
+	fatal(results.write(filepath.Join(testbed.Checkout(), "bin")))
+	if *publish {
+		fatal(results.publish(filepath.Join(testbed.Checkout(), "docs")))
+	}
+}
+
+func fatal(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}

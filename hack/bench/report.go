@@ -1,0 +1,140 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"ctrbox/internal/cgroup"
+	"ctrbox/internal/host"
+)
+
+// target is the bound that a row should keep.
+type target struct {
+	Bound   float64 `json:"bound"`
+	AtLeast bool    `json:"atLeast,omitempty"`
+}
+
+func atMost(bound float64) target  { return target{Bound: bound} }
+func atLeast(bound float64) target { return target{Bound: bound, AtLeast: true} }
+
+// row is one figure. With a Baseline, the target is for the ratio.
+type row struct {
+	Group    string  `json:"group"`
+	Name     string  `json:"name"`
+	Unit     string  `json:"unit"`
+	Value    float64 `json:"value"`
+	Baseline float64 `json:"baseline,omitempty"`
+	Ratio    float64 `json:"ratio,omitempty"`
+	Target   target  `json:"target"`
+	Holds    bool    `json:"holds"`
+}
+
+type spread struct {
+	Median float64 `json:"median"`
+	P99    float64 `json:"p99"`
+}
+
+// latency is a small program's time in milliseconds, run in four ways.
+type latency struct {
+	Language     string `json:"language"`
+	Ctrbox       spread `json:"ctrbox"`
+	NoSandbox    spread `json:"noSandbox"`
+	TaskExec     spread `json:"taskExec"`
+	NewContainer spread `json:"newContainer"`
+}
+
+type report struct {
+	Date      string    `json:"date"`
+	Machine   string    `json:"machine"`
+	Latencies []latency `json:"latencies"`
+	Rows      []row     `json:"rows"`
+}
+
+func newReport() *report {
+	version := map[bool]string{true: "v2", false: "v1"}[cgroup.Unified()]
+	return &report{
+		Date:    time.Now().UTC().Format(time.DateOnly),
+		Machine: fmt.Sprintf("%d cores, %s, %d GiB, cgroup %s", runtime.NumCPU(), runtime.GOARCH, (host.TotalMemory()+1<<29)>>30, version),
+	}
+}
+
+func (b *bench) compare(name, unit string, value, baseline float64, bound target) {
+	b.add(row{Name: name, Unit: unit, Value: value, Baseline: baseline, Ratio: value / baseline, Target: bound}, value/baseline)
+}
+
+func (b *bench) state(name, unit string, value float64, bound target) {
+	b.add(row{Name: name, Unit: unit, Value: value, Target: bound}, value)
+}
+
+func (b *bench) add(r row, figure float64) {
+	r.Group, r.Holds = b.group, figure == r.Target.Bound || figure > r.Target.Bound == r.Target.AtLeast
+	b.report.Rows = append(b.report.Rows, r)
+	fmt.Fprint(os.Stderr, r.line())
+}
+
+func (r *report) addLatency(language string, ours, plain, exec, container samples) {
+	of := func(s samples) spread { return spread{s.median(), s.quantile(0.99)} }
+	r.Latencies = append(r.Latencies, latency{language, of(ours), of(plain), of(exec), of(container)})
+}
+
+// figure keeps three significant digits, and writes no exponent.
+func figure(value float64) string {
+	if value == 0 {
+		return "0"
+	}
+	return strconv.FormatFloat(value, 'f', max(0, 2-int(math.Floor(math.Log10(math.Abs(value))))), 64)
+}
+
+func (s spread) String() string { return figure(s.Median) + " (" + figure(s.P99) + ")" }
+
+func (r row) line() string {
+	baseline, ratio := "", ""
+	if r.Baseline != 0 {
+		baseline, ratio = figure(r.Baseline)+" "+r.Unit, figure(r.Ratio)
+	}
+	return fmt.Sprintf("| %s | %s %s | %s | %s | %s %.4g | %s |\n", r.Name, figure(r.Value), r.Unit, baseline, ratio,
+		map[bool]string{true: "≥", false: "≤"}[r.Target.AtLeast], r.Target.Bound, map[bool]string{true: "yes", false: "**no**"}[r.Holds])
+}
+
+func (r *report) markdown() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "One run of `make bench` on %s: %s.\n", r.Date, r.Machine)
+	if len(r.Latencies) > 0 {
+		text.WriteString("\n| A small program, median (p99) in ms | ctrbox | No sandbox | `task.Exec` | New container |\n| --- | --- | --- | --- | --- |\n")
+	}
+	for _, l := range r.Latencies {
+		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s |\n", l.Language, l.Ctrbox, l.NoSandbox, l.TaskExec, l.NewContainer)
+	}
+	text.WriteString("\n| | Measured | Beside | Ratio | Target | Holds |\n| --- | --- | --- | --- | --- | --- |\n")
+	for _, row := range r.Rows {
+		text.WriteString(row.line())
+	}
+	return text.String()
+}
+
+func (r *report) write(folder string) error {
+	fmt.Print("\n" + r.markdown())
+	encoded, err := json.MarshalIndent(r, "", " ")
+	return errors.Join(err, os.WriteFile(filepath.Join(folder, "bench.json"), encoded, 0o644), os.WriteFile(filepath.Join(folder, "bench.svg"), r.chart(), 0o644))
+}
+
+// publish replaces what stands between the page's two marks.
+func (r *report) publish(docs string) error {
+	const mark = "<!-- figures -->\n"
+	path := filepath.Join(docs, "benchmarks.md")
+	page, err := os.ReadFile(path)
+	parts := strings.Split(string(page), mark)
+	if err != nil || len(parts) != 3 {
+		return errors.Join(fmt.Errorf("%s needs two lines %q", path, mark), err)
+	}
+	parts[1] = r.markdown()
+	return errors.Join(os.WriteFile(path, []byte(strings.Join(parts, mark)), 0o644), os.WriteFile(filepath.Join(docs, "benchmarks.svg"), r.chart(), 0o644))
+}

@@ -38,17 +38,26 @@ func (e *Engine) enter(ctx context.Context, name string, order session.Order) (*
 	return b, ref, leave, nil
 }
 
+// takeTurn is enter for a request that must also wait for other servers' code.
+func (e *Engine) takeTurn(ctx context.Context, name string) (*backend, session.Ref, func(), error) {
+	b, ref, leave, err := e.enter(ctx, name, session.Turn)
+	if err != nil {
+		return nil, ref, nil, err
+	}
+	endTurn, err := b.sessions.TakeTurn(ctx, ref)
+	if err != nil {
+		leave()
+		return nil, ref, nil, err
+	}
+	return b, ref, func() { endTurn(); leave() }, nil
+}
+
 func (e *Engine) executeInSession(ctx context.Context, x *execution) (outcome sandbox.Outcome, err error) {
-	b, ref, leave, err := e.enter(ctx, x.request.Session, session.Turn)
+	b, ref, leave, err := e.takeTurn(ctx, x.request.Session)
 	if err != nil {
 		return outcome, err
 	}
 	defer leave()
-	endTurn, err := b.sessions.TakeTurn(ctx, ref)
-	if err != nil {
-		return outcome, err
-	}
-	defer endTurn()
 	if len(x.request.Packages) > 0 {
 		if _, _, err := b.installInSession(ctx, ref, "", x.request.Packages); err != nil {
 			return outcome, err

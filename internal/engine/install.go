@@ -24,16 +24,11 @@ func (e *Engine) install(ctx context.Context, request api.InstallRequest) (*api.
 	if len(request.Packages) == 0 {
 		return nil, fault.New(fault.InvalidArgument, `packages is empty; name at least one, as in ["requests"]`)
 	}
-	b, ref, leave, err := e.enter(ctx, request.Session, session.Turn)
+	b, ref, leave, err := e.takeTurn(ctx, request.Session)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
-	endTurn, err := b.sessions.TakeTurn(ctx, ref)
-	if err != nil {
-		return nil, err
-	}
-	defer endTurn()
 	s, done, err := b.installInSession(ctx, ref, request.Manager, request.Packages)
 	if err != nil {
 		return nil, err

@@ -16,6 +16,9 @@ const (
 	cpuPeriod = 100_000
 	// maxOpenFiles is the kernel's default hard limit, so no runtime has to raise its own to grant it.
 	maxOpenFiles = 4096
+	// The kernel charges queued signals and POSIX message queues to the host's root too, so each sandbox gets a share.
+	maxPendingSignals = 1024
+	maxQueueBytes     = 200 << 10
 )
 
 // Spec returns the complete runtime spec for a policy. It shares no memory with the policy or another spec.
@@ -41,6 +44,8 @@ func Spec(p Policy) (*specs.Spec, error) {
 			// The pids cgroup bounds processes. RLIMIT_NPROC would count them across sandboxes.
 			Rlimits: []specs.POSIXRlimit{
 				{Type: "RLIMIT_NOFILE", Soft: maxOpenFiles, Hard: maxOpenFiles},
+				{Type: "RLIMIT_SIGPENDING", Soft: maxPendingSignals, Hard: maxPendingSignals},
+				{Type: "RLIMIT_MSGQUEUE", Soft: maxQueueBytes, Hard: maxQueueBytes},
 				{Type: "RLIMIT_CORE"},
 				{Type: "RLIMIT_NICE"},
 				{Type: "RLIMIT_RTPRIO"},

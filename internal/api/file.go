@@ -28,11 +28,12 @@ type FileRequest struct {
 type FileResult struct {
 	Success bool `json:"success"`
 	// Data is a string for read, and a []FileEntry for list.
-	Data       any    `json:"data,omitempty" help:"For read, the page as a string. For list, an array of {name, type, size, modifiedAt}."`
-	Error      string `json:"error,omitempty"`
-	Encoding   string `json:"encoding,omitempty" help:"Of data: utf8 or base64."`
-	Size       *int64 `json:"size,omitempty" help:"The whole file's bytes, or a folder's entries."`
-	NextOffset int64  `json:"nextOffset,omitempty" help:"The offset of the next page, if there is one."`
+	Data       any      `json:"data,omitempty" help:"For read, the page as a string. For list, an array of {name, type, size, modifiedAt}."`
+	Error      string   `json:"error,omitempty"`
+	Encoding   string   `json:"encoding,omitempty" help:"Of data: utf8 or base64."`
+	Size       *int64   `json:"size,omitempty" help:"The whole file's bytes, or a folder's entries."`
+	NextOffset int64    `json:"nextOffset,omitempty" help:"The offset of the next page, if there is one."`
+	Notes      []string `json:"notes,omitempty" help:"Set if the call could not be audited."`
 
 	Images []Image `json:"-" cbor:"images"`
 	// Mode is that of the path that was read or listed.

@@ -16,4 +16,5 @@ type InstallResult struct {
 	Errors            []string          `json:"errors,omitempty"`
 	Resolved          map[string]string `json:"resolved,omitempty" help:"The version of each package that the session now has from this manager, dependencies included."`
 	StateLost         bool              `json:"stateLost,omitempty" help:"The session's interpreter had to restart; its files remain."`
+	Notes             []string          `json:"notes,omitempty" help:"Set if the call could not be audited."`
 }

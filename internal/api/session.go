@@ -19,7 +19,8 @@ type SessionResult struct {
 	Success bool   `json:"success"`
 	Message string `json:"message"`
 	// Data is a *Session, or a []Session for list.
-	Data any `json:"data,omitempty" help:"A session, or for list an array of them: id, name, language, state (active, paused or stopped), createdAt, lastUsedAt, expiresAt, and ml, packages and checkpoints where it has them."`
+	Data  any      `json:"data,omitempty" help:"A session, or for list an array of them: id, name, language, state (active, paused or stopped), createdAt, lastUsedAt, expiresAt, and ml, packages and checkpoints where it has them."`
+	Notes []string `json:"notes,omitempty" help:"Set if the call could not be audited."`
 }
 
 // The states of a session.

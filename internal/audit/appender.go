@@ -85,6 +85,9 @@ func (a *appender) append(line []byte, options Options, deadline time.Time) erro
 		}
 		return errSealedNow
 	}
+	if line == nil {
+		return reserve(fd, size)
+	}
 	if size > 0 && size != a.end {
 		var last [1]byte
 		if _, err := a.file.ReadAt(last[:], size-1); err != nil {

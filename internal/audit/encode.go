@@ -18,9 +18,13 @@ const (
 	timestampLayout = "2006-01-02T15:04:05.000Z"
 )
 
+// MarshalJSON keeps an event safe to print where it is part of a reply.
+func (e Event) MarshalJSON() ([]byte, error) { return e.JSON() }
+
 // JSON returns the event as one line, without its line end, that is safe to print on a terminal.
 func (e Event) JSON() ([]byte, error) {
-	line, err := json.Marshal(e)
+	type fields Event
+	line, err := json.Marshal(fields(e))
 	if err != nil {
 		return nil, fmt.Errorf("encode a %s event: %w", e.Type, err)
 	}

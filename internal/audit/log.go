@@ -61,6 +61,13 @@ func (l *Log) Write(event Event) error {
 	if err != nil {
 		return err
 	}
+	return l.write(line)
+}
+
+// Reserve sets disk space aside for the next event, and fails where a Write would.
+func (l *Log) Reserve() error { return l.write(nil) }
+
+func (l *Log) write(line []byte) error {
 	// The wait starts here, so that writes queued behind a stuck one do not each add their own.
 	deadline := time.Now().Add(lockTimeout)
 	l.writeMu.Lock()

@@ -45,6 +45,7 @@ type Engine struct {
 	connected  atomic.Pointer[backend]
 	// auditFailed is set while the latest event could not be written.
 	auditFailed atomic.Bool
+	lostEvents  atomic.Int64
 	// subjects maps a sandbox's id to whom it serves, while this server has started and not removed it.
 	subjects sync.Map
 

@@ -45,10 +45,18 @@ func (e *Engine) record(event audit.Event) bool {
 	if err == nil {
 		err = l.trail.Write(event)
 	}
+	if e.noteTrail(err) != nil {
+		e.lostEvents.Add(1)
+	}
+	return err == nil
+}
+
+// noteTrail logs the first of a run of failures to write the audit log, and returns err.
+func (e *Engine) noteTrail(err error) error {
 	if failedBefore := e.auditFailed.Swap(err != nil); err != nil && !failedBefore {
 		e.log.Error("the audit log cannot be written", zap.Error(err))
 	}
-	return err == nil
+	return err
 }
 
 // servedBy returns whom a sandbox serves, or last served. One that has served nobody is the server's.

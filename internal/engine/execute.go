@@ -44,6 +44,8 @@ type execution struct {
 	who     subject
 	started bool
 	notes   []string
+	// destructive is set for code that the level lets run, and that is audited as a violation.
+	destructive bool
 }
 
 // Execute runs code, in a session or as a one-shot.
@@ -56,15 +58,18 @@ func (e *Engine) Execute(ctx context.Context, request api.ExecuteRequest) (*api.
 	if x.inSession() {
 		run = e.executeInSession
 	}
+	lost := e.lostEvents.Load()
 	outcome, err := run(ctx, x)
 	if err = e.answer(ctx, err); err != nil {
 		e.recordFailure(x, err)
+	} else {
+		e.recordEnd(x, outcome)
+	}
+	notes, err := e.unrecorded(lost, err)
+	if err != nil {
 		return nil, err
 	}
-	e.recordEnd(x, outcome)
-	if e.auditFailed.Load() {
-		x.notes = append(x.notes, "The audit log cannot be written, so this call was not recorded. Tell the operator.")
-	}
+	x.notes = append(x.notes, notes...)
 	return x.result(outcome), nil
 }
 
@@ -111,7 +116,7 @@ func (e *Engine) begin(x *execution, call runtimes.Call) error {
 		if _, err := e.openLocal(); err != nil {
 			return err
 		}
-		return fault.New(fault.Unavailable, "the audit log cannot be written, and level strict runs nothing unrecorded; make room in the state folder's audit folder")
+		return errUnrecorded
 	}
 	x.started = true
 	x.prepare(call)
@@ -136,6 +141,7 @@ func (e *Engine) screen(x *execution, about details) error {
 			return refusal
 		}
 		if found.Destructive {
+			x.destructive = true
 			e.record(x.who.failure(audit.SecurityViolation, audit.Warn, details{"construct": found.Construct, "line": found.Line, "level": level},
 				fmt.Sprintf("line %d uses %s, which the level %s lets run", found.Line, found.Construct, level)))
 		}

@@ -38,8 +38,13 @@ type fileCall struct {
 
 // File does one operation of sandbox_file_ops.
 func (e *Engine) File(ctx context.Context, request api.FileRequest) (*api.FileResult, error) {
+	lost := e.lostEvents.Load()
 	result, err := e.file(ctx, request)
-	return result, e.answer(ctx, err)
+	notes, err := e.unrecorded(lost, e.answer(ctx, err))
+	if err == nil {
+		result.Notes = append(result.Notes, notes...)
+	}
+	return result, err
 }
 
 func (e *Engine) file(ctx context.Context, request api.FileRequest) (result *api.FileResult, err error) {
@@ -52,6 +57,9 @@ func (e *Engine) file(ctx context.Context, request api.FileRequest) (result *api
 		return nil, err
 	}
 	defer leave()
+	if err := e.needTrail(); err != nil {
+		return nil, err
+	}
 	if call.Operation == "write" {
 		if err := b.dir.CheckSpace(int64(len(call.content))); err != nil {
 			return nil, err

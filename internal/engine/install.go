@@ -16,8 +16,13 @@ import (
 
 // Install adds packages to a session.
 func (e *Engine) Install(ctx context.Context, request api.InstallRequest) (*api.InstallResult, error) {
+	lost := e.lostEvents.Load()
 	result, err := e.install(ctx, request)
-	return result, e.answer(ctx, err)
+	notes, err := e.unrecorded(lost, e.answer(ctx, err))
+	if err == nil {
+		result.Notes = append(result.Notes, notes...)
+	}
+	return result, err
 }
 
 func (e *Engine) install(ctx context.Context, request api.InstallRequest) (*api.InstallResult, error) {

@@ -81,7 +81,7 @@ func (b *backend) runLeased(ctx context.Context, x *execution, got *lease) (outc
 	if err == nil && outcome.Running {
 		err = sandbox.ErrLost
 	}
-	trusted := err == nil && !outcome.OutOfMemory && !outcome.TimedOut && len(outcome.Denied) == 0
+	trusted := err == nil && !outcome.OutOfMemory && !outcome.TimedOut && len(outcome.Denied) == 0 && !x.destructive
 	if trusted {
 		got.Release()
 	} else {

@@ -66,6 +66,9 @@ func (b *backend) addPackages(ctx context.Context, who subject, r *runtimes.Runt
 	if limit := b.config.Limits.Packages; len(specs) > limit {
 		return nil, fault.New(fault.TooLarge, "%d packages were named, and the limit for one call is %d (limits.packages); install them in several calls", len(specs), limit)
 	}
+	if err := b.needTrail(); err != nil {
+		return nil, err
+	}
 	began := time.Now()
 	// Only what has been parsed is audited: a refused URL may hold a password.
 	asked, err := snapshots.Merge(installer, nil, specs)

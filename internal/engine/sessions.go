@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"ctrbox/internal/api"
@@ -39,8 +40,13 @@ var sessionActions = map[string]sessionAction{
 
 // Session does one action of sandbox_session.
 func (e *Engine) Session(ctx context.Context, request api.SessionRequest) (*api.SessionResult, error) {
+	lost := e.lostEvents.Load()
 	result, err := e.session(ctx, request)
-	return result, e.answer(ctx, err)
+	notes, err := e.unrecorded(lost, e.answer(ctx, err))
+	if err == nil {
+		result.Notes = append(result.Notes, notes...)
+	}
+	return result, err
 }
 
 func (e *Engine) session(ctx context.Context, request api.SessionRequest) (*api.SessionResult, error) {
@@ -61,6 +67,12 @@ func (e *Engine) session(ctx context.Context, request api.SessionRequest) (*api.
 		return nil, err
 	}
 	defer leave()
+	// Code can always be stopped, and a destroy may be what makes room for the log.
+	if action.event != "" && !slices.Contains([]string{"pause", "interrupt", "destroy"}, name) {
+		if err := e.needTrail(); err != nil {
+			return nil, err
+		}
+	}
 	s, sentence, err := action.do(b, ctx, ref, request)
 	if errors.Is(err, sandbox.ErrLost) && s != nil {
 		err = lostSandbox(s, err)

@@ -64,8 +64,8 @@ func measureMemory(b *bench) {
 	b.state("an idle server's CPU time", "% of a core", 100*(cpuTime(pid)-before).Seconds()/idle.Seconds(), atMost(1))
 	b.state("an idle server's memory", "MB", resident(pid), atMost(60))
 	var overheads []float64
-	for sandbox, shim := range bed.Shims() {
-		overheads = append(overheads, private(shim)+private(b.agentOf(bed, sandbox)))
+	for sandbox := range bed.Cgroup().Children() {
+		overheads = append(overheads, private(bed.Shims()[sandbox])+private(b.agentOf(bed, sandbox)))
 	}
 	b.state("a sandbox's shim and agent, private memory, the largest", "MB", slices.Max(overheads), atMost(10))
 }

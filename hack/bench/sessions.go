@@ -69,7 +69,7 @@ func (b *bench) measureLongSession() {
 	server := serve(bed)
 	server.Create("long", "python")
 	pids := map[string]int{"server": server.Process.Pid}
-	for sandbox := range bed.Shims() {
+	for sandbox := range bed.Cgroup().Children() {
 		pids["agent"] = b.agentOf(bed, sandbox)
 	}
 	var took samples

@@ -21,6 +21,7 @@ import (
 
 	"ctrbox/internal/fault"
 	"ctrbox/internal/retry"
+	"ctrbox/internal/state"
 )
 
 const (
@@ -37,7 +38,7 @@ type Options struct {
 	Address string
 	// Namespace holds every object; the default is "ctrbox".
 	Namespace string
-	// StateDir and RunDir hold the private daemon's data, and its sockets and mounts.
+	// StateDir and RunDir hold the private daemon's data, and its sockets and mounts. RunDir defaults to the one that ctrbox would use.
 	StateDir, RunDir string
 }
 
@@ -55,6 +56,12 @@ type Client struct {
 
 // Connect reaches containerd, starting the private daemon where that is the one to use.
 func Connect(ctx context.Context, options Options) (*Client, error) {
+	if options.RunDir == "" && options.StateDir != "" {
+		var err error
+		if options.StateDir, options.RunDir, err = state.Folders(options.StateDir); err != nil {
+			return nil, fault.Wrap(err, fault.Unavailable, "cannot make the state folder (%v); run as root, or choose another", err)
+		}
+	}
 	c := &Client{address: strings.TrimPrefix(options.Address, "unix://"), namespace: options.Namespace, runDir: options.RunDir}
 	if c.namespace == "" {
 		c.namespace = "ctrbox"

@@ -60,6 +60,14 @@ func Sync(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
+// Folders makes a state folder and its run folder, and returns their real paths.
+func Folders(path string) (state, run string, err error) {
+	if state, err = traversableFolder(path); err == nil {
+		run, err = traversableFolder(runFolder(state))
+	}
+	return state, run, err
+}
+
 // traversableFolder makes a folder that anybody can pass through, and returns its real path.
 func traversableFolder(path string) (string, error) {
 	path, err := filepath.Abs(path)

@@ -82,19 +82,16 @@ func Open(path string) (*Dir, error) {
 }
 
 func open(path string) (*Dir, error) {
-	path, err := traversableFolder(path)
+	path, run, err := Folders(path)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{File: lock.File(filepath.Join(path, "locks")), Path: path, Server: RandomID(5)}
+	d := &Dir{File: lock.File(filepath.Join(path, "locks")), Path: path, Run: run, Server: RandomID(5)}
 	identity, err := d.identity()
 	if err != nil {
 		return nil, err
 	}
 	d.ID, d.FirstID, d.CgroupParent = identity.ID, identity.FirstID, "/ctrbox/"+identity.ID
-	if d.Run, err = traversableFolder(runFolder(path)); err != nil {
-		return nil, err
-	}
 	if d.leave, err = d.Share(context.Background(), "servers"); err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@
 # make test   set-up and every test
 # make test-ml  the ml image, and the tests that need it
 # make lint   every linter
+# make soak   10,000 calls over two servers, with crashes at random; SOAKFLAGS=-seed=N repeats a run
 # make bench  ctrbox beside the same code with no sandbox
 
 GO ?= go
@@ -14,7 +15,7 @@ DAEMON_TAGS := no_btrfs,no_devmapper,no_zfs,no_cri,no_tracing
 # Only the programs that Go has built run as root, so Go's caches stay the user's own.
 GO_AS_ROOT := -exec '$(CURDIR)/hack/as-root.sh'
 
-.PHONY: all setup ready images run test test-ml lint bench clean bin/ctrbox bin/ctrbox-agent
+.PHONY: all setup ready images run test test-ml soak lint bench clean bin/ctrbox bin/ctrbox-agent
 
 all: bin/ctrbox bin/ctrbox-agent $(DAEMONS)
 
@@ -51,6 +52,9 @@ test:
 
 test-ml: ready
 	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -tags ml -run '^TestML' $(TESTFLAGS) ./cmd/ctrbox
+
+soak: ready
+	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -v ./hack/soak -calls=10000 $(SOAKFLAGS)
 
 lint:
 	@hack/setup.sh --linters

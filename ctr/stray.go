@@ -1,39 +1,59 @@
 package ctr
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/containerd/containerd/v2/defaults"
 	"github.com/containerd/containerd/v2/pkg/identifiers"
+
+	"ctrbox/internal/programs"
 )
 
 // removeStrays removes what is left of a task that containerd does not know. A create that is cut off,
-// by the death of its caller or of the daemon, can leave a running shim, its socket and runc's state.
-func (c *Client) removeStrays(id string) {
+// by the death of its caller or of the daemon, can leave a running shim, its socket and runc's container.
+func (c *Client) removeStrays(ctx context.Context, id string) {
 	if identifiers.Validate(id) != nil {
 		return
 	}
+	// The daemon may know its socket by another path than this client does.
+	address := c.address
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && c.isShim(pid, id) {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if its, found := c.shimAddress(pid, id); found {
+				address = its
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
 		}
 	}
-	socket := fmt.Sprintf("%x", sha256.Sum256([]byte(filepath.Join(c.address, c.namespace, id))))
+	socket := fmt.Sprintf("%x", sha256.Sum256([]byte(filepath.Join(address, c.namespace, id))))
 	_ = os.Remove(filepath.Join(defaults.DefaultStateDir, "s", socket))
-	_ = os.RemoveAll(filepath.Join(defaults.DefaultStateDir, "runc", c.namespace, id))
+
+	root := filepath.Join(defaults.DefaultStateDir, "runc", c.namespace)
+	if _, err := os.Stat(filepath.Join(root, id)); err != nil {
+		return
+	}
+	if runc, err := programs.Find("runc"); err == nil {
+		_ = exec.CommandContext(ctx, runc, "--root", root, "delete", "--force", "--", id).Run()
+	}
 }
 
-// isShim reports whether a process is this daemon's shim for this container, and no other.
-func (c *Client) isShim(pid int, id string) bool {
+// shimAddress returns its daemon's socket if a process is the shim of this container.
+// runc keeps one state for the whole host, so no other daemon can have a container of that name.
+func (c *Client) shimAddress(pid int, id string) (string, bool) {
 	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-	program, args, _ := strings.Cut(string(line), "\x00")
-	return strings.HasPrefix(filepath.Base(program), "containerd-shim") &&
-		strings.HasPrefix(args, strings.Join([]string{"-namespace", c.namespace, "-id", id, "-address", c.address, ""}, "\x00"))
+	args := strings.Split(string(line), "\x00")
+	if len(args) < 7 || !strings.HasPrefix(filepath.Base(args[0]), "containerd-shim") {
+		return "", false
+	}
+	return args[6], slices.Equal(args[1:6], []string{"-namespace", c.namespace, "-id", id, "-address"})
 }

@@ -112,6 +112,9 @@ func (x *execution) waitsOnly() bool { return strings.TrimSpace(x.source) == "" 
 
 func (b *backend) runInSession(ctx context.Context, x *execution, s *session.Session) (outcome sandbox.Outcome, overdue bool, err error) {
 	x.who, x.limits = subjectOf(&s.Record), s.Box.Limits
+	if err := b.settlePackages(ctx, s); err != nil {
+		return outcome, false, err
+	}
 	if x.runtime, x.call.Shell, err = sessionRuntime(s, x.request); err != nil {
 		return outcome, false, err
 	}
@@ -133,7 +136,7 @@ func (b *backend) runInSession(ctx context.Context, x *execution, s *session.Ses
 	}
 	x.call.ID, x.call.Wait = b.dir.NewName(), x.wait(api.CallerOf(ctx))
 
-	watched, stop := watch(ctx, s.Box, x.call)
+	watched, stop := watch(ctx, s.Box, x.call, b.longestRun(x))
 	defer stop()
 	if x.waitsOnly() {
 		x.call.ID = ""
@@ -177,28 +180,37 @@ func (x *execution) wait(caller api.Caller) time.Duration {
 	}
 }
 
-// watch returns a context that ends with errOverdue once the agent is late. A pause stretches a timeout,
-// so past the timeout an agent that still answers is given the rest of the wait.
-func watch(ctx context.Context, box *sandbox.Sandbox, call sandbox.Call) (context.Context, func()) {
-	watched, cancel := context.WithCancelCause(ctx)
-	began, first := time.Now(), call.Timeout
-	if call.Wait > 0 {
-		first = min(first, call.Wait)
+// longestRun is the most that a call's code may take. One that only waits does not know the timeout of what runs.
+func (b *backend) longestRun(x *execution) time.Duration {
+	if x.waitsOnly() {
+		return b.config.Limits.Timeout.Std()
 	}
-	check := time.AfterFunc(first+sandbox.Grace, func() {
-		for watched.Err() == nil {
-			if call.Wait > 0 && time.Since(began) > call.Wait+sandbox.Grace {
-				// An interpreter may have had to boot first, and the wait began only then.
-				if box.Paused() || time.Since(began) > call.Wait+sandbox.Grace+freshBootTime {
-					cancel(errOverdue)
-				}
-			}
-			if !box.Paused() && box.Check(watched) != nil {
+	return x.call.Timeout
+}
+
+// watch returns a context that ends with errOverdue once the agent is late: it does not answer a check
+// when the timeout or the wait is over, or it answers checks and never the call. A pause stretches a timeout.
+func watch(ctx context.Context, box *sandbox.Sandbox, call sandbox.Call, longest time.Duration) (context.Context, func()) {
+	// An interpreter may have had to boot first, and the agent's clocks began only then.
+	const tick, slack = time.Second, sandbox.Grace + freshBootTime
+	watched, cancel := context.WithCancelCause(ctx)
+	began, due := time.Now(), call.Timeout
+	if call.Wait > 0 {
+		due = min(due, call.Wait)
+	}
+	check := time.AfterFunc(tick, func() {
+		for ran := tick; watched.Err() == nil; {
+			paused, waited := box.Paused(), time.Since(began)
+			waitIsOver := call.Wait > 0 && (waited > call.Wait+slack || paused && waited > call.Wait+sandbox.Grace)
+			if waitIsOver || ran > longest+slack || !paused && waited > due+sandbox.Grace && box.Check(watched) != nil && !box.Paused() {
 				cancel(errOverdue)
+			}
+			if !paused {
+				ran += tick
 			}
 			select {
 			case <-watched.Done():
-			case <-time.After(time.Second):
+			case <-time.After(tick):
 			}
 		}
 	})

@@ -102,7 +102,7 @@ func (b *backend) installInSession(ctx context.Context, ref session.Ref, manager
 	return s, added, err
 }
 
-// switchPackages gives a session its new layer, or leaves it with the old one.
+// switchPackages gives a session its new layer. If that fails, its next code runs with the one on record.
 func (b *backend) switchPackages(ctx context.Context, s *session.Session, added *addition) error {
 	old := s.Packages
 	s.Packages = added.packages
@@ -112,14 +112,24 @@ func (b *backend) switchPackages(ctx context.Context, s *session.Session, added 
 	if s.Packages.Language.Layer == old.Language.Layer {
 		return b.sessions.Save(ctx, s)
 	}
-	err := s.Box.AttachPackages(added.Folder)
-	if err == nil {
-		err = b.sessions.Save(ctx, s)
+	return s.Box.SwitchPackages(func() error {
+		if err := s.Box.AttachPackages(added.Folder); err != nil {
+			return err
+		}
+		return b.sessions.Save(ctx, s)
+	})
+}
+
+// settlePackages attaches the layer on record again after a switch that did not finish. It needs the session's turn.
+func (b *backend) settlePackages(ctx context.Context, s *session.Session) error {
+	if !s.Box.PackagesInDoubt() {
+		return nil
 	}
-	if err != nil {
-		return errors.Join(err, s.Box.DetachPackages(), b.attach(context.WithoutCancel(ctx), s.Box, old))
-	}
-	return nil
+	_, err := b.sessions.Change(ctx, s.Ref(), func(latest *session.Session) error {
+		s.Packages = latest.Packages
+		return s.Box.SwitchPackages(func() error { return errors.Join(s.Box.DetachPackages(), b.attach(ctx, s.Box, s.Packages)) })
+	})
+	return err
 }
 
 // holdExpiry counts a session as in use until stop.

@@ -118,6 +118,27 @@ func (s *Sandbox) AttachPackages(layer string) error {
 // DetachPackages leaves the packages folder empty.
 func (s *Sandbox) DetachPackages() error { return mounts.Detach(s.folder.path("packages")) }
 
+// packagesMark lies in a sandbox's folder while the attached layer may not be the one on record.
+const packagesMark = "packages-in-doubt"
+
+// SwitchPackages runs change, which attaches a layer and records that. Unless it succeeds, PackagesInDoubt
+// is true from then on, for every server.
+func (s *Sandbox) SwitchPackages(change func() error) error {
+	if err := os.WriteFile(s.folder.path(packagesMark), nil, 0o600); err != nil && !errors.Is(err, syscall.ENOSPC) {
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
+	_ = os.Remove(s.folder.path(packagesMark))
+	return nil
+}
+
+// PackagesInDoubt reports that a SwitchPackages has failed, or that its server was killed.
+func (s *Sandbox) PackagesInDoubt() bool {
+	return syscall.Access(s.folder.path(packagesMark), 0) == nil
+}
+
 // ProxySocket is the host's path of the socket that the sandbox knows as inside.ProxySocket.
 func (s *Sandbox) ProxySocket() string { return s.folder.hostPath(inside.ProxySocket) }
 

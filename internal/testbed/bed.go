@@ -76,12 +76,18 @@ func Private(t testing.TB, images []string, settings ...string) *Bed {
 	b := newBed(t, "private", settings)
 	b.Address, b.private = filepath.Join(b.StateDir, "run", "containerd.sock"), true
 	if len(images) > 0 {
-		archive := filepath.Join(t.TempDir(), "images.tar")
-		New(t).Must(append([]string{"images", "export", "--output", archive}, images...)...)
-		b.Must("images", "import", archive)
-		_ = os.Remove(archive)
+		b.CopyImages(images...)
 	}
 	return b
+}
+
+// CopyImages gives a Private bed the named images of the shared containerd.
+func (b *Bed) CopyImages(images ...string) {
+	b.T.Helper()
+	archive := filepath.Join(b.T.TempDir(), "images.tar")
+	New(b.T).Must(append([]string{"images", "export", "--output", archive}, images...)...)
+	b.Must("images", "import", archive)
+	_ = os.Remove(archive)
 }
 
 func newBed(t testing.TB, address string, settings []string) *Bed {

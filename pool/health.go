@@ -23,12 +23,34 @@ type Stats struct {
 func (p *Pool[T]) Stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	stats := Stats{ByLanguage: map[string]int{}, Unhealthy: p.unhealthy, Hits: p.hits, Misses: p.misses}
+	stats := Stats{ByLanguage: map[string]int{}, Unhealthy: p.unhealthy}
+	for _, calls := range p.calls {
+		stats.Hits, stats.Misses = stats.Hits+calls.hits, stats.Misses+calls.misses
+	}
 	for _, s := range p.shelves {
 		stats.Available += len(s.idle)
 		stats.InUse += s.busy + s.returning
 		if existing := s.size() - s.making; existing > 0 {
 			stats.ByLanguage[s.Group] += existing
+		}
+	}
+	stats.Total = stats.Available + stats.InUse
+	stats.Healthy = stats.Total
+	return stats
+}
+
+// StatsOf is Stats as one owner may see it: the idle items that could serve them, their leases, and their own calls.
+func (p *Pool[T]) StatsOf(owner string) Stats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	calls := p.calls[owner]
+	stats := Stats{ByLanguage: map[string]int{}, InUse: p.held[owner], Hits: calls.hits, Misses: calls.misses}
+	for _, s := range p.shelves {
+		for _, e := range s.idle {
+			if e.uses == 0 || e.owner == owner {
+				stats.Available++
+				stats.ByLanguage[s.Group]++
+			}
 		}
 	}
 	stats.Total = stats.Available + stats.InUse

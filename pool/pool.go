@@ -97,8 +97,11 @@ type Pool[T Item] struct {
 	lastEviction time.Time
 	closed       bool
 
-	hits, misses, unhealthy int
+	calls     map[string]tally // by owner
+	unhealthy int
 }
+
+type tally struct{ hits, misses int }
 
 // shelf is the state of one kind.
 type shelf[T Item] struct {
@@ -138,7 +141,7 @@ type answer[T Item] struct {
 func New[T Item](options Options) *Pool[T] {
 	options.Max, options.Queue, options.MaxUses = cmp.Or(options.Max, 32), cmp.Or(options.Queue, 1024), cmp.Or(options.MaxUses, 1)
 	options.IdleTime, options.CheckEvery = cmp.Or(options.IdleTime, 5*time.Minute), cmp.Or(options.CheckEvery, 30*time.Second)
-	p := &Pool[T]{options: options, cpus: runtime.NumCPU(), shelves: map[string]*shelf[T]{}, held: map[string]int{}}
+	p := &Pool[T]{options: options, cpus: runtime.NumCPU(), shelves: map[string]*shelf[T]{}, held: map[string]int{}, calls: map[string]tally{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.replan = time.AfterFunc(time.Hour, func() { p.change(func() {}) })
 	p.work.Go(p.watch)
@@ -174,15 +177,16 @@ func (p *Pool[T]) enqueue(w *waiter[T], kind Kind[T]) bool {
 	}
 	defer p.plan()
 	w.shelf, p.lastAcquire = p.shelf(kind), time.Now()
+	calls := p.calls[w.Owner]
 	if p.serve(w) {
-		p.hits++
+		p.calls[w.Owner] = tally{calls.hits + 1, calls.misses}
 		return true
 	}
 	if p.queueFull(w.Owner) {
 		w.answer <- answer[T]{err: ErrQueueFull}
 		return false
 	}
-	p.misses++
+	p.calls[w.Owner] = tally{calls.hits, calls.misses + 1}
 	if kind.Min > 0 && (w.Fresh || p.options.MaxUses == 1) {
 		w.shelf.demand = min(w.shelf.demand+1, p.cpus)
 	}

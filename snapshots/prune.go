@@ -37,7 +37,7 @@ func (s *Store) List() []Entry {
 	return entries
 }
 
-// Stats sums up the layers that the host has now.
+// Stats sums up layers.
 type Stats struct {
 	TotalLayers int `json:"totalLayers"`
 	// HitRate is the percentage of their uses that built nothing.
@@ -47,11 +47,11 @@ type Stats struct {
 	TopPackages []string `json:"topPackages"`
 }
 
-// Stats reads only the index.
-func (s *Store) Stats() Stats {
+// Summarize sums up some of what List returned.
+func Summarize(entries []Entry) Stats {
 	const top = 10
 	var size, uses, hits int64
-	entries, bySpec := s.List(), map[string]int64{}
+	bySpec := map[string]int64{}
 	for _, entry := range entries {
 		size, uses, hits = size+entry.Size, uses+entry.Uses, hits+max(entry.Uses-1, 0)
 		for _, spec := range entry.Packages {

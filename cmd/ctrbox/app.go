@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -28,32 +29,39 @@ var settingFlags = map[string]string{
 
 // app is what the commands share. Each part is made when a command first asks for it.
 type app struct {
-	configFile string
-	flags      map[string]*string
+	configFile, vm string
+	flags          map[string]*string
 
 	settings *config.Config
 	log      *zap.Logger
 	opened   api.Commands
-	closers  []func()
+	// limits are those of whatever does the work.
+	limits  config.Limits
+	closers []func()
 }
 
 func (a *app) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.configFile, "config", "", "the TOML file (CTRBOX_CONFIG; default "+config.DefaultFile+")")
+	flags.StringVar(&a.vm, "vm", "", "work in a virtual machine: colima[:PROFILE], lima[:INSTANCE] or auto (CTRBOX_VM)")
 	a.flags = map[string]*string{}
 	for key, usage := range settingFlags {
 		a.flags[key] = flags.String(strings.ReplaceAll(key, "_", "-"), "", usage)
 	}
 }
 
-func (a *app) config() (*config.Config, error) {
-	if a.settings != nil {
-		return a.settings, nil
-	}
+func (a *app) flagValues() map[string]string {
 	values := map[string]string{}
 	for key, value := range a.flags {
 		values[key] = *value
 	}
-	settings, err := config.Load(a.configFile, values)
+	return values
+}
+
+func (a *app) config() (*config.Config, error) {
+	if a.settings != nil {
+		return a.settings, nil
+	}
+	settings, err := config.Load(a.configFile, a.flagValues())
 	if err == nil {
 		a.settings = settings
 	}
@@ -72,11 +80,32 @@ func (a *app) logger(levelName string, lifetime api.Lifetime) *zap.Logger {
 	return a.log
 }
 
+// open finds what does the work: this process, the daemon or a virtual machine. One that cannot be reached now may be later.
+func (a *app) open(ctx context.Context, lifetime api.Lifetime) (unreached, err error) {
+	client, err := a.remote(lifetime)
+	if err != nil {
+		return nil, err
+	}
+	if client == nil {
+		if a.opened, err = a.local(lifetime); err == nil {
+			a.limits = a.settings.Limits
+		}
+		return nil, err
+	}
+	a.logger(a.logLevel(), lifetime)
+	a.opened = client
+	if a.limits, unreached = client.Limits(ctx); unreached != nil {
+		a.limits = config.Default().Limits
+	}
+	return unreached, nil
+}
+
 // service returns what does a command's work, and a context that carries the person at the terminal as its caller.
+// A daemon decides for itself who that is.
 func (a *app) service(ctx context.Context, lifetime api.Lifetime) (context.Context, api.Commands, error) {
 	var err error
 	if a.opened == nil {
-		a.opened, err = a.local(lifetime)
+		err = cmp.Or(a.open(ctx, lifetime))
 	}
 	caller := api.Caller{Owner: api.RootOwner, Admin: true, Progress: func(step string) { fmt.Fprintln(os.Stderr, "ctrbox:", step) }}
 	return api.WithCaller(ctx, caller), a.opened, err
@@ -107,11 +136,14 @@ func printJSON(value any) error {
 	return encoder.Encode(value)
 }
 
+// answers outlasts a question, since it may have read the next one's answer too.
+var answers = bufio.NewReader(os.Stdin)
+
 func confirm(ctx context.Context, question string) bool {
 	fmt.Fprint(os.Stderr, question, " [y/N] ")
 	answered := make(chan string, 1)
 	go func() {
-		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answer, _ := answers.ReadString('\n')
 		answered <- strings.ToLower(strings.TrimSpace(answer))
 	}()
 	select {

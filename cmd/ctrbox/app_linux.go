@@ -14,6 +14,8 @@ func hostCommands(a *app) []*cobra.Command {
 	return []*cobra.Command{
 		specCommand(a),
 		resetCommand(a),
+		tokenCommand(a),
+		relayCommand(a),
 	}
 }
 

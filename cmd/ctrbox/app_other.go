@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -15,6 +16,7 @@ var errNeedsLinux = errors.New("sandboxes need Linux; run `ctrbox setup` to use 
 // hostCommands stand for those of app_linux.go, which run in the virtual machine.
 func hostCommands(*app) (commands []*cobra.Command) {
 	for name, short := range map[string]string{
+		"token": "Add, list and revoke the tokens for HTTP",
 		"spec":  "Print the OCI spec, with its seccomp profile, that a language's sandboxes get",
 		"reset": "Remove all that ctrbox made: sessions, images, packages and the audit log",
 	} {
@@ -27,3 +29,7 @@ func hostCommands(*app) (commands []*cobra.Command) {
 }
 
 func (*app) local(api.Lifetime) (api.Commands, error) { return nil, errNeedsLinux }
+
+func (*app) listen(context.Context, []string) error {
+	return errors.New("--listen is for Linux servers; on a Mac, let each client start `ctrbox serve`")
+}

@@ -60,7 +60,7 @@ func runBatch(command *cobra.Command, a *app, jobs int, args []string) error {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	b := &batch{service: service, limits: a.settings.Limits, slots: make(chan struct{}, cmp.Or(jobs, runtime.NumCPU())), results: make(chan chan batchLine, batchWindow)}
+	b := &batch{service: service, limits: a.limits, slots: make(chan struct{}, cmp.Or(jobs, runtime.NumCPU())), results: make(chan chan batchLine, batchWindow)}
 	defer b.awaitCalls()
 	defer cancel()
 	unread := make(chan error, 1)

@@ -10,8 +10,6 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/config"
-	"ctrbox/internal/engine"
-	"ctrbox/snapshots"
 )
 
 // cacheCommands are the subcommands of "ctrbox cache".
@@ -37,31 +35,31 @@ func cacheCommand(a *app) *cobra.Command {
 		prune,
 		&cobra.Command{
 			Use: "clear", Short: "Evict every layer that no session or call holds", Args: cobra.NoArgs,
-			RunE: func(command *cobra.Command, _ []string) error { return c.evict(command, snapshots.Keep{Nothing: true}) },
+			RunE: func(command *cobra.Command, _ []string) error { return c.evict(command, api.Keep{Nothing: true}) },
 		},
 	)
 	return command
 }
 
-func (c *cacheCommands) store(command *cobra.Command) (*snapshots.Store, error) {
-	opened, err := c.engine(engine.OneCall)
+func (c *cacheCommands) ask(command *cobra.Command, evict *api.Keep) (*api.CacheResult, error) {
+	ctx, service, err := c.service(command.Context(), api.OneCall)
 	if err != nil {
 		return nil, err
 	}
-	return opened.Layers(command.Context())
+	return service.Cache(ctx, api.CacheRequest{Evict: evict})
 }
 
 func (c *cacheCommands) list(command *cobra.Command, _ []string) error {
-	store, err := c.store(command)
+	result, err := c.ask(command, nil)
 	if err != nil {
 		return err
 	}
 	if c.asJSON {
-		return printJSON(store.List())
+		return printJSON(result.Layers)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "LAYER\tIMAGE\tMANAGER\tSIZE\tUSES\tLAST USED\tPACKAGES")
-	for _, e := range store.List() {
+	for _, e := range result.Layers {
 		_, _ = fmt.Fprintf(table, "%.12s\t%s\t%s\t%s\t%d\t%s\t%s\n",
 			e.Key, e.Runtime, e.Manager, config.Size(e.Size), e.Uses, api.Timestamp(e.LastUsed), strings.Join(e.Packages, " "))
 	}
@@ -69,10 +67,6 @@ func (c *cacheCommands) list(command *cobra.Command, _ []string) error {
 }
 
 func (c *cacheCommands) prune(command *cobra.Command, _ []string) error {
-	settings, err := c.config()
-	if err != nil {
-		return err
-	}
 	var age config.Duration
 	var size config.Size
 	given := command.Flags().Changed
@@ -85,32 +79,25 @@ func (c *cacheCommands) prune(command *cobra.Command, _ []string) error {
 	if c.keep < 0 {
 		return fmt.Errorf("--keep is %d; give a number of layers from 0 up", c.keep)
 	}
-	keep := snapshots.Keep{
+	keep := api.Keep{
 		UsedWithin: age.Std(), Bytes: int64(size), Count: c.keep,
 		Nothing: given("older-than") && age == 0 || given("max-size") && size == 0 || given("keep") && c.keep == 0,
-	}
-	if keep == (snapshots.Keep{}) {
-		keep.Bytes = int64(settings.Packages.CacheSize)
 	}
 	return c.evict(command, keep)
 }
 
-func (c *cacheCommands) evict(command *cobra.Command, keep snapshots.Keep) error {
-	store, err := c.store(command)
-	if err != nil {
-		return err
-	}
-	evicted, err := store.Prune(command.Context(), keep)
+func (c *cacheCommands) evict(command *cobra.Command, keep api.Keep) error {
+	result, err := c.ask(command, &keep)
 	if err != nil {
 		return err
 	}
 	if c.asJSON {
-		return printJSON(evicted)
+		return printJSON(result.Evicted)
 	}
 	var freed config.Size
-	for _, entry := range evicted {
+	for _, entry := range result.Evicted {
 		freed += config.Size(entry.Size)
 	}
-	_, err = fmt.Printf("Layers evicted: %d (%s). Layers left: %d.\n", len(evicted), freed, len(store.List()))
+	_, err = fmt.Printf("Layers evicted: %d (%s). Layers left: %d.\n", len(result.Evicted), freed, len(result.Layers))
 	return err
 }

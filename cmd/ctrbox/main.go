@@ -74,7 +74,13 @@ func rootCommand(a *app) *cobra.Command {
 		cacheCommand(a),
 		cpCommand(a),
 		auditCommand(a),
+		setupCommand(a),
 	)
-	root.AddCommand(hostCommands(a)...)
+	for _, command := range hostCommands(a) {
+		if !command.Hidden {
+			a.inMachine(command)
+		}
+		root.AddCommand(command)
+	}
 	return root
 }

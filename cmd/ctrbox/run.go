@@ -58,15 +58,11 @@ is passed on. 125 means that ctrbox itself failed. FILE may be "-", for standard
 }
 
 func (o *runOptions) run(command *cobra.Command, a *app, args []string) error {
-	settings, err := a.config()
-	if err != nil {
-		return err
-	}
-	if err := o.complete(command, args, settings.Limits); err != nil {
-		return err
-	}
 	ctx, service, err := a.service(command.Context(), api.OneCall)
 	if err != nil {
+		return err
+	}
+	if err := o.complete(command, args, a.limits); err != nil {
 		return err
 	}
 	result, err := service.Execute(ctx, o.request)

@@ -1,26 +1,49 @@
 package main
 
 import (
+	"context"
 	"os"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/relay"
 	"ctrbox/internal/tools"
 )
 
 func serveCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var addresses []string
+	command := &cobra.Command{
 		Use:   "serve",
-		Short: "Serve MCP on standard input and output",
-		Args:  cobra.NoArgs,
+		Short: "Serve MCP on standard input and output, or many clients with --listen",
+		Long: `Serve MCP on standard input and output. For a user who is not root, the daemon does the work
+(CTRBOX_SOCKET; default ` + relay.DefaultSocket + `), and on a Mac the virtual machine.`,
+		Example: "  ctrbox serve\n  sudo ctrbox serve --listen unix://" + relay.DefaultSocket + " --listen http://127.0.0.1:8765",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			service, err := a.local(api.Server)
-			if err != nil {
-				return err
+			if command.Flags().Changed("listen") {
+				return a.listen(command.Context(), addresses)
 			}
-			server := tools.NewServer(service, a.settings.Limits, a.log)
-			return server.ServeStream(command.Context(), api.Caller{Owner: api.RootOwner}, os.Stdin, os.Stdout)
+			return a.serveStdio(command.Context())
 		},
 	}
+	flags := command.Flags()
+	flags.StringArrayVar(&addresses, "listen", nil, "be the daemon at unix:///PATH, http://HOST:PORT or https://HOST:PORT; can be repeated")
+	a.flags["server.group"] = flags.String("group", "", `the group that may use the unix socket (default "ctrbox")`)
+	a.flags["server.tls_cert"] = flags.String("tls-cert", "", "the certificate chain for https, as PEM")
+	a.flags["server.tls_key"] = flags.String("tls-key", "", "its key, as PEM")
+	return command
+}
+
+func (a *app) serveStdio(ctx context.Context) error {
+	unreached, err := a.open(ctx, api.Server)
+	if err != nil {
+		return err
+	}
+	// A client shows a tool's refusal, with its remedy, where it would hide why a server has exited. Each call tries again.
+	if unreached != nil {
+		a.log.Warn("no code can run yet", zap.Error(unreached))
+	}
+	return tools.NewServer(a.opened, a.limits, a.log).ServeStream(ctx, api.Caller{Owner: api.RootOwner}, os.Stdin, os.Stdout)
 }

@@ -199,7 +199,9 @@ func TestSessionMistakesChangeNothing(t *testing.T) {
 	const name = "café données 1"
 	server.Create(name, "py")
 	server.Eval("cafe\u0301 donne\u0301es 1", "k = 7")
-	create := func(name string) testbed.Args { return testbed.Args{"action": "create", "name": name, "language": "bash"} }
+	create := func(name string) testbed.Args {
+		return testbed.Args{"action": "create", "name": name, "language": "bash"}
+	}
 	for _, bad := range []string{"../x", "--help", "", "a\nb", "..", strings.Repeat("n", 200)} {
 		server.Refused("sandbox_session", create(bad), "invalid_argument", "name")
 	}

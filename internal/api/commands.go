@@ -19,6 +19,7 @@ type Commands interface {
 	Service
 	Audit(context.Context, AuditRequest) (*AuditResult, error)
 	Image(context.Context, ImageRequest) (*ImageResult, error)
+	Cache(context.Context, CacheRequest) (*CacheResult, error)
 }
 
 // Lifetime says how long a process will serve, and so whether warming up pays.

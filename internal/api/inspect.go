@@ -3,7 +3,6 @@ package api
 import (
 	"ctrbox/internal/audit"
 	"ctrbox/pool"
-	"ctrbox/snapshots"
 )
 
 // InspectRequest is the input of sandbox_inspect.
@@ -13,11 +12,11 @@ type InspectRequest struct {
 
 // InspectResult is the output of sandbox_inspect.
 type InspectResult struct {
-	Pool        *pool.Stats      `json:"pool,omitempty" help:"The warm sandboxes of this server."`
-	Cache       *snapshots.Stats `json:"cache,omitempty" help:"The package layers of this host."`
-	Sessions    *SessionStats    `json:"sessions,omitempty" help:"Your sessions, by state."`
-	Audit       *audit.Stats     `json:"audit,omitempty" help:"Totals of your audit events."`
-	Environment *Environment     `json:"environment,omitempty" help:"The level, the limits and each language's image."`
+	Pool        *pool.Stats   `json:"pool,omitempty" help:"The warm sandboxes of this server."`
+	Cache       *CacheStats   `json:"cache,omitempty" help:"The package layers of this host."`
+	Sessions    *SessionStats `json:"sessions,omitempty" help:"Your sessions, by state."`
+	Audit       *audit.Stats  `json:"audit,omitempty" help:"Totals of your audit events."`
+	Environment *Environment  `json:"environment,omitempty" help:"The level, the limits and each language's image."`
 }
 
 // SessionStats counts sessions by state.

@@ -23,12 +23,12 @@ type sample struct {
 
 func TestDecodeTakesWhatModelsSend(t *testing.T) {
 	for sent, want := range map[string]string{
-		`{"NAME": 12, "max_count": " 5e3 ", "on": "TRUE"}`:              `{"name":"12","maxCount":5000,"on":true}`,
+		`{"NAME": 12, "max_count": " 5e3 ", "on": "TRUE"}`:               `{"name":"12","maxCount":5000,"on":true}`,
 		`{"name": null, "maxCount": "", "on": 0, "list": "", "x": null}`: `{"name":""}`,
-		`{"maxCount": 0.2, "list": "[\"a\", \"b\"]", "env": []}`:        `{"name":"","maxCount":1,"list":["a","b"]}`,
-		`"{\"name\": \"in a string\"}"`:                                 `{"name":"in a string"}`,
-		`{"env": {"a": 1, "b": null, "c": {"d": [1]}}}`:                 `{"name":"","env":{"a":"1","c":"{\"d\": [1]}"}}`,
-		`{"name": "a\\\",:}{", "on": true}`:                             `{"name":"a\\\",:}{","on":true}`,
+		`{"maxCount": 0.2, "list": "[\"a\", \"b\"]", "env": []}`:         `{"name":"","maxCount":1,"list":["a","b"]}`,
+		`"{\"name\": \"in a string\"}"`:                                  `{"name":"in a string"}`,
+		`{"env": {"a": 1, "b": null, "c": {"d": [1]}}}`:                  `{"name":"","env":{"a":"1","c":"{\"d\": [1]}"}}`,
+		`{"name": "a\\\",:}{", "on": true}`:                              `{"name":"a\\\",:}{","on":true}`,
 	} {
 		var got sample
 		err := Decode([]byte(sent), &got, config.Default().Limits)

@@ -27,6 +27,7 @@ type Config struct {
 	Pool   Pool   `toml:"pool"`
 	Images Images `toml:"images"`
 	Audit  Audit  `toml:"audit"`
+	Server Server `toml:"server"`
 
 	// Mounts and Network are what a session may ask to reach outside its sandbox.
 	Mounts   []Mount  `toml:"mounts"`
@@ -100,6 +101,7 @@ func Default() *Config {
 			Reuse: true, MaxUses: 1000, MaxAge: Duration(15 * time.Minute), Disks: 2,
 		},
 		Packages: defaultPackages(),
+		Server:   Server{Group: "ctrbox", Drain: Duration(20 * time.Second), ReadTimeout: Duration(10 * time.Second)},
 		Audit:    Audit{Enabled: true, FileSize: 4 << 20, MaxAge: Duration(30 * day)},
 	}
 }

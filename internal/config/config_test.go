@@ -34,15 +34,15 @@ func TestValuesWorkAsPeopleWriteThem(t *testing.T) {
 
 func TestMistakesNameTheirSetting(t *testing.T) {
 	for toml, want := range map[string]string{
-		"\n[limits]\nmemroy = '1g'":                      `line 3: there is no setting "limits.memroy"`,
-		"[limits]\nmemory = 512":                         "limits.memory",
-		"[limits]\nmemory = 'lots'":                      "not a size",
-		"[limits]\ntimeout = 30000":                      "unit",
-		"[limits]\ncpus = -1":                            "limits.cpus",
-		"security = strict":                              "line 1",
-		"[pool.min_by_language]\ncobol = 1":              `"cobol"`,
-		"security = 'strict'\n[audit]\nenabled = false":  "audit.enabled",
-		"[[patterns]]\nlanguage = 'cobol'\nmatch = 'x'":  "cobol",
+		"\n[limits]\nmemroy = '1g'":                     `line 3: there is no setting "limits.memroy"`,
+		"[limits]\nmemory = 512":                        "limits.memory",
+		"[limits]\nmemory = 'lots'":                     "not a size",
+		"[limits]\ntimeout = 30000":                     "unit",
+		"[limits]\ncpus = -1":                           "limits.cpus",
+		"security = strict":                             "line 1",
+		"[pool.min_by_language]\ncobol = 1":             `"cobol"`,
+		"security = 'strict'\n[audit]\nenabled = false": "audit.enabled",
+		"[[patterns]]\nlanguage = 'cobol'\nmatch = 'x'": "cobol",
 	} {
 		if _, err := loadText(t, toml); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v", toml, err)

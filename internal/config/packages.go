@@ -6,8 +6,6 @@ import (
 
 	"ctrbox/internal/egress"
 	"ctrbox/internal/fault"
-	"ctrbox/oci"
-	"ctrbox/snapshots"
 )
 
 // Packages holds the rules for installs, a builder's limits, and the cache's budget.
@@ -25,24 +23,6 @@ type Packages struct {
 	CPUs    float64  `toml:"cpus"`
 	Pids    int64    `toml:"pids"`
 	Disk    Size     `toml:"disk"`
-}
-
-func defaultPackages() Packages {
-	d := snapshots.Defaults()
-	return Packages{
-		CacheSize: Size(d.BudgetBytes), Refresh: Duration(d.Refresh), Timeout: Duration(d.Timeout),
-		Memory: Size(d.Limits.MemoryBytes), CPUs: d.Limits.CPUs, Pids: d.Limits.Pids, Disk: Size(d.Limits.WorkspaceBytes),
-	}
-}
-
-// Options returns the settings as the layer store takes them.
-func (p Packages) Options() snapshots.Options {
-	private, _ := egress.ParsePrivate(p.PrivateAddresses) // Load has checked them.
-	return snapshots.Options{
-		Allow: p.Allow, Deny: p.Deny, Hosts: p.Hosts, Private: private,
-		BudgetBytes: int64(p.CacheSize), Refresh: p.Refresh.Std(), Timeout: p.Timeout.Std(),
-		Limits: oci.Limits{MemoryBytes: int64(p.Memory), CPUs: p.CPUs, Pids: p.Pids, WorkspaceBytes: int64(p.Disk)},
-	}
 }
 
 func (p Packages) validate() error {

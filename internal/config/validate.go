@@ -63,6 +63,7 @@ func (c *Config) validate() (err error) {
 		{pool.Idle.Std() >= time.Millisecond, "pool.idle", `be a duration with its unit, like "5m"`},
 		{pool.MaxAge.Std() >= time.Millisecond, "pool.max_age", `be a duration with its unit, like "15m"`},
 		{pool.CheckEvery.Std() >= 10*time.Millisecond, "pool.check_every", `be a duration with its unit, like "30s"`},
+		{c.Server.ReadTimeout.Std() >= 10*time.Millisecond, "server.read_timeout", `be a duration with its unit, like "10s"`},
 		{c.Audit.MaxAge.Std() >= time.Second, "audit.max_age", `be a duration with its unit, like "30d"`},
 		{c.Audit.Enabled || c.Security != oci.Strict, "audit.enabled", "be true at level strict"},
 	})

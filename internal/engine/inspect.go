@@ -44,11 +44,19 @@ func (e *Engine) Inspect(ctx context.Context, request api.InspectRequest) (*api.
 
 func (e *Engine) inspectPool(ctx context.Context, result *api.InspectResult) error {
 	b, err := e.backend(ctx)
-	if err == nil {
-		result.Pool = new(b.pool.Stats())
+	if err != nil {
+		return err
 	}
-	return err
+	if caller := api.CallerOf(ctx); seesHost(caller) {
+		result.Pool = new(b.pool.Stats())
+	} else {
+		result.Pool = new(b.pool.StatsOf(caller.Owner))
+	}
+	return nil
 }
+
+// seesHost reports whether a caller may know what others make of the pool and the cache.
+func seesHost(caller api.Caller) bool { return caller.Admin || caller.Owner == api.RootOwner }
 
 func (e *Engine) inspectSessions(ctx context.Context, result *api.InspectResult) error {
 	sessions, err := e.listSessions(ctx)

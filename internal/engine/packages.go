@@ -25,27 +25,10 @@ type addition struct {
 	changed  bool
 }
 
-// Layers returns the store of package layers.
-func (e *Engine) Layers(ctx context.Context) (*snapshots.Store, error) {
-	b, err := e.backend(ctx)
-	if err != nil {
-		return nil, e.answer(ctx, err)
-	}
-	return b.layers, nil
-}
-
 func (b *backend) openLayers() *snapshots.Store {
 	options := b.config.Packages.Options()
 	options.Bin, options.Kept, options.Log = b.sandboxes.Assets(), b.sessions.Layers, b.log
 	return snapshots.New(b.client, b.dir, options)
-}
-
-func (e *Engine) inspectCache(ctx context.Context, result *api.InspectResult) error {
-	b, err := e.backend(ctx)
-	if err == nil {
-		result.Cache = new(b.layers.Stats())
-	}
-	return err
 }
 
 // firstPackages installs a language's packages for a sandbox that is still to come. With no specs it does nothing.

@@ -21,17 +21,22 @@ type Lanes struct {
 
 	mu sync.Mutex
 	// last holds, for each lane, the channel that closes when all who have entered it have left.
-	last    map[lane]chan struct{}
-	waiting int
+	last map[lane]chan struct{}
+	// waiting counts by owner, and total is its sum.
+	waiting map[string]int
+	total   int
 }
 
 type lane struct {
-	key  string
-	turn bool
+	// The owner is part of it, or one who has seen another's id could hold up that session, and time it.
+	owner, key string
+	turn       bool
 }
 
 // NewLanes returns lanes in which at most limit requests wait.
-func NewLanes(limit int) *Lanes { return &Lanes{limit: limit, last: map[lane]chan struct{}{}} }
+func NewLanes(limit int) *Lanes {
+	return &Lanes{limit: limit, last: map[lane]chan struct{}{}, waiting: map[string]int{}}
+}
 
 // Order says how a request waits for earlier ones.
 type Order int
@@ -48,16 +53,16 @@ const (
 // Enter takes a place in line, calls arrived, and waits. The returned function leaves the line.
 func (l *Lanes) Enter(ctx context.Context, ref Ref, order Order, arrived func()) (func(), error) {
 	l.mu.Lock()
-	if l.waiting >= l.limit && l.last[lane{ref.key, order != Quick}] != nil {
+	if l.full(ref.owner) && l.last[lane{ref.owner, ref.key, order != Quick}] != nil {
 		l.mu.Unlock()
 		return nil, fault.New(fault.Busy, "%d calls are already waiting, which is the limit (limits.queue); let some finish, then repeat this one", l.limit)
 	}
-	l.waiting++
-	quickAhead, leaveQuick := l.join(lane{key: ref.key})
+	l.count(ref.owner, 1)
+	quickAhead, leaveQuick := l.join(lane{owner: ref.owner, key: ref.key})
 	var turnAhead <-chan struct{}
 	leaveTurn := func() {}
 	if order != Quick {
-		turnAhead, leaveTurn = l.join(lane{key: ref.key, turn: true})
+		turnAhead, leaveTurn = l.join(lane{owner: ref.owner, key: ref.key, turn: true})
 	}
 	l.mu.Unlock()
 	arrived()
@@ -74,7 +79,7 @@ func (l *Lanes) Enter(ctx context.Context, ref Ref, order Order, arrived func())
 		await(ctx, turnAhead)
 	}
 	l.mu.Lock()
-	l.waiting--
+	l.count(ref.owner, -1)
 	l.mu.Unlock()
 	leave := func() { leaveQuick(); leaveTurn() }
 	if ctx.Err() != nil {
@@ -82,6 +87,19 @@ func (l *Lanes) Enter(ctx context.Context, ref Ref, order Order, arrived func())
 		return nil, ctx.Err()
 	}
 	return leave, nil
+}
+
+// full needs mu held. It still admits an owner that has less than its share of a full queue.
+func (l *Lanes) full(owner string) bool {
+	own := l.waiting[owner]
+	return l.total >= l.limit && own > 0 && own >= l.limit/len(l.waiting)
+}
+
+func (l *Lanes) count(owner string, change int) {
+	l.total += change
+	if l.waiting[owner] += change; l.waiting[owner] == 0 {
+		delete(l.waiting, owner)
+	}
 }
 
 // join needs mu held. It returns nil for an empty lane.

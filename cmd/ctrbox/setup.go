@@ -1,0 +1,156 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/vm"
+)
+
+// setup prepares the place where sandboxes run. Every step can be repeated.
+type setup struct {
+	*app
+	yes, noShare bool
+	share        string
+}
+
+func setupCommand(a *app) *cobra.Command {
+	s := &setup{app: a}
+	command := &cobra.Command{
+		Use:   "setup [IMAGE...]",
+		Short: "Prepare this computer: on a Mac a virtual machine, then a shared folder and the images",
+		Long: `Prepare this computer. On a Mac, this finds or starts a Colima or Lima virtual machine, and puts ctrbox into it.
+It offers one folder, ~/ctrbox, that sessions can mount, and builds the images: by default those of the six languages.
+Run it again after an upgrade.`,
+		ValidArgs: imageNames(),
+		RunE:      s.run,
+	}
+	flags := command.Flags()
+	flags.BoolVarP(&s.yes, "yes", "y", false, "answer every question with yes")
+	flags.StringVar(&s.share, "share", "", "offer this folder to sessions, in place of ~/ctrbox")
+	flags.BoolVar(&s.noShare, "no-share", false, "offer no folder")
+	command.MarkFlagsMutuallyExclusive("share", "no-share")
+	return command
+}
+
+func (s *setup) run(command *cobra.Command, images []string) error {
+	if _, err := (api.ImageRequest{Names: images}).Runtimes(); err != nil {
+		return err
+	}
+	m, err := s.chooseMachine(command.Context())
+	switch {
+	case err != nil:
+		return err
+	case m == nil:
+		return s.onHost(command, images)
+	}
+	return s.onMachine(command.Context(), *m, images)
+}
+
+func (s *setup) chooseMachine(ctx context.Context) (*vm.Machine, error) {
+	m, err := s.namedMachine()
+	if m == nil {
+		m, err = vm.Remembered()
+	}
+	if m != nil || err != nil || !s.needsMachine() {
+		return m, err
+	}
+	found, err := vm.Find(ctx)
+	return &found, err
+}
+
+func (s *setup) agrees(ctx context.Context, question string) bool {
+	return s.yes || confirm(ctx, question)
+}
+
+func tell(format string, args ...any) { fmt.Fprintf(os.Stderr, "ctrbox: "+format+"\n", args...) }
+
+func (s *setup) onMachine(ctx context.Context, m vm.Machine, images []string) error {
+	status, err := m.Status(ctx)
+	if err != nil {
+		return err
+	}
+	shared, err := s.sharedFolder(ctx)
+	if err != nil {
+		return err
+	}
+	if !status.Running() {
+		start := m.StartLine(status, shared)
+		if !s.agrees(ctx, fmt.Sprintf("The virtual machine %s is not running. Run `%s`?", m, start)) {
+			return fault.New(fault.Unavailable, "sandboxes need a running virtual machine; run `%s` and then `ctrbox setup`, or pass --yes", start)
+		}
+		if err := m.Start(ctx, status, shared); err != nil {
+			return err
+		}
+		if status, err = m.Status(ctx); err != nil {
+			return err
+		}
+	}
+	if gib := status.Memory / (1 << 30); gib < vm.GoodMemory {
+		tell("%s has %.3g GiB of memory, which is too little for the ML image or many sessions; stop it, and give it %d with --memory", m, gib, vm.GoodMemory)
+	}
+	tell("putting ctrbox into %s", m)
+	if err := errors.Join(m.Install(ctx, status), ctx.Err()); err != nil {
+		return err
+	}
+	if err := m.Remember(); err != nil {
+		return err
+	}
+	if shared != "" && !m.CanWrite(ctx, shared) {
+		tell("%s is not shared, since %s cannot write to it; stop the machine, add it with --mount %[1]s:w, then run `ctrbox setup` again", shared, m)
+		shared = ""
+	}
+	sharing := "--no-share"
+	if shared != "" {
+		sharing = "--share=" + shared
+	}
+	return passExitCode(s.routeTo(m).Run(ctx, append([]string{"setup", sharing, "--"}, images...)...))
+}
+
+// sharedFolder makes the folder that the user agrees to share, and returns its full path, or "".
+func (s *setup) sharedFolder(ctx context.Context) (string, error) {
+	if s.noShare {
+		return "", nil
+	}
+	home, _ := os.UserHomeDir()
+	person, unknown := user.LookupId(os.Getenv("SUDO_UID"))
+	if os.Geteuid() != 0 || unknown != nil {
+		person = nil
+	} else {
+		home = person.HomeDir
+	}
+	if s.share == "" && (home == "" || !s.agrees(ctx, fmt.Sprintf("Let sessions read and write %s, to exchange files with them?", filepath.Join(home, "ctrbox")))) {
+		return "", nil
+	}
+	folder, err := filepath.Abs(cmp.Or(s.share, filepath.Join(home, "ctrbox")))
+	if err == nil {
+		err = makeFolderFor(person, folder)
+	}
+	if err != nil {
+		return "", fault.New(fault.InvalidArgument, "cannot share the folder (%v); name another with --share, or pass --no-share", err)
+	}
+	return folder, nil
+}
+
+// makeFolderFor gives a new folder to the person behind sudo, if there is one. A folder that exists keeps its owner.
+func makeFolderFor(person *user.User, folder string) error {
+	if info, err := os.Stat(folder); err == nil && info.IsDir() {
+		return nil
+	}
+	if err := os.Mkdir(folder, 0o755); err != nil || person == nil {
+		return err
+	}
+	uid, _ := strconv.Atoi(person.Uid)
+	gid, _ := strconv.Atoi(person.Gid)
+	return os.Lchown(folder, uid, gid)
+}

@@ -1,0 +1,146 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/gate"
+	"ctrbox/internal/token"
+)
+
+// healthPatience bounds a health check, and is how long its answer serves, since anybody may ask.
+const healthPatience = 2 * time.Second
+
+// handler lets a request through to MCP or the metrics once its Host, Origin and token are good.
+type handler struct {
+	site    *site
+	calls   context.Context //nolint:containedctx // It ends the calls that outlast a drain.
+	service api.Service
+	mcp     MCP
+	gate    *gate.Gate
+	log     *zap.Logger
+	refused atomic.Int64
+
+	mu           sync.Mutex
+	healthyUntil time.Time
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	origin, fromPage := r.Header["Origin"]
+	switch {
+	case !h.site.knowsHost(r):
+		h.refuse(w, r, http.StatusForbidden, "blocked: this server is not known by that Host; the operator can add it to server.hosts")
+		return
+	case fromPage && !h.site.allowsOrigin(origin[0], r):
+		h.refuse(w, r, http.StatusForbidden, "blocked: this Origin is not allowed; the operator can add it to server.origins")
+		return
+	case fromPage && allowPage(w, r):
+		return
+	case r.URL.Path == "/healthz" || r.URL.Path == "/health":
+		h.health(w)
+		return
+	}
+	holder := h.authenticate(w, r)
+	switch {
+	case holder == nil:
+	case r.URL.Path == "/metrics":
+		h.metrics(w, r, holder)
+	case r.URL.Path != mcpPath && r.URL.Path != mcpPath+"/":
+		http.Error(w, "not_found: MCP is served at "+mcpPath, http.StatusNotFound)
+	case holder.Monitor:
+		h.refuse(w, r, http.StatusForbidden, "blocked: this token only reads /metrics; add another without --monitor")
+	default:
+		h.mcp.ServeHTTP(h.calls, w, r, api.Caller{Owner: api.TokenOwner(holder.Name)}, h.gate)
+	}
+}
+
+// allowPage lets an allowed page read the answer, and reports whether the request was only the browser's question.
+func allowPage(w http.ResponseWriter, r *http.Request) bool {
+	w.Header().Set("Access-Control-Allow-Origin", r.Header.Get("Origin"))
+	w.Header().Set("Access-Control-Expose-Headers", "Mcp-Session-Id")
+	w.Header().Set("Vary", "Origin")
+	if r.Method != http.MethodOptions {
+		return false
+	}
+	w.Header().Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+	w.Header().Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+	w.WriteHeader(http.StatusNoContent)
+	return true
+}
+
+// authenticate answers a missing, a wrong and a revoked token alike, and then returns nil.
+func (h *handler) authenticate(w http.ResponseWriter, r *http.Request) (holder *token.Token) {
+	if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		var err error
+		if holder, err = h.site.tokens.Find(strings.TrimSpace(secret)); err != nil {
+			h.log.Error("no token can be checked", zap.Error(err))
+		}
+	}
+	if holder == nil {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="ctrbox"`)
+		h.refuse(w, r, http.StatusUnauthorized, "blocked: send a valid token in the header Authorization: Bearer TOKEN")
+	}
+	return holder
+}
+
+// refuse closes the connection, so that a stranger's body is not waited for.
+func (h *handler) refuse(w http.ResponseWriter, r *http.Request, status int, reason string) {
+	h.refused.Add(1)
+	h.log.Debug("refused a request", zap.String("from", r.RemoteAddr), zap.Int("status", status))
+	w.Header().Set("Connection", "close")
+	http.Error(w, reason, status)
+}
+
+// health needs no token, so it says only whether calls can be served.
+func (h *handler) health(w http.ResponseWriter) {
+	select {
+	case <-h.gate.Closing():
+		http.Error(w, "draining", http.StatusServiceUnavailable)
+		return
+	default:
+	}
+	if !h.reachesContainerd() {
+		http.Error(w, "unavailable", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = fmt.Fprintln(w, "ok")
+}
+
+func (h *handler) reachesContainerd() bool {
+	ctx, cancel := context.WithTimeout(h.calls, healthPatience)
+	defer cancel()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Now().Before(h.healthyUntil) {
+		return true
+	}
+	_, err := h.service.Inspect(ctx, api.InspectRequest{Target: "sessions"})
+	if err == nil {
+		h.healthyUntil = time.Now().Add(healthPatience)
+	}
+	return err == nil
+}
+
+// metrics gives a token's own figures, and to a monitor everybody's.
+func (h *handler) metrics(w http.ResponseWriter, r *http.Request, holder *token.Token) {
+	caller := api.Caller{Owner: api.TokenOwner(holder.Name), Admin: holder.Monitor}
+	usage := h.gate.Usage(caller.Owner)
+	var page metricsPage
+	if holder.Monitor {
+		usage = h.gate.Usage("")
+		page.single("http_refused_total", "counter", "HTTP requests refused for their token, Host or Origin.", h.refused.Load())
+	}
+	page.addUsage(usage)
+	page.addInspection(api.WithCaller(r.Context(), caller), h.service)
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	_, _ = io.WriteString(w, page.String())
+}

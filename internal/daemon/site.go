@@ -1,0 +1,127 @@
+package daemon
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"ctrbox/internal/config"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/token"
+)
+
+const (
+	defaultPort = "8765"
+	mcpPath     = "/mcp"
+)
+
+// site is one address for HTTP.
+type site struct {
+	settings config.Server
+	listener net.Listener
+	tokens   *token.Store
+	// name is the host that the operator gave. certificate is nil without TLS.
+	name        string
+	certificate *x509.Certificate
+}
+
+// parseSite fills in what an address leaves out. The host's default is loopback, and never every interface.
+func parseSite(address string) (scheme, host, port string, _ error) {
+	full := address
+	if _, err := strconv.ParseUint(address, 10, 16); err == nil {
+		full = ":" + address
+	} else if address == "http" || address == "https" {
+		full += "://"
+	}
+	if !strings.Contains(full, "://") {
+		full = "//" + full
+	}
+	parsed, err := url.Parse(full)
+	if err != nil || address == "" || parsed.User != nil || !slices.Contains([]string{"", "http", "https"}, parsed.Scheme) || !slices.Contains([]string{"", "/", mcpPath}, parsed.Path) {
+		return "", "", "", fault.New(fault.InvalidArgument, "cannot listen at %q; write unix:///PATH, http://HOST:PORT or https://HOST:PORT", address)
+	}
+	return parsed.Scheme, cmp.Or(parsed.Hostname(), "127.0.0.1"), cmp.Or(parsed.Port(), defaultPort), nil
+}
+
+func listenSite(address string, settings *config.Config) (*site, error) {
+	scheme, host, port, err := parseSite(address)
+	if err != nil {
+		return nil, err
+	}
+	s := &site{settings: settings.Server, tokens: token.NewStore(settings.StateDir), name: host}
+	if tokens, err := s.tokens.List(); err != nil || len(tokens) == 0 {
+		return nil, cmp.Or(err, fault.New(fault.InvalidArgument, "HTTP is served only to the holders of tokens, and there is none; make one with `ctrbox token add NAME`"))
+	}
+	unusable := func(err error) error {
+		return fault.New(fault.Unavailable, "cannot listen at %s (%v); choose another address or port", address, err)
+	}
+	at, err := net.ResolveTCPAddr("tcp", net.JoinHostPort(host, port))
+	if err != nil {
+		return nil, unusable(err)
+	}
+	var secured *tls.Config
+	if scheme == "https" || scheme == "" && s.settings.TLSCert != "" {
+		pair, err := tls.LoadX509KeyPair(s.settings.TLSCert, s.settings.TLSKey)
+		if err != nil {
+			return nil, fault.New(fault.InvalidArgument, "https needs a certificate and its key as PEM files (%v); give --tls-cert and --tls-key", err)
+		}
+		s.certificate, secured = pair.Leaf, &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	} else if !at.IP.IsLoopback() && !s.settings.PlainHTTP {
+		return nil, fault.New(fault.InvalidArgument,
+			"%s is not loopback, so tokens would cross the network in the clear; use https:// with --tls-cert and --tls-key, or behind a proxy that adds TLS, set server.plain_http", host)
+	}
+	if s.listener, err = net.ListenTCP("tcp", at); err != nil {
+		return nil, unusable(err)
+	}
+	if secured != nil {
+		s.listener = tls.NewListener(s.listener, secured)
+	}
+	return s, nil
+}
+
+func (s *site) url() string {
+	if s.certificate != nil {
+		return "https://" + s.listener.Addr().String() + mcpPath
+	}
+	return "http://" + s.listener.Addr().String() + mcpPath
+}
+
+func (s *site) server(h *handler) *http.Server {
+	// Anybody can make a handshake fail, so that is no news for the log.
+	quiet, _ := zap.NewStdLogAt(h.log, zap.DebugLevel)
+	timeout := s.settings.ReadTimeout.Std()
+	return &http.Server{Handler: h, ReadHeaderTimeout: timeout, ReadTimeout: timeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10, ErrorLog: quiet}
+}
+
+// knowsHost refuses a name that somebody else has pointed at this server, which is how a web page would reach loopback.
+func (s *site) knowsHost(r *http.Request) bool {
+	host := (&url.URL{Host: r.Host}).Hostname()
+	if literal, err := netip.ParseAddr(host); err == nil {
+		local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+		if literal.IsLoopback() || ok && local.AddrPort().Addr().Unmap() == literal {
+			return true
+		}
+	}
+	is := func(name string) bool { return strings.EqualFold(name, host) || strings.EqualFold(name, r.Host) }
+	return is("localhost") || is(s.name) || slices.ContainsFunc(s.settings.Hosts, is) || s.certificate != nil && s.certificate.VerifyHostname(host) == nil
+}
+
+// allowsOrigin admits the pages that the operator lists, and the server's own origin, which some clients send.
+func (s *site) allowsOrigin(origin string, r *http.Request) bool {
+	own := "http://" + r.Host
+	if r.TLS != nil {
+		own = "https://" + r.Host
+	}
+	is := func(allowed string) bool { return strings.EqualFold(strings.TrimSuffix(allowed, "/"), origin) }
+	return is(own) || slices.ContainsFunc(s.settings.Origins, is)
+}

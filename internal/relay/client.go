@@ -1,0 +1,160 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"io"
+	"reflect"
+	"time"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/config"
+	"ctrbox/internal/fault"
+)
+
+const (
+	greetingPatience = 25 * time.Second
+	// restartPatience is how long after a server's end calls wait for the next one.
+	restartPatience = 5 * time.Second
+	redialEvery     = 50 * time.Millisecond
+)
+
+// Route is the way to a server.
+type Route interface {
+	Dial(context.Context) (io.ReadWriteCloser, error)
+	// Explain makes a fault, with its remedy, of a failure to dial or to be greeted.
+	Explain(error) error
+}
+
+// Client passes calls to a server, and connects again after that has restarted. It is safe for concurrent use.
+type Client struct {
+	route Route
+	hello Hello
+
+	// turn is a lock that a context can give up on. It guards link.
+	turn chan struct{}
+	link *link
+}
+
+// NewClient returns a client, which must be closed. It connects when first needed.
+func NewClient(route Route, hello Hello) *Client {
+	return &Client{route: route, hello: hello, turn: make(chan struct{}, 1)}
+}
+
+// Limits returns the server's.
+func (c *Client) Limits(ctx context.Context) (config.Limits, error) {
+	l, err := c.connect(ctx)
+	if err != nil {
+		return config.Limits{}, err
+	}
+	return l.limits, nil
+}
+
+// Close ends the connection. One-shots that are under way stop, and sessions' calls go on.
+func (c *Client) Close() {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	if c.link != nil {
+		_ = c.link.Close()
+	}
+}
+
+func (c *Client) connect(ctx context.Context) (*link, error) {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	for c.link == nil || c.link.retired.Load() {
+		fresh, err := c.dial(ctx)
+		if err == nil {
+			c.link = fresh
+			break
+		}
+		if c.link == nil || !c.link.endedWithin(restartPatience) {
+			return nil, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(redialEvery):
+		}
+	}
+	return c.link, nil
+}
+
+func (c *Client) dial(ctx context.Context) (*link, error) {
+	conn, err := c.route.Dial(ctx)
+	if err != nil {
+		return nil, c.route.Explain(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, greetingPatience)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	l, err := openLink(conn, c.hello)
+	if err == nil {
+		return l, nil
+	}
+	_ = conn.Close()
+	if known := new(fault.Error); errors.As(err, &known) {
+		return nil, err
+	}
+	return nil, c.route.Explain(err)
+}
+
+// call does one call, and repeats it only if it has certainly not started.
+func call[Result any](ctx context.Context, c *Client, method string, request any) (*Result, error) {
+	caller := api.CallerOf(ctx)
+	header := callHeader{Method: method, Patience: caller.Patience}
+	streams := streamsOf(reflect.ValueOf(request))
+	for i, stream := range streams {
+		if !stream.IsNil() {
+			header.Streams |= 1 << i
+		}
+	}
+	for {
+		l, err := c.connect(ctx)
+		if err != nil {
+			return nil, err
+		}
+		header.Waited = time.Since(caller.Since)
+		payload, err := encodePair(header, request)
+		if err != nil {
+			return nil, err
+		}
+		if len(payload) > maxCall(l.limits) {
+			return nil, fault.New(fault.TooLarge, "the request is larger than the limit of %s (limits.request); send less at once", l.limits.Request)
+		}
+		answer, err := l.exchange(ctx, payload, &pending{progress: caller.Progress, streams: streams}, caller.Arrived)
+		if err == nil {
+			return decodeResult[Result](answer)
+		}
+		if !errors.Is(err, errNotStarted) {
+			return nil, err
+		}
+	}
+}
+
+// decodeResult returns what the server's method did, which may be both a result and a fault.
+func decodeResult[Result any](payload []byte) (result *Result, _ error) {
+	var refusal *fault.Error
+	rest, err := decoding.UnmarshalFirst(payload, &refusal)
+	if err == nil {
+		err = decoding.Unmarshal(rest, &result)
+	}
+	switch {
+	case refusal != nil:
+		return result, refusal
+	case err == nil && result == nil:
+		err = io.ErrUnexpectedEOF
+	}
+	return result, unreadable(err)
+}
+
+func unreadable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.New(fault.Unavailable, "the client and the server are different builds of ctrbox (%v); restart both, or on a Mac run `ctrbox setup`", err)
+}

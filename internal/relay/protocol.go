@@ -1,0 +1,195 @@
+// Package relay carries api.Commands over one byte stream: a daemon's socket, or the pipes of a command in a virtual machine.
+//
+// The server greets with a line that names its version; the client skips whatever a login profile printed
+// before it. Frames follow. Call 0 is the hello, and any number of others can be under way at once.
+//
+// Requests and results cross as CBOR, which keeps bytes that are not UTF-8. A new field crosses by
+// itself, unless it is tagged json:"-": then it needs a "cbor" tag. A new method needs a line in methods.go.
+// A request's readers and writers stay with the client, so the server never opens a caller's file.
+package relay
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"ctrbox/internal/config"
+	"ctrbox/internal/fault"
+	"ctrbox/internal/version"
+)
+
+const (
+	greeting = "ctrbox-relay "
+	// maxNoise bounds what is skipped before the greeting.
+	maxNoise = 1 << 20
+	// chunk is the most that a frame carries of a stream.
+	chunk      = 256 << 10
+	headerSize = 10
+)
+
+type kind byte
+
+// From the client.
+const (
+	kindCall kind = iota + 1
+	// kindCancel interrupts a call. kindDetach leaves a session's code running.
+	kindCancel
+	kindDetach
+	// kindInput answers kindWant. It is empty at the stream's end.
+	kindInput
+)
+
+// From the server.
+const (
+	kindResult kind = iota + 16
+	kindProgress
+	kindOutput
+	// kindWant asks for more of a reader. Nothing is sent unasked, so a call that does not read holds up no other.
+	kindWant
+	// kindStopping sends later calls to the next server. The call that it names has not started.
+	kindStopping
+)
+
+type frame struct {
+	kind kind
+	// stream is a place in the list of streamsOf.
+	stream  byte
+	call    uint32
+	payload []byte
+}
+
+// Hello is what a client asks for all its calls.
+type Hello struct {
+	// Admin is granted only to root.
+	Admin bool
+	// Settings are those that the user gave, by key. The server refuses any that it does not have itself.
+	Settings map[string]string
+}
+
+type welcome struct{ Limits config.Limits }
+
+// callHeader precedes a request.
+type callHeader struct {
+	_      struct{} `cbor:",toarray"`
+	Method string
+	// Streams has a bit for each of streamsOf that the caller has set.
+	Streams          uint64
+	Patience, Waited time.Duration
+}
+
+// The options are constants, which a test has seen to be valid.
+var (
+	encoding, _ = cbor.EncOptions{Time: cbor.TimeRFC3339Nano, OmitEmpty: cbor.OmitEmptyGoValue}.EncMode()
+	decoding, _ = cbor.DecOptions{
+		UTF8: cbor.UTF8DecodeInvalid, DefaultMapType: reflect.TypeFor[map[string]any](), ExtraReturnErrors: cbor.ExtraDecErrorUnknownField,
+	}.DecMode()
+)
+
+// encodePair makes the payload of a call (its header and request) or of a result (its fault and value).
+func encodePair(first, second any) ([]byte, error) {
+	head, err := encoding.Marshal(first)
+	if err != nil {
+		return nil, err
+	}
+	rest, err := encoding.Marshal(second)
+	return append(head, rest...), err
+}
+
+// maxCall is the largest payload of a call. The command line counts a program's source apart from its files.
+func maxCall(limits config.Limits) int { return int(limits.Request+limits.Code) + chunk }
+
+// Greet writes the line that AwaitGreeting waits for.
+func Greet(output io.Writer) error {
+	_, err := io.WriteString(output, "\n"+greeting+version.Version+"\n")
+	return err
+}
+
+// MismatchError holds the version of a server that is not the client's.
+type MismatchError string
+
+func (e MismatchError) Error() string {
+	return fmt.Sprintf("its version is %.40s, and this one's is %s", string(e), version.Version)
+}
+
+// AwaitGreeting reads up to the end of the greeting.
+func AwaitGreeting(input *bufio.Reader) error {
+	for skipped := 0; skipped < maxNoise; {
+		line, err := input.ReadSlice('\n')
+		if err != nil && err != bufio.ErrBufferFull { //nolint:errorlint // ReadSlice returns it bare.
+			return err
+		}
+		if theirs, found := strings.CutPrefix(strings.TrimSpace(string(line)), greeting); found {
+			if theirs != version.Version {
+				return MismatchError(theirs)
+			}
+			return nil
+		}
+		skipped += len(line)
+	}
+	return io.ErrNoProgress
+}
+
+// pipe reads and writes frames. Any goroutine may write, and one reads.
+type pipe struct {
+	io.Closer
+	input *bufio.Reader
+
+	mu     sync.Mutex
+	output *bufio.Writer
+}
+
+func newPipe(conn io.ReadWriteCloser) *pipe {
+	return &pipe{Closer: conn, input: bufio.NewReaderSize(conn, 32<<10), output: bufio.NewWriterSize(conn, 32<<10)}
+}
+
+func (p *pipe) write(f frame) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	header := binary.BigEndian.AppendUint32(append(p.output.AvailableBuffer(), byte(f.kind), f.stream), f.call)
+	// A bufio.Writer keeps its first error for Flush.
+	_, _ = p.output.Write(binary.BigEndian.AppendUint32(header, uint32(len(f.payload))))
+	_, _ = p.output.Write(f.payload)
+	return p.output.Flush()
+}
+
+// next reads a frame's header. Its payload, of that size, is still to be read.
+func (p *pipe) next() (_ frame, size int, _ error) {
+	header, err := p.input.Peek(headerSize)
+	if err != nil {
+		return frame{}, 0, err
+	}
+	f, size := frame{kind: kind(header[0]), stream: header[1], call: binary.BigEndian.Uint32(header[2:])}, int(binary.BigEndian.Uint32(header[6:]))
+	_, err = p.input.Discard(headerSize)
+	return f, size, err
+}
+
+func (p *pipe) payload(size, limit int) ([]byte, error) {
+	if size > limit {
+		return nil, fault.New(fault.TooLarge, "a frame has %d bytes, and the limit is %d", size, limit)
+	}
+	payload := make([]byte, size)
+	_, err := io.ReadFull(p.input, payload)
+	return payload, err
+}
+
+var readerType, writerType = reflect.TypeFor[io.Reader](), reflect.TypeFor[io.Writer]()
+
+// streamsOf lists a request's readers and writers, set or not, in an order that both ends agree on.
+func streamsOf(request reflect.Value) (streams []reflect.Value) {
+	for i := range request.NumField() {
+		switch field := request.Field(i); {
+		case field.Type() == readerType || field.Type() == writerType:
+			streams = append(streams, field)
+		case field.Kind() == reflect.Pointer && field.Elem().Kind() == reflect.Struct:
+			streams = append(streams, streamsOf(field.Elem())...)
+		}
+	}
+	return streams
+}

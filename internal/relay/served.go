@@ -1,0 +1,147 @@
+package relay
+
+import (
+	"context"
+	"io"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/fault"
+)
+
+// served is one call on the server's side.
+type served struct {
+	visit           *visit
+	id              uint32
+	method, request reflect.Value
+	ctx             context.Context //nolint:containedctx // The call's streams end with it.
+	cancel          context.CancelCauseFunc
+	// placed closes, through arrived, when the connection's next frame may be read.
+	placed  chan struct{}
+	arrived func()
+	inputs  map[byte]chan []byte
+	// endless marks a call that a drain must not wait for.
+	endless bool
+}
+
+// prepare decodes a call. Of its caller, only the patience is the client's to say.
+func (v *visit) prepare(ctx context.Context, f frame) (*served, error) {
+	var header callHeader
+	rest, err := decoding.UnmarshalFirst(f.payload, &header)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	method, known := v.server.methods[header.Method]
+	if !known {
+		return nil, fault.New(fault.Unavailable, "the server has no method %.40q; restart it, so that it is the client's version", header.Method)
+	}
+	request := reflect.New(method.Type().In(1))
+	if err := decoding.Unmarshal(rest, request.Interface()); err != nil {
+		return nil, unreadable(err)
+	}
+	c := &served{visit: v, id: f.call, method: method, request: request.Elem(), placed: make(chan struct{})}
+	c.arrived = sync.OnceFunc(func() { close(c.placed) })
+	if following, ok := request.Interface().(*api.AuditRequest); ok {
+		c.endless = following.Follow
+	}
+	c.connectStreams(header.Streams)
+
+	caller := v.caller
+	caller.Patience, caller.Since, caller.Arrived = header.Patience, time.Now().Add(-min(max(header.Waited, 0), time.Minute)), c.arrived
+	// A build reports to all who wait for it, so a client that does not read must not hold it up.
+	steps := make(chan string, 16)
+	forward := sync.OnceFunc(func() { go c.forwardSteps(steps) })
+	caller.Progress = func(step string) { forward(); offer(steps, step) }
+	c.ctx, c.cancel = context.WithCancelCause(api.WithCaller(ctx, caller))
+	return c, nil
+}
+
+func (c *served) connectStreams(set uint64) {
+	for i, field := range streamsOf(c.request) {
+		stream := &remoteStream{call: c, index: byte(i)}
+		if set&(1<<i) == 0 {
+			continue
+		}
+		if field.Type() == readerType {
+			if c.inputs == nil {
+				c.inputs = map[byte]chan []byte{}
+			}
+			c.inputs[stream.index] = make(chan []byte, 1)
+		}
+		field.Set(reflect.ValueOf(stream))
+	}
+}
+
+func (c *served) forwardSteps(steps <-chan string) {
+	for {
+		select {
+		case step := <-steps:
+			_ = c.visit.write(frame{kind: kindProgress, call: c.id, payload: []byte(step)})
+		case <-c.ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *served) run() (result any, err error) {
+	defer c.arrived()
+	defer c.cancel(nil)
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.visit.server.log.Error("a call panicked", zap.Any("cause", cause), zap.Stack("stack"))
+			err = fault.New(fault.Unavailable, "ctrbox met an unexpected error; see the server's log")
+		}
+	}()
+	returned := c.method.Call([]reflect.Value{reflect.ValueOf(c.ctx), c.request})
+	err, _ = returned[1].Interface().(error)
+	return returned[0].Interface(), err
+}
+
+// remoteStream stands for a reader or a writer of the client's.
+type remoteStream struct {
+	call   *served
+	index  byte
+	unread []byte
+	ended  bool
+}
+
+func (s *remoteStream) Write(p []byte) (int, error) {
+	s.call.arrived()
+	for part := range slices.Chunk(p, chunk) {
+		if err := s.call.ctx.Err(); err != nil {
+			return 0, err
+		}
+		if err := s.call.visit.write(frame{kind: kindOutput, stream: s.index, call: s.call.id, payload: part}); err != nil {
+			s.call.cancel(api.ErrDetached)
+			return 0, err
+		}
+	}
+	return len(p), nil
+}
+
+func (s *remoteStream) Read(p []byte) (int, error) {
+	if len(s.unread) == 0 && !s.ended {
+		s.call.arrived()
+		if err := s.call.visit.write(frame{kind: kindWant, stream: s.index, call: s.call.id}); err != nil {
+			s.call.cancel(api.ErrDetached)
+			return 0, err
+		}
+		select {
+		case s.unread = <-s.call.inputs[s.index]:
+			s.ended = len(s.unread) == 0
+		case <-s.call.ctx.Done():
+			return 0, s.call.ctx.Err()
+		}
+	}
+	if s.ended {
+		return 0, io.EOF
+	}
+	n := copy(p, s.unread)
+	s.unread = s.unread[n:]
+	return n, nil
+}

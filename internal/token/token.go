@@ -1,0 +1,161 @@
+// Package token keeps the bearer tokens of the HTTP server. Only their hashes are stored: a token
+// has 256 random bits, so a fast hash is enough.
+package token
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"ctrbox/internal/fault"
+	"ctrbox/internal/lock"
+	"ctrbox/internal/state"
+)
+
+var nameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
+
+// Token describes one, without its secret.
+type Token struct {
+	Name      string    `json:"name"`
+	CreatedAt time.Time `json:"createdAt"`
+	// Monitor reads the whole server's metrics, and can call no tool.
+	Monitor bool `json:"monitor,omitempty"`
+}
+
+type record struct {
+	Token
+	SHA256 string `json:"sha256"`
+}
+
+// Store is the tokens of one state folder. Any number of processes share it, and see each change at once.
+type Store struct {
+	folder, path string
+
+	mu sync.Mutex
+	// records is the content of the file that seen describes.
+	seen    fs.FileInfo
+	records []record
+}
+
+// NewStore touches nothing.
+func NewStore(stateDir string) *Store {
+	return &Store{folder: stateDir, path: filepath.Join(stateDir, "tokens.json")}
+}
+
+func hash(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
+
+// Add makes a token, and returns its secret, which cannot be had again.
+func (s *Store) Add(ctx context.Context, name string, monitor bool) (string, error) {
+	if !nameForm.MatchString(name) {
+		return "", fault.New(fault.InvalidArgument, `%.80q cannot name a token; use up to 64 letters, digits and "._@-", such as "ci"`, name)
+	}
+	secret := "ctrbox_" + state.RandomID(32)
+	return secret, s.change(ctx, func(records []record) ([]record, error) {
+		if slices.ContainsFunc(records, func(r record) bool { return r.Name == name }) {
+			return nil, fault.New(fault.AlreadyExists, "there is a token %q already; choose another name, or revoke it first", name)
+		}
+		return append(records, record{Token{name, time.Now().UTC().Truncate(time.Second), monitor}, hash(secret)}), nil
+	})
+}
+
+// Revoke removes a token.
+func (s *Store) Revoke(ctx context.Context, name string) error {
+	return s.change(ctx, func(records []record) ([]record, error) {
+		i := slices.IndexFunc(records, func(r record) bool { return r.Name == name })
+		if i < 0 {
+			return nil, fault.New(fault.NotFound, "there is no token %.80q; see `ctrbox token list`", name)
+		}
+		return slices.Delete(records, i, i+1), nil
+	})
+}
+
+// List returns the tokens, oldest first.
+func (s *Store) List() ([]Token, error) {
+	records, err := s.current()
+	tokens := []Token{}
+	for _, r := range records {
+		tokens = append(tokens, r.Token)
+	}
+	return tokens, err
+}
+
+// Find returns the token that has this secret, or nil.
+func (s *Store) Find(secret string) (*Token, error) {
+	records, err := s.current()
+	wanted := []byte(hash(secret))
+	for _, r := range records {
+		if subtle.ConstantTimeCompare([]byte(r.SHA256), wanted) == 1 {
+			return &r.Token, nil
+		}
+	}
+	return nil, err
+}
+
+// current reads the file only if it has changed.
+func (s *Store) current() ([]record, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	info, err := os.Stat(s.path)
+	if err == nil && s.seen != nil && os.SameFile(info, s.seen) && info.ModTime().Equal(s.seen.ModTime()) && info.Size() == s.seen.Size() {
+		return s.records, nil
+	}
+	records, err := s.read()
+	// An inode's number is reused and its time is coarse, so a file that is this new could pass for its successor.
+	if s.seen = nil; err == nil && info != nil && time.Since(info.ModTime()).Abs() > 2*time.Second {
+		s.seen, s.records = info, records
+	}
+	return records, err
+}
+
+func (s *Store) read() (records []record, _ error) {
+	content, err := os.ReadFile(s.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(content, &records)
+	}
+	if err != nil {
+		return nil, fault.New(fault.Unavailable, "cannot read the tokens in %s (%v); restore the file, or delete it and add them again", s.path, err)
+	}
+	return records, nil
+}
+
+func (s *Store) change(ctx context.Context, alter func([]record) ([]record, error)) error {
+	unwritable := func(err error) error {
+		return fault.New(fault.Unavailable, "cannot store the tokens (%v); make room in the state folder", err)
+	}
+	if err := state.MakeFolder(s.folder); err != nil {
+		return unwritable(err)
+	}
+	unlock, err := lock.File(filepath.Join(s.folder, "locks")).Lock(ctx, "tokens")
+	if err != nil {
+		return unwritable(err)
+	}
+	defer unlock()
+	records, err := s.read()
+	if err == nil {
+		records, err = alter(records)
+	}
+	if err != nil {
+		return err
+	}
+	content, err := json.MarshalIndent(records, "", "  ")
+	if err == nil {
+		err = state.WriteFile(s.path, content)
+	}
+	if err != nil {
+		return unwritable(err)
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package tools
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+const eventStream = "text/event-stream"
+
+// post is one HTTP request, and its response: plain JSON, or an event stream once there is a notification to send first.
+type post struct {
+	w       http.ResponseWriter
+	r       *http.Request
+	timeout time.Duration
+
+	id            mcp.RequestId
+	session       string
+	modern        bool
+	notifications chan mcp.JSONRPCNotification
+	streaming     bool
+}
+
+// These make a post a server.ClientSession.
+
+func (*post) Initialize()                                           {}
+func (*post) Initialized() bool                                     { return true }
+func (p *post) SessionID() string                                   { return p.session }
+func (p *post) NotificationChannel() chan<- mcp.JSONRPCNotification { return p.notifications }
+
+// streamNotifications sends them until the returned function has returned.
+func (p *post) streamNotifications() (stop func()) {
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for {
+			select {
+			case notification := <-p.notifications:
+				p.event(notification)
+			case <-stopping:
+				for len(p.notifications) > 0 {
+					p.event(<-p.notifications)
+				}
+				return
+			}
+		}
+	}()
+	return func() { close(stopping); <-stopped }
+}
+
+func (p *post) respond(response mcp.JSONRPCMessage) {
+	status := http.StatusOK
+	// Older clients read 404 as the loss of their session, and any other status as the transport's failure.
+	if failure, failed := response.(mcp.JSONRPCError); failed && p.modern && failure.Error.Code != mcp.INTERNAL_ERROR {
+		if status = http.StatusBadRequest; failure.Error.Code == mcp.METHOD_NOT_FOUND {
+			status = http.StatusNotFound
+		}
+	}
+	switch {
+	case response != nil && p.streaming:
+		p.event(response)
+	case response != nil:
+		p.send(status, response)
+	case !p.streaming:
+		p.w.WriteHeader(http.StatusAccepted)
+	}
+}
+
+func (p *post) refuse(status, code int, reason error) {
+	p.send(status, mcp.NewJSONRPCError(p.id, code, reason.Error(), nil))
+}
+
+func (p *post) send(status int, message any) {
+	encoded, _ := json.Marshal(message)
+	p.w.Header().Set("Content-Type", "application/json")
+	p.w.Header().Set("Content-Length", strconv.Itoa(len(encoded)))
+	p.w.WriteHeader(status)
+	p.write(encoded)
+}
+
+func (p *post) event(message any) {
+	if !p.streaming {
+		p.streaming = true
+		p.w.Header().Set("Content-Type", eventStream)
+		p.w.Header().Set("Cache-Control", "no-cache")
+		p.w.Header().Set("X-Accel-Buffering", "no")
+	}
+	encoded, _ := json.Marshal(message)
+	p.write(slices.Concat([]byte("event: message\ndata: "), encoded, []byte("\n\n")))
+}
+
+// write gives up on a client that does not read. A failure ends the request's context.
+func (p *post) write(text []byte) {
+	control := http.NewResponseController(p.w)
+	_ = control.SetWriteDeadline(time.Now().Add(3 * p.timeout))
+	_, _ = p.w.Write(text)
+	_ = control.Flush()
+	_ = control.SetWriteDeadline(time.Time{})
+}

@@ -16,6 +16,7 @@ func hostCommands(a *app) []*cobra.Command {
 		resetCommand(a),
 		tokenCommand(a),
 		relayCommand(a),
+		doctorCommand(a),
 	}
 }
 

@@ -16,9 +16,10 @@ var errNeedsLinux = errors.New("sandboxes need Linux; run `ctrbox setup` to use 
 // hostCommands stand for those of app_linux.go, which run in the virtual machine.
 func hostCommands(*app) (commands []*cobra.Command) {
 	for name, short := range map[string]string{
-		"token": "Add, list and revoke the tokens for HTTP",
-		"spec":  "Print the OCI spec, with its seccomp profile, that a language's sandboxes get",
-		"reset": "Remove all that ctrbox made: sessions, images, packages and the audit log",
+		"token":  "Add, list and revoke the tokens for HTTP",
+		"spec":   "Print the OCI spec, with its seccomp profile, that a language's sandboxes get",
+		"reset":  "Remove all that ctrbox made: sessions, images, packages and the audit log",
+		"doctor": "Check this host, ending in a real run, and give a remedy for each fault",
 	} {
 		commands = append(commands, &cobra.Command{
 			Use: name, Short: short, FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},

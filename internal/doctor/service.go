@@ -1,0 +1,75 @@
+package doctor
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ctrbox/internal/api"
+	"ctrbox/internal/fault"
+	"ctrbox/runtimes"
+)
+
+// Failed turns an error into a check. A fault's message has its cause before a semicolon, and its remedy after.
+func Failed(name string, err error) Check {
+	message := err.Error()
+	if known, is := errors.AsType[*fault.Error](err); is {
+		message = known.Message
+	}
+	detail, remedy, found := strings.Cut(message, "; ")
+	if !found {
+		remedy = "repeat this with LOG_LEVEL=debug, and read the log"
+	}
+	return Check{name, Fault, detail, remedy}
+}
+
+// Images checks which languages' images are built.
+func Images(ready []api.StoredImage) Check {
+	var built, missing []string
+	for _, image := range ready {
+		built = append(built, image.Name)
+	}
+	for _, name := range runtimes.Names(runtimes.Languages()) {
+		if !slices.Contains(built, name) {
+			missing = append(missing, name)
+		}
+	}
+	switch {
+	case len(built) == 0:
+		return Check{"images", Fault, "none is built", "run `ctrbox images build`, or bring some with `ctrbox images import`"}
+	case len(missing) > 0:
+		return Check{"images", Warning, strings.Join(built, ", ") + "; a first call in another language waits minutes for its image",
+			"run `ctrbox images build " + strings.Join(missing, " ") + "`"}
+	}
+	return ok("images", "%s", strings.Join(built, ", "))
+}
+
+// probe prints what the kernel says of its own process. Every image has Bash.
+const probe = `echo written >file && read -r word <file && echo "$word $EUID"; while read -r line; do echo "$line"; done </proc/self/status`
+
+// Run runs code in a session, which takes in a disk, the limits and the seccomp filter, and removes the session.
+func Run(ctx context.Context, service api.Service, image string) Check {
+	const name = "run"
+	runtime, session := runtimes.Find(image), "doctor-"+strings.ToLower(rand.Text()[:8])
+	_, err := service.Session(ctx, api.SessionRequest{
+		Action: "create", Name: session, Language: runtime.Language, ML: runtime.Name != runtime.Language, TTL: new(int64(300)),
+	})
+	if err != nil {
+		return Failed(name, err)
+	}
+	ran, err := service.Execute(ctx, api.ExecuteRequest{Session: session, Language: "bash", Code: probe})
+	_, removal := service.Session(context.WithoutCancel(ctx), api.SessionRequest{Action: "destroy", Name: session})
+	if err := errors.Join(err, removal); err != nil {
+		return Failed(name, err)
+	}
+	for _, want := range []string{"written 1000\n", "CapEff:\t0000000000000000\n", "NoNewPrivs:\t1\n", "Seccomp:\t2\n"} {
+		if !strings.Contains(ran.Stdout, want) {
+			return Check{name, Fault, fmt.Sprintf("the sandbox did not print %q (%.200s)", want, ran.Stderr+strings.Join(ran.Notes, " ")),
+				"check that containerd starts an unmodified runc, and that the image has Bash"}
+		}
+	}
+	return ok(name, "a %s session ran as uid 1000, with its limits, seccomp and no capabilities", image)
+}

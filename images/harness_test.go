@@ -50,7 +50,7 @@ func withDaemon(m *testing.M) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := os.Setenv("PATH", bin+":"+os.Getenv("PATH")); err != nil {
+	if err := os.Setenv("PATH", os.Getenv("CTRBOX_TEST_CONTAINERD")+":"+bin+":"+os.Getenv("PATH")); err != nil {
 		return 0, err
 	}
 	if stateFolder, err = os.MkdirTemp("/var/tmp", "ctrbox-images-"); err != nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	records "github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/core/leases"
@@ -76,7 +77,14 @@ func (b *backend) removeObjects(ctx context.Context) error {
 	for _, lease := range held {
 		errs = append(errs, daemon.LeasesService().Delete(ctx, lease, leases.SynchronousDelete))
 	}
-	return errors.Join(errs...)
+	// Deleting a lease in this way is the one call that waits for a garbage collection.
+	last, err := daemon.LeasesService().Create(ctx, leases.WithRandomID(), leases.WithExpiration(time.Minute))
+	if err == nil {
+		err = daemon.LeasesService().Delete(ctx, last, leases.SynchronousDelete)
+	}
+	// containerd refuses this while the namespace holds anything of another's.
+	_ = daemon.NamespaceService().Delete(ctx, b.client.Namespace())
+	return errors.Join(append(errs, err)...)
 }
 
 // checkNoOtherNamespace refuses to take the private daemon away from containers that this reset does not cover.

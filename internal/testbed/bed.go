@@ -2,6 +2,7 @@
 //
 // Each Bed has a state folder of its own, and so its own sessions, layers and audit log. Most share one
 // containerd, whose images are kept between runs in CTRBOX_TEST_CACHE. A test that kills containerd takes a Private bed.
+// CTRBOX_TEST_CONTAINERD names another containerd than the pinned one: a folder of binaries, or a socket.
 package testbed
 
 import (
@@ -55,7 +56,7 @@ var Checkout = sync.OnceValue(func() string {
 })
 
 // Binary returns the path of ctrbox, as `make` built it.
-func Binary() string { return filepath.Join(Checkout(), "bin", "ctrbox") }
+func Binary() string { return filepath.Join(programFolder(), "ctrbox") }
 
 // New returns a bed with the six languages' images. Settings are variables, such as "CTRBOX_SECURITY=strict".
 // Its pool keeps nothing ready unless CTRBOX_POOL_MIN and CTRBOX_POOL_DISKS say so.

@@ -16,7 +16,9 @@ import (
 )
 
 // cacheDir is the state folder of the containerd that beds share.
-func cacheDir() string { return cmp.Or(os.Getenv("CTRBOX_TEST_CACHE"), "/var/cache/ctrbox-test") }
+func cacheDir() string {
+	return cmp.Or(os.Getenv("CTRBOX_TEST_CACHE"), "/var/cache/ctrbox-test") + cacheSuffix()
+}
 
 func cacheLocks() lock.File { return lock.File(filepath.Join(cacheDir(), "test-runs")) }
 
@@ -34,13 +36,16 @@ var sharedDaemon = sync.OnceValues(func() (address string, err error) {
 	if leaveCache, err = cacheLocks().Share(context.Background(), "run"); err != nil {
 		return "", err
 	}
-	return filepath.Join(cacheDir(), "run", "containerd.sock"), BuildImages()
+	if address = sharedAddress(); address == ctr.Private {
+		address = filepath.Join(cacheDir(), "run", "containerd.sock")
+	}
+	return address, BuildImages()
 })
 
 // BuildImages builds the named images, or the six languages', in the shared containerd.
 func BuildImages(names ...string) error {
 	build := exec.Command(Binary(), append([]string{"images", "build"}, names...)...)
-	build.Env = baseEnv(cacheDir(), ctr.Private)
+	build.Env = baseEnv(cacheDir(), sharedAddress())
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("ctrbox images build: %w\n%s", err, output)
 	}
@@ -60,7 +65,7 @@ func Leave() {
 		return
 	}
 	leaveCache()
-	if _, err := cacheLocks().Try("run"); err == nil {
+	if _, err := cacheLocks().Try("run"); err == nil && sharedAddress() == ctr.Private {
 		stopSharedDaemon()
 	}
 }

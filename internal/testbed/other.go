@@ -1,0 +1,63 @@
+package testbed
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"ctrbox/ctr"
+	"ctrbox/internal/state"
+)
+
+// otherContainerd replaces the pinned containerd. It is a folder that holds containerd and its shim,
+// which every bed then starts, or the socket of a running one, which all but Private beds use.
+var otherContainerd = os.Getenv("CTRBOX_TEST_CONTAINERD")
+
+func otherIsFolder() bool {
+	info, err := os.Stat(otherContainerd)
+	return err == nil && info.IsDir()
+}
+
+// sharedAddress is what the cache's ctrbox is told to use.
+func sharedAddress() string {
+	if otherIsFolder() {
+		return ctr.Private
+	}
+	return cmp.Or(otherContainerd, ctr.Private)
+}
+
+// cacheSuffix gives each containerd a cache of its own, since an old one may not read a new one's database.
+func cacheSuffix() string {
+	if otherContainerd == "" {
+		return ""
+	}
+	return "-" + state.Digest(3, otherContainerd)
+}
+
+// programFolder holds the ctrbox under test. ctrbox starts the containerd that lies beside it, so
+// another containerd takes a folder with links to both.
+var programFolder = sync.OnceValue(func() string {
+	built := filepath.Join(Checkout(), "bin")
+	if !otherIsFolder() {
+		return built
+	}
+	folder := filepath.Join(built, "with"+cacheSuffix())
+	err := os.MkdirAll(folder, 0o755)
+	put := func(link func(string, string) error, from, name string) {
+		source, partial := filepath.Join(from, name), filepath.Join(folder, state.RandomID(4))
+		_, missing := os.Stat(source)
+		err = errors.Join(err, missing, link(source, partial), os.Rename(partial, filepath.Join(folder, name)))
+		_ = os.Remove(partial) // Renaming one hard link onto another does nothing.
+	}
+	put(os.Link, built, "ctrbox")
+	put(os.Symlink, built, "ctrbox-agent")
+	put(os.Symlink, otherContainerd, "containerd")
+	put(os.Symlink, otherContainerd, "containerd-shim-runc-v2")
+	if err != nil {
+		panic(fmt.Errorf("CTRBOX_TEST_CONTAINERD must be the full path of a socket, or of a folder with containerd and its shim: %w", err))
+	}
+	return folder
+})

@@ -4,6 +4,11 @@
 # make test-ml  the ml image, and the tests that need it
 # make lint   every linter
 # make soak   10,000 calls over two servers, with crashes at random; SOAKFLAGS=-seed=N repeats a run
+# make install, make uninstall  under PREFIX
+# make dist   archives, .deb packages and checksums, in dist/
+# make test-dist  checks of those, and of every recipe for ARM64
+# make test-vm    the .deb in a Debian 13 guest, with a power cut
+# make test-containerd-1.6  the tests, against Debian 12's containerd
 # make bench  ctrbox beside the same code with no sandbox
 
 GO ?= go
@@ -11,6 +16,7 @@ export GOFLAGS += -trimpath -buildvcs=false
 
 DAEMONS := bin/containerd bin/containerd-shim-runc-v2 bin/ctr
 DAEMON_TAGS := no_btrfs,no_devmapper,no_zfs,no_cri,no_tracing
+BUILD_DAEMON = CGO_ENABLED=0 $(GO) build -tags $(DAEMON_TAGS) -ldflags='-s -w'
 
 # Only the programs that Go has built run as root, so Go's caches stay the user's own.
 GO_AS_ROOT := -exec '$(CURDIR)/hack/as-root.sh'
@@ -27,7 +33,7 @@ bin/ctrbox-agent:
 
 # Go leaves a binary that is up to date alone, so touch tells make.
 $(DAEMONS): bin/%: go.mod
-	CGO_ENABLED=0 $(GO) build -tags $(DAEMON_TAGS) -ldflags='-s -w' -o $@ github.com/containerd/containerd/v2/cmd/$*
+	$(BUILD_DAEMON) -o $@ github.com/containerd/containerd/v2/cmd/$*
 	@touch $@
 
 setup:
@@ -59,6 +65,8 @@ soak: ready
 lint:
 	@hack/setup.sh --linters
 	hack/lint.sh
+
+include hack/packaging/dist.mk
 
 clean:
 	rm -rf bin dist .tools

@@ -1,10 +1,11 @@
 #!/bin/sh
 # Runs the linters, installing their pinned versions under .tools first.
-# Usage: lint.sh [go | shell | python | javascript]...
+# Usage: lint.sh [go | shell | python | javascript | actions]...
 set -eu
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
 golangci_version=v2.12.2
+actionlint_version=v1.7.12
 status=0
 
 check() {
@@ -25,6 +26,13 @@ lint_go() {
 	[ -x "$folder/golangci-lint" ] ||
 		GOBIN=$folder CGO_ENABLED=0 go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_version"
 	check "$folder/golangci-lint" run ./...
+}
+
+lint_actions() {
+	folder=$tools/actionlint-$actionlint_version
+	[ -x "$folder/actionlint" ] ||
+		GOBIN=$folder CGO_ENABLED=0 go install "github.com/rhysd/actionlint/cmd/actionlint@$actionlint_version"
+	check "$folder/actionlint" .github/workflows/*.yml
 }
 
 lint_shell() {
@@ -62,15 +70,16 @@ lint_javascript() {
 	check "$folder/node_modules/.bin/tsc" --project hack/lint/tsconfig.json
 }
 
-[ $# -gt 0 ] || set -- shell python javascript go
+[ $# -gt 0 ] || set -- shell python javascript actions go
 for language; do
 	case $language in
 	go) lint_go ;;
 	shell) lint_shell ;;
 	python) lint_python ;;
 	javascript) lint_javascript ;;
+	actions) lint_actions ;;
 	*)
-		echo "usage: $0 [go | shell | python | javascript]..." >&2
+		echo "usage: $0 [go | shell | python | javascript | actions]..." >&2
 		exit 2
 		;;
 	esac

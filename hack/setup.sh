@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what a Debian or Ubuntu machine lacks to build and run ctrbox, and nothing else.
-# Usage: setup.sh [--tests | --linters]
+# Usage: setup.sh [--tests | --linters | --dist | --dist-tests | --vm]
 set -eu
 here=$(dirname "$0")
 PATH=$PATH:/usr/sbin:/sbin
@@ -33,6 +33,12 @@ need_node() {
 	need npm command -v npm
 }
 
+# The other of the two architectures that ctrbox is released for.
+case $(uname -m) in
+x86_64) foreign=arm64 foreign_cpu=aarch64 ;;
+*) foreign=amd64 foreign_cpu=x86_64 ;;
+esac
+
 need_to_build
 case ${1-} in
 "") need_to_run ;;
@@ -45,8 +51,24 @@ case ${1-} in
 	need python3-venv python3 -c 'import ensurepip'
 	need shellcheck command -v shellcheck
 	;;
+--dist)
+	need_to_run
+	need "gcc-$(echo $foreign_cpu | tr _ -)-linux-gnu" command -v $foreign_cpu-linux-gnu-gcc
+	need libc6-dev-$foreign-cross test -e /usr/$foreign_cpu-linux-gnu/include/stdio.h
+	;;
+--dist-tests)
+	need_node
+	need git command -v git
+	need python3-pip python3 -m pip --version
+	# Unlike qemu-user-static and qemu-user-binfmt, this package registers nothing with the kernel.
+	need qemu-user command -v qemu-$foreign_cpu
+	;;
+--vm)
+	need_to_run
+	need qemu-system-x86 command -v qemu-system-x86_64
+	;;
 *)
-	echo "usage: $0 [--tests | --linters]" >&2
+	echo "usage: $0 [--tests | --linters | --dist | --dist-tests | --vm]" >&2
 	exit 2
 	;;
 esac

@@ -75,6 +75,7 @@ func rootCommand(a *app) *cobra.Command {
 		cpCommand(a),
 		auditCommand(a),
 		setupCommand(a),
+		registerCommand(),
 	)
 	for _, command := range hostCommands(a) {
 		if !command.Hidden {

@@ -52,7 +52,12 @@ type program struct {
 
 func load(t *testing.T, p oci.Policy) program {
 	t.Helper()
-	filter := must(compile(must(profileOf(p)), p.Arch))
+	return loadProfile(t, must(profileOf(p)), p.Arch)
+}
+
+func loadProfile(t *testing.T, profile *specs.LinuxSeccomp, arch string) program {
+	t.Helper()
+	filter := must(compile(profile, arch))
 	defer filter.Release()
 	file := must(os.Create(filepath.Join(t.TempDir(), "bpf")))
 	defer file.Close()
@@ -63,7 +68,7 @@ func load(t *testing.T, p oci.Policy) program {
 	raw := make([]bpf.RawInstruction, len(code)/binary.Size(bpf.RawInstruction{}))
 	must(binary.Decode(code, binary.LittleEndian, raw))
 	instructions, _ := bpf.Disassemble(raw)
-	return program{t, p.Arch, must(bpf.NewVM(instructions))}
+	return program{t, arch, must(bpf.NewVM(instructions))}
 }
 
 // run lays out struct seccomp_data in big-endian words, which is how this machine loads them.

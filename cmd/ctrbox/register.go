@@ -1,0 +1,39 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"ctrbox/internal/clients"
+)
+
+func registerCommand() *cobra.Command {
+	var remove bool
+	command := &cobra.Command{
+		Use:       "register claude-code|claude-desktop",
+		Short:     "Add this ctrbox to a client's MCP servers, and keep the rest of its configuration",
+		Args:      cobra.ExactArgs(1),
+		ValidArgs: clients.Names,
+		RunE: func(_ *cobra.Command, args []string) error {
+			file, err := clients.File(args[0])
+			if err != nil {
+				return err
+			}
+			if remove {
+				return clients.Unregister(file)
+			}
+			program, err := os.Executable()
+			if err == nil {
+				err = clients.Register(file, program)
+			}
+			if err == nil {
+				fmt.Printf("ctrbox is registered in %s; restart the client to use it\n", file)
+			}
+			return err
+		},
+	}
+	command.Flags().BoolVar(&remove, "remove", false, "take ctrbox out instead")
+	return command
+}

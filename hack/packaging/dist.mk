@@ -1,0 +1,73 @@
+# Installing and releasing. The Makefile includes this.
+
+PREFIX ?= /usr/local
+VERSION ?= $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' internal/version/version.go)
+
+BUILD := .tools/build
+RELEASE_FLAGS = -ldflags='-s -w -X ctrbox/internal/version.Version=$(VERSION)'
+LINUX_ARCHES := amd64 arm64
+HOST_ARCH = $(shell $(GO) env GOHOSTARCH)
+TRIPLET_amd64 := x86_64-linux-gnu
+TRIPLET_arm64 := aarch64-linux-gnu
+OLD_CONTAINERD := .tools/containerd-1.6
+
+linux_programs = $(addprefix $(BUILD)/linux-$(1)/,ctrbox ctrbox-agent containerd containerd-shim-runc-v2)
+# The compiler and the libseccomp for an architecture that is not the host's.
+cross = $(if $(filter $(HOST_ARCH),$(1)),,CC=$(TRIPLET_$(1))-gcc PKG_CONFIG_SYSROOT_DIR='$(CURDIR)/$(BUILD)/libseccomp-$(1)' \
+	PKG_CONFIG_LIBDIR='$(CURDIR)/$(BUILD)/libseccomp-$(1)/usr/lib/$(TRIPLET_$(1))/pkgconfig')
+
+.PHONY: install uninstall dist dist-darwin-arm64 $(LINUX_ARCHES:%=dist-linux-%) test-dist test-vm test-containerd-1.6 FORCE
+.SECONDARY:
+
+# make passes these to the recipes' shell as they are, whatever characters they hold.
+install uninstall: export PREFIX := $(PREFIX)
+
+install:
+	hack/install.sh --files-only --prefix "$$PREFIX"
+
+uninstall:
+	hack/install.sh --uninstall --files-only --prefix "$$PREFIX"
+
+dist:
+	@hack/setup.sh --dist
+	rm -rf dist
+	@$(MAKE) --no-print-directory $(LINUX_ARCHES:%=dist-linux-%) dist-darwin-arm64
+	cd dist && sha256sum ctrbox* >SHA256SUMS
+
+# bin/ctrbox writes the shells' completions.
+$(LINUX_ARCHES:%=dist-linux-%): dist-linux-%: bin/ctrbox $(call linux_programs,%)
+	hack/packaging/release.sh linux $* $(VERSION) $(BUILD)
+
+dist-darwin-arm64: bin/ctrbox $(BUILD)/darwin-arm64/ctrbox $(call linux_programs,arm64)
+	hack/packaging/release.sh darwin arm64 $(VERSION) $(BUILD)
+
+$(BUILD)/darwin-arm64/ctrbox: FORCE
+	GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 $(GO) build $(RELEASE_FLAGS) -o $@ ./cmd/ctrbox
+
+$(BUILD)/linux-%/ctrbox: FORCE
+	$(if $(call cross,$*),test -d $(BUILD)/libseccomp-$* || hack/debian.sh unpack bookworm $* $(BUILD)/libseccomp-$* libseccomp2 libseccomp-dev)
+	GOARCH=$* CGO_ENABLED=1 $(call cross,$*) $(GO) build $(RELEASE_FLAGS) -o $@ ./cmd/ctrbox
+
+$(BUILD)/linux-%/ctrbox-agent: FORCE
+	GOARCH=$* CGO_ENABLED=0 $(GO) build $(RELEASE_FLAGS) -o $@ ./cmd/ctrbox-agent
+
+$(BUILD)/linux-%/containerd: FORCE
+	GOARCH=$* $(BUILD_DAEMON) -o $@ github.com/containerd/containerd/v2/cmd/$(@F)
+
+$(BUILD)/linux-%/containerd-shim-runc-v2: FORCE
+	GOARCH=$* $(BUILD_DAEMON) -o $@ github.com/containerd/containerd/v2/cmd/$(@F)
+
+test-dist: dist
+	@hack/setup.sh --dist-tests
+	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 60m -tags dist -run '^TestDist' $(TESTFLAGS) ./hack/packaging ./internal/seccomp
+
+test-vm:
+	@hack/setup.sh --vm
+	@$(MAKE) --no-print-directory all dist-linux-amd64
+	$(GO) test -c -tags vm -o $(BUILD)/guest.test ./hack/vm
+	hack/as-root.sh hack/vm/run.sh dist/ctrbox_$(VERSION)_amd64.deb $(BUILD)/guest.test
+
+test-containerd-1.6:
+	@hack/setup.sh --tests
+	test -d $(OLD_CONTAINERD) || hack/debian.sh unpack bookworm $(HOST_ARCH) $(OLD_CONTAINERD) containerd
+	CTRBOX_TEST_CONTAINERD='$(CURDIR)/$(OLD_CONTAINERD)/usr/bin' $(MAKE) --no-print-directory test

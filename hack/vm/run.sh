@@ -1,0 +1,65 @@
+#!/bin/sh
+# Boots a Debian 13 guest with no network, tests the .deb in it, cuts its power, and boots it again.
+# Usage: run.sh DEB GUEST_TEST, as root, from the checkout. VM_ACCEL=kvm is quicker where the host has it.
+set -eu
+deb=$1 tests=$2
+guest=.tools/vm
+minutes=${VM_MINUTES:-40}
+if [ "$(uname -m)" != x86_64 ]; then
+	echo "the guest is given this host's images, so this test needs an x86-64 host" >&2
+	exit 1
+fi
+
+work=$(mktemp -d /var/tmp/ctrbox-vm-XXXXXX)
+qemu=
+trap '[ -z "$qemu" ] || kill $qemu; rm -rf "$work"' EXIT
+trap 'exit 130' INT TERM HUP
+
+if [ ! -e $guest/root.img ] || [ -n "$(find hack/vm/disk.sh -newer $guest/root.img)" ]; then
+	hack/vm/disk.sh $guest
+fi
+cp --sparse=always $guest/root.img "$work/root.img"
+
+# Every session also runs Bash, so one image serves. It comes from the containerd that the other tests share.
+mkdir "$work/payload"
+cp "$deb" "$work/payload/ctrbox.deb"
+cp "$tests" "$work/payload/guest.test"
+cp hack/vm/guest.sh "$work/payload"
+VM_IMAGES=$work/images.tar "$tests" -test.run '^TestExportImage$'
+tar -cf "$work/payload.tar" -C "$work/payload" .
+
+# boot NAME: runs the guest until it has printed its verdict, and then ends it as a power cut would.
+boot() {
+	mkfifo "$work/$1"
+	# Newer processors' string instructions, and a second core, only slow the emulation down.
+	timeout "${minutes}m" qemu-system-x86_64 -accel "${VM_ACCEL:-tcg}" -cpu Nehalem -smp 1 -m 2048 \
+		-nodefaults -display none -nic none -no-reboot -pidfile "$work/pid" \
+		-kernel $guest/vmlinuz -initrd $guest/initrd.img \
+		-append "root=/dev/vda rw console=ttyS0 quiet mitigations=off panic=-1 boot_name=$1" \
+		-drive "file=$work/root.img,format=raw,if=virtio" \
+		-drive "file=$work/payload.tar,format=raw,if=virtio,readonly=on" \
+		-drive "file=$work/images.tar,format=raw,if=virtio,readonly=on" \
+		-device virtio-rng-pci -serial "file:$work/console" -serial stdio </dev/null >"$work/$1" &
+	qemu=$!
+	verdict=none
+	while IFS= read -r line; do
+		printf '%s\n' "$line"
+		case $line in
+		"verdict: "*)
+			verdict=$line
+			kill -KILL "$(cat "$work/pid")"
+			;;
+		esac
+	done <"$work/$1"
+	wait $qemu 2>/dev/null || true
+	qemu=
+	case $verdict in
+	"verdict: passed"*) return ;;
+	none) echo "The guest gave no verdict within $minutes minutes. Its console:" && tail -n 50 "$work/console" ;;
+	esac
+	exit 1
+}
+
+boot First
+boot Second
+echo "The guest passed, before and after the power cut."

@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -52,6 +53,7 @@ func Spec(p Policy) (*specs.Spec, error) {
 			},
 		},
 		Mounts: mounts(p),
+		Hooks:  &specs.Hooks{CreateContainer: []specs.Hook{inotifyShare(p.FirstID)}},
 		Linux: &specs.Linux{
 			Namespaces:  namespaces(p),
 			UIDMappings: []specs.LinuxIDMapping{{HostID: p.FirstID, Size: IDCount}},
@@ -109,6 +111,16 @@ func sysctls(p Policy) map[string]string {
 	}
 	// A socket in TIME_WAIT outlives its process, and would keep a port from the sandbox's next call.
 	return map[string]string{"net.ipv4.tcp_max_tw_buckets": "0"}
+}
+
+// inotifyShare keeps a container from using up the inotify quota of the host's root, who owns its user namespace.
+// runc refuses these sysctls in a spec, so the host's shell sets them from within that namespace, where the host lets it.
+// In any other namespace they would be the host's own, hence the look at the id map.
+func inotifyShare(firstID uint32) specs.Hook {
+	const script = `read -r _ first _ </proc/self/uid_map && [ "$first" = "$1" ] && cd /proc/sys/user && ` +
+		`echo 16 >max_inotify_instances && echo 4096 >max_inotify_watches; exit 0`
+	// Without an Env, runc would pass on the image's.
+	return specs.Hook{Path: "/bin/sh", Args: []string{"sh", "-c", script, "sh", fmt.Sprint(firstID)}, Env: []string{"LC_ALL=C"}}
 }
 
 // resources uses only what runc and crun translate for both cgroup v1 and v2.

@@ -17,7 +17,7 @@ const rlimitCount = 16
 type pristine struct {
 	forkServer int
 	limits     [rlimitCount]unix.Rlimit
-	// Go raises its own limit of open files, and gives its children the old one.
+	// The agent's children have a lower limit of open files.
 	forkServerLimits [rlimitCount]unix.Rlimit
 	scheduling       scheduling
 	sockets          int

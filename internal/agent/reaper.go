@@ -8,7 +8,13 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
+
+// childOpenFiles is below the agent's own limit. The kernel counts the descriptors in flight of all sandboxes together,
+// against the sender's limit, so with equal limits any sandbox's code could cut every agent off from its fork server.
+const childOpenFiles = 3072
 
 // process is a child of the agent, or of a fork server.
 type process struct {
@@ -114,7 +120,12 @@ func (r *reaper) spawn(path string, argv, env []string, fds []int) (*process, er
 		files[i] = uintptr(fd)
 	}
 	return r.watch(func() (int, error) {
-		return syscall.ForkExec(path, argv, &syscall.ProcAttr{Dir: "/", Env: env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+		pid, err := syscall.ForkExec(path, argv, &syscall.ProcAttr{Dir: "/", Env: env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+		if err == nil {
+			// It fails only where the limit is lower already, or the process is gone.
+			_ = unix.Prlimit(pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: childOpenFiles, Max: childOpenFiles}, nil)
+		}
+		return pid, err
 	})
 }
 

@@ -37,7 +37,7 @@ func (p *Pool[T]) plan() {
 func (p *Pool[T]) serveNext() bool {
 	next := -1
 	for i, w := range p.waiters {
-		if (next < 0 || p.held[w.Owner] < p.held[p.waiters[next].Owner]) && match(w) != nil {
+		if (next < 0 || p.held[w.Owner] < p.held[p.waiters[next].Owner]) && p.match(w) != nil {
 			next = i
 		}
 	}
@@ -50,7 +50,7 @@ func (p *Pool[T]) serveNext() bool {
 }
 
 func (p *Pool[T]) serve(w *waiter[T]) bool {
-	e := match(w)
+	e := p.match(w)
 	if e == nil {
 		return false
 	}
@@ -61,12 +61,12 @@ func (p *Pool[T]) serve(w *waiter[T]) bool {
 }
 
 // match prefers the owner's most recently used item, which leaves the fresh ones to sessions and lets spare ones retire.
-func match[T Item](w *waiter[T]) *entry[T] {
+func (p *Pool[T]) match(w *waiter[T]) *entry[T] {
 	var fresh *entry[T]
 	for _, e := range slices.Backward(w.shelf.idle) {
 		if e.uses == 0 {
 			fresh = e
-		} else if !w.Fresh && e.owner == w.Owner {
+		} else if !w.Fresh && e.owner == w.Owner && !p.tooOld(e) {
 			return e
 		}
 	}

@@ -1,7 +1,7 @@
 // Package agent is PID 1 of a sandbox. It keeps an interpreter booted, gives it calls, bounds their
 // output and time, reaps, scrubs, and works on the workspace's files.
 //
-// User code shares its uid. So the agent is non-dumpable, survives every signal, and listens on a
+// User code shares its uid. So the agent is non-dumpable, survives what kill sends, and listens on a
 // socket that the server hands it and that has no name inside the sandbox.
 package agent
 
@@ -66,13 +66,15 @@ func Run(boot wire.Boot) error {
 	if err := wire.NewConn(lifeline).Send(replyFor(wire.Reply{}, <-booted)); err != nil {
 		return err
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- a.accept(listener) }()
-	_, _ = io.Copy(io.Discard, lifeline)
-	if !a.isSession() {
-		return nil
-	}
-	return <-failed
+	// An agent that cannot accept must exit, or its server would wait for an answer.
+	ended := make(chan error, 2)
+	go func() { ended <- a.accept(listener) }()
+	go func() {
+		if _, _ = io.Copy(io.Discard, lifeline); !a.isSession() {
+			ended <- nil
+		}
+	}()
+	return <-ended
 }
 
 func harden() error {

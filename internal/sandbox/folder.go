@@ -71,11 +71,27 @@ func (f folder) binds(assets string) []oci.Bind {
 // fingerprint changes with anything that a call can leave in the folder.
 type fingerprint struct {
 	freeInodes, freeBlocks uint64
-	owned                  [2]struct {
-		mode       uint16
-		attributes uint64
-		xattrBytes int
+	owned                  [2]attributes
+}
+
+// attributes are what its owner can change about an empty folder, but for its times.
+type attributes struct {
+	mode, flags uint32
+	xattrBytes  int
+}
+
+func attributesOf(path string) (attributes, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return attributes{}, err
 	}
+	defer unix.Close(fd)
+	var info unix.Stat_t
+	err = unix.Fstat(fd, &info)
+	// These two fail where tmpfs has no such thing. statx would leave out some flags, such as noatime.
+	flags, _ := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS)
+	xattrBytes, _ := unix.Flistxattr(fd, nil)
+	return attributes{info.Mode, flags, xattrBytes}, err
 }
 
 func (f folder) fingerprint() (fingerprint, error) {
@@ -83,10 +99,9 @@ func (f folder) fingerprint() (fingerprint, error) {
 	errs := []error{unix.Statfs(string(f), &usage)}
 	taken := fingerprint{freeInodes: usage.Ffree, freeBlocks: usage.Bfree}
 	for i, p := range places[:len(taken.owned)] {
-		var info unix.Statx_t
-		errs = append(errs, unix.Statx(unix.AT_FDCWD, f.path(p.name), unix.AT_SYMLINK_NOFOLLOW, unix.STATX_MODE, &info))
-		taken.owned[i].mode, taken.owned[i].attributes = info.Mode, info.Attributes
-		taken.owned[i].xattrBytes, _ = unix.Llistxattr(f.path(p.name), nil)
+		var err error
+		taken.owned[i], err = attributesOf(f.path(p.name))
+		errs = append(errs, err)
 	}
 	return taken, errors.Join(errs...)
 }

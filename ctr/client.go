@@ -96,6 +96,8 @@ func (c *Client) dial() error {
 		}),
 		grpc.WithDefaultCallOptions(
 			grpc.MaxCallRecvMsgSize(defaults.DefaultMaxRecvMsgSize), grpc.MaxCallSendMsgSize(defaults.DefaultMaxSendMsgSize)),
+		// The private daemon is on its way back as soon as it is missed, so calls wait for it until the watchdog gives up.
+		grpc.WithDefaultCallOptions(grpc.WaitForReady(c.daemon != nil)),
 		grpc.WithUnaryInterceptor(c.unary),
 		grpc.WithStreamInterceptor(c.stream))
 	if err != nil {

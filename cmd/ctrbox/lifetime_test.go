@@ -121,7 +121,7 @@ func TestLifetimeUnderTwoServers(t *testing.T) {
 
 	calls := make([]*mcpclient.Pending, 40)
 	for i := range calls {
-		calls[i] = servers[i%2].Begin("sandbox_execute", testbed.Args{"session": "s", "code": fmt.Sprintf("m = n; time.sleep(.005); n = m + 1; print(%d); n", i)})
+		calls[i] = servers[i%2].Begin("sandbox_execute", testbed.Args{"session": "s", "code": fmt.Sprintf("m = n; time.sleep(.02); n = m + 1; print(%d); n", i)})
 	}
 	turns := make([]int, len(calls))
 	for i, call := range calls {
@@ -130,6 +130,9 @@ func TestLifetimeUnderTwoServers(t *testing.T) {
 		if got.Stdout != fmt.Sprintln(i) || i >= 2 && turns[i] <= turns[i-2] {
 			t.Errorf("call %d answered %s", i, got.Text())
 		}
+	}
+	if max(turns[0], turns[1]) > len(calls)/2 {
+		t.Errorf("one server had to wait for all of the other's calls: %v", turns)
 	}
 	if slices.Sort(turns); len(slices.Compact(slices.Clone(turns))) != len(calls) || turns[len(turns)-1] != len(calls) {
 		t.Errorf("the calls did not take turns: %v", turns)

@@ -27,6 +27,8 @@ const (
 	packageCount = 5
 	// spareGoroutines covers the health checks and probes that may be under way. A leak grows with the calls.
 	spareGoroutines = 4
+	// spareDescriptors is the handle on containerd that the server has which started it last.
+	spareDescriptors = 1
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
@@ -126,7 +128,7 @@ func (w *world) measure(earlier *counts) (now counts) {
 	var census testbed.Census
 	atRest := func(last counts) bool {
 		if earlier != nil {
-			return maps.Equal(now.objects, earlier.objects) && now.descriptors <= earlier.descriptors
+			return maps.Equal(now.objects, earlier.objects) && now.descriptors <= earlier.descriptors+spareDescriptors
 		}
 		// Each server keeps a sandbox for each of two languages, and a disk.
 		return now.objects["containers"] == 4 && now.objects["loops"] == 2 && maps.Equal(now.objects, last.objects) && now.descriptors == last.descriptors

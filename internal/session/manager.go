@@ -116,7 +116,29 @@ func (m *Manager) TakeTurn(ctx context.Context, ref Ref) (func(), error) {
 	if _, err := m.Find(ctx, ref); err != nil {
 		return nil, err
 	}
-	return m.dir.Lock(ctx, m.lockName("turn", ref.key))
+	turn, next := m.lockName("turn", ref.key), m.lockName("next", ref.key)
+	if !m.dir.Held(next) {
+		if end, err := m.dir.Try(turn); err == nil {
+			return end, nil
+		}
+	}
+	// The other server may be stopped, or run code for an hour.
+	waiting := ctx
+	if patience := api.CallerOf(ctx).Patience; patience > 0 {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
+	// Whoever holds next gets the next turn, or a server with calls in line would never let another in.
+	end, err := m.dir.Lock(waiting, next)
+	if err == nil {
+		defer end()
+		end, err = m.dir.Lock(waiting, turn)
+	}
+	if err != nil && waiting.Err() != nil && ctx.Err() == nil {
+		return nil, fault.New(fault.Busy, "another client's code still runs in the session %q; repeat this call, or interrupt the session", ref.Text)
+	}
+	return end, err
 }
 
 // Find returns a session, and asks containerd only if its record may have changed.

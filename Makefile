@@ -53,6 +53,7 @@ bench: ready
 
 test:
 	@hack/setup.sh --tests
+	@hack/sdks.sh
 	@$(MAKE) --no-print-directory all
 	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m $(TESTFLAGS) ./...
 

@@ -45,6 +45,7 @@ case ${1-} in
 --tests)
 	need_to_run
 	need_node
+	need python3-venv python3 -c 'import ensurepip'
 	;;
 --linters)
 	need_node

@@ -3,12 +3,14 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"ctrbox/internal/testbed"
 )
@@ -264,4 +266,21 @@ func TestDaemonEndsCallsThatOutlastItsDrain(t *testing.T) {
 		t.Fatal(err)
 	}
 	testbed.Contains(t, server.Finish(call).Text(), "unavailable: the server is stopping")
+}
+
+func TestDaemonTellsSystemdWhenItIsReady(t *testing.T) {
+	path := filepath.Join(testbed.PublicFolder(t), "notify")
+	systemd, err := net.ListenPacket("unixgram", path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer systemd.Close()
+	_ = testbed.New(t, "NOTIFY_SOCKET="+path).Listen().Signal(syscall.SIGTERM)
+	_ = systemd.SetDeadline(time.Now().Add(testbed.Patience))
+	for _, want := range []string{"READY=1", "STOPPING=1"} {
+		message := make([]byte, 64)
+		if n, _, err := systemd.ReadFrom(message); string(message[:n]) != want {
+			t.Fatalf("got %q and %v, want %s", message[:n], err, want)
+		}
+	}
 }

@@ -75,6 +75,9 @@ func (s *Server) Serve(ctx context.Context, conn io.ReadWriteCloser, caller api.
 // Refuse tells a client why it is not served, and closes conn.
 func Refuse(conn io.ReadWriteCloser, reason error) {
 	defer conn.Close()
+	if _, known := errors.AsType[*fault.Error](reason); !known {
+		reason = fault.New(fault.Unavailable, "%v", reason)
+	}
 	if Greet(conn) == nil {
 		(&visit{pipe: newPipe(conn)}).answer(0, nil, reason)
 	}

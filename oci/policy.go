@@ -54,6 +54,9 @@ type Policy struct {
 	// Syscalls adds to the common allow-list, and DenySyscalls takes from it.
 	Syscalls     []SyscallGroup
 	DenySyscalls []string
+	// NoSetID keeps set-uid and set-gid bits off files, for a container that writes to the host's folders. It is
+	// complete only once the first process has added a filter that denies openat2 and seccomp.
+	NoSetID bool
 	// NotifySocket, if set, receives the descriptor on which the kernel reports denied calls,
 	// together with NotifyMetadata.
 	NotifySocket, NotifyMetadata string

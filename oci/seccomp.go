@@ -80,6 +80,9 @@ func seccompProfile(p Policy) (*specs.LinuxSeccomp, error) {
 		},
 		cloneRules(forbid), socketRules(forbid), prctlRules(),
 	)
+	if p.NoSetID {
+		profile.Syscalls = withoutSetID(profile.Syscalls)
+	}
 	return profile, nil
 }
 

@@ -21,6 +21,7 @@ type runOptions struct {
 	request     api.ExecuteRequest
 	timeout     string
 	files, env  []string
+	mounts      []string
 	json, batch bool
 	jobs        int
 }
@@ -50,6 +51,7 @@ is passed on. 125 means that ctrbox itself failed. FILE may be "-", for standard
 	flags.StringArrayVar(&options.request.Packages, "with", nil, "install this package first; can be repeated")
 	flags.StringVar(&options.timeout, "timeout", "", `milliseconds, or a duration such as "2m" (default 30s)`)
 	flags.StringArrayVar(&options.files, "file", nil, "copy a file into the workspace first: PATH, or PATH:NAME")
+	flags.StringArrayVar(&options.mounts, "mount", nil, "show a folder that the settings offer in the workspace: SOURCE[:TARGET][:rw]")
 	flags.StringArrayVarP(&options.env, "env", "e", nil, "set a variable: NAME=value, or NAME to pass on your own")
 	flags.BoolVar(&options.json, "json", false, "print the result of sandbox_execute, and not the streams")
 	flags.BoolVar(&options.batch, "batch", false, "read sandbox_execute arguments as JSON lines with an id, and print a result line for each")
@@ -127,7 +129,7 @@ func (o *runOptions) complete(command *cobra.Command, args []string, limits conf
 		return errors.New("there is nothing to run; give a file, or -l LANG -c CODE")
 	}
 	request.Args = args
-	return errors.Join(o.parseTimeout(), o.readFiles(limits.Request), o.parseEnv())
+	return errors.Join(o.parseTimeout(), o.readFiles(limits.Request), o.parseEnv(), o.parseMounts())
 }
 
 func (o *runOptions) readSource(path string, limit config.Size) error {

@@ -53,6 +53,11 @@ func Run(boot wire.Boot) error {
 	if err := harden(); err != nil {
 		return err
 	}
+	if boot.NoSetID {
+		if err := sealSetID(); err != nil {
+			return err
+		}
+	}
 	a := &agent{boot: boot, reaper: startReaper(), background: newBackground(), fileOps: make(chan struct{}, maxFileOps)}
 	a.useEnv(nil)
 	a.markActive()
@@ -82,10 +87,15 @@ func harden() error {
 	debug.SetGCPercent(50)
 	// Caught, not ignored: children would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1))
-	// Go dies when it cannot make a thread, as in a full pids cgroup. It never ends idle ones, so make them now.
+	reserveThreads(spareThreads)
+	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
+}
+
+// reserveThreads makes threads ahead of need. Go dies when it cannot make one, as in a full pids cgroup, and never ends idle ones.
+func reserveThreads(count int) {
 	var pinned sync.WaitGroup
-	pinned.Add(spareThreads)
-	for range spareThreads {
+	pinned.Add(count)
+	for range count {
 		go func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
@@ -93,7 +103,6 @@ func harden() error {
 			pinned.Wait()
 		}()
 	}
-	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 }
 
 func (a *agent) firstBoot() (err error) {
@@ -162,6 +171,8 @@ func (a *agent) handle(conn *wire.Conn, request wire.Request) (reply wire.Reply,
 		err = a.scrub()
 	case wire.OpKeep:
 		err = a.keep(request.Env)
+	case wire.OpForward:
+		reply.Port, err = startForwarding(request.Loopback)
 	case wire.OpReset:
 		err = a.reset()
 	case wire.OpFile:

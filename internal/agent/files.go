@@ -86,6 +86,9 @@ func deletePath(root *os.Root, name string, recursive bool) error {
 	if _, err := root.Lstat(name); err != nil {
 		return err
 	}
+	if err := checkNoMountIn(name); err != nil {
+		return err
+	}
 	remove := root.Remove
 	if recursive {
 		remove = root.RemoveAll

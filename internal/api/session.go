@@ -9,6 +9,8 @@ type SessionRequest struct {
 	ML       bool              `json:"ml,omitempty" help:"For create: use the Python ML image."`
 	Packages []string          `json:"packages,omitempty" help:"For create: packages to install, as sandbox_install takes them."`
 	Env      map[string]string `json:"env,omitempty" help:"For create: environment variables for all calls."`
+	Mounts   []Mount           `json:"mounts,omitempty" help:"For create and fork: the user's folders to show in /workspace. sandbox_inspect lists those on offer."`
+	Network  []string          `json:"network,omitempty" help:"For create and fork: the host names that code may reach. sandbox_inspect lists those on offer."`
 
 	Checkpoint string `json:"checkpoint,omitempty" help:"For checkpoint and restore: the checkpoint's name. For fork: copy this checkpoint, and not the present files."`
 	To         string `json:"to,omitempty" help:"For fork: the new session's name."`
@@ -19,7 +21,7 @@ type SessionResult struct {
 	Success bool   `json:"success"`
 	Message string `json:"message"`
 	// Data is a *Session, or a []Session for list.
-	Data  any      `json:"data,omitempty" help:"A session, or for list an array of them: id, name, language, state (active, paused or stopped), createdAt, lastUsedAt, expiresAt, and ml, packages and checkpoints where it has them."`
+	Data  any      `json:"data,omitempty" help:"A session, or for list an array of them: id, name, language, state (active, paused or stopped), createdAt, lastUsedAt, expiresAt, and ml, packages, mounts, network and checkpoints where it has them."`
 	Notes []string `json:"notes,omitempty" help:"Set if the call could not be audited."`
 }
 
@@ -41,8 +43,10 @@ type Session struct {
 	ExpiresAt  string `json:"expiresAt"`
 	ML         bool   `json:"ml,omitempty"`
 	// Packages are the specs that were installed, those of apt with "apt:" before them.
-	Packages    []string     `json:"packages,omitempty"`
-	Checkpoints []Checkpoint `json:"checkpoints,omitempty"`
+	Packages    []string       `json:"packages,omitempty"`
+	Mounts      []SessionMount `json:"mounts,omitempty"`
+	Network     []string       `json:"network,omitempty"`
+	Checkpoints []Checkpoint   `json:"checkpoints,omitempty"`
 	// Owner is set for an admin.
 	Owner string `json:"owner,omitempty"`
 }

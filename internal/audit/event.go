@@ -42,6 +42,9 @@ const (
 	FileWrite  Type = "FILE_WRITE"
 	FileDelete Type = "FILE_DELETE"
 
+	NetworkConnect Type = "NETWORK_CONNECT"
+	NetworkBlocked Type = "NETWORK_BLOCKED"
+
 	ContainerCreate  Type = "CONTAINER_CREATE"
 	ContainerDestroy Type = "CONTAINER_DESTROY"
 	PoolAcquire      Type = "POOL_ACQUIRE"
@@ -51,7 +54,9 @@ const (
 )
 
 // Violations returns the types that record something denied.
-func Violations() []Type { return []Type{SecurityViolation, ExecuteBlocked, PackageInstallBlocked} }
+func Violations() []Type {
+	return []Type{SecurityViolation, ExecuteBlocked, PackageInstallBlocked, NetworkBlocked}
+}
 
 // Types returns every type.
 func Types() []Type {
@@ -59,7 +64,7 @@ func Types() []Type {
 		ExecuteStart, ExecuteEnd, ExecuteError, ExecuteTimeout, ExecuteBlocked,
 		SessionCreate, SessionDestroy, SessionPause, SessionResume, SessionExtend,
 		SessionInterrupt, SessionReset, SessionCheckpoint, SessionRestore, SessionFork,
-		PackageInstall, PackageInstallBlocked, FileRead, FileWrite, FileDelete,
+		PackageInstall, PackageInstallBlocked, FileRead, FileWrite, FileDelete, NetworkConnect, NetworkBlocked,
 		ContainerCreate, ContainerDestroy, PoolAcquire, PoolRelease, SecurityViolation,
 	}
 }

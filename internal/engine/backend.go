@@ -12,6 +12,7 @@ import (
 	"ctrbox/images"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/cgroup"
+	"ctrbox/internal/gateway"
 	"ctrbox/internal/host"
 	"ctrbox/internal/jobs"
 	"ctrbox/internal/sandbox"
@@ -35,6 +36,7 @@ type backend struct {
 	pool      *pool.Pool[*sandbox.Sandbox]
 	disks     *workspace.Store
 	sessions  *session.Manager
+	gateways  *gateway.Keeper
 	layers    *snapshots.Store
 
 	// preparing builds images and opens their roots. templates holds its results, as *template, by key.
@@ -94,6 +96,7 @@ func (b *backend) assemble() (err error) {
 	b.disks = workspace.NewStore(b.dir, b.client.Namespace()+"-"+state.Digest(4, scope), b.config.SandboxLimits().WorkspaceBytes)
 	b.sessions, err = session.NewManager(session.Options{
 		Client: b.client, Dir: b.dir, Sandboxes: b.sandboxes, Disks: b.disks, Limit: b.config.Limits.Sessions, Boot: b.bootSession,
+		Furnish: b.furnishSession, Review: b.reviewSession,
 		Expired: func(record *session.Record) {
 			b.record(subjectOf(record).event(audit.SessionDestroy, details{"name": record.Name, "reason": "expired"}))
 		},
@@ -103,6 +106,7 @@ func (b *backend) assemble() (err error) {
 	}
 	b.images = images.New(b.client, b.dir, images.Options{Overrides: b.config.Images.Use, Base: b.config.Images.Base, Log: b.log})
 	b.layers = b.openLayers()
+	b.gateways = gateway.NewKeeper()
 	b.preparing = jobs.NewGroup[*template]()
 
 	settings := b.config.Pool
@@ -142,6 +146,7 @@ func (b *backend) close() error {
 	closing.Go(b.layers.Close)
 	closing.Go(func() {
 		b.background.Wait()
+		closing.Go(b.gateways.Close)
 		closing.Go(func() { errs[0] = b.disks.Close() })
 		errs[1] = b.sessions.Close(ctx)
 	})

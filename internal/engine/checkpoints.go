@@ -69,7 +69,15 @@ func (b *backend) forkSession(ctx context.Context, ref session.Ref, request api.
 	if err != nil {
 		return nil, "", err
 	}
+	reach, err := b.reachFor(ctx, request.Mounts, request.Network)
+	if err != nil {
+		return nil, "", err
+	}
 	s, err := b.sessions.Fork(ctx, ref, to, request.Checkpoint, func(record *session.Record) (err error) {
+		if request.Network == nil {
+			reach.Hosts = b.stillOffered(record.Hosts)
+		}
+		record.Reach = reach
 		if request.TTL != nil {
 			record.TTLSeconds, err = ttlOf(b.config, request.TTL)
 		}
@@ -91,6 +99,9 @@ func sessionDetails(action string, s *session.Session, ref session.Ref, request 
 	about := details{"name": s.Name}
 	if name := strings.TrimSpace(request.Checkpoint); name != "" {
 		about["checkpoint"] = name
+	}
+	if action == "create" || action == "fork" {
+		addReach(about, s.Reach)
 	}
 	if action == "fork" {
 		about["from"] = ref.Text

@@ -17,6 +17,7 @@ import (
 	"ctrbox/internal/fault"
 	"ctrbox/internal/patterns"
 	"ctrbox/internal/sandbox"
+	"ctrbox/internal/session"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
 )
@@ -44,6 +45,11 @@ type execution struct {
 	who     subject
 	started bool
 	notes   []string
+
+	// reach is a one-shot's, and hosts are those that a session has now.
+	reach        session.Reach
+	hosts        []string
+	hostsOnOffer bool
 	// destructive is set for code that the level lets run, and that is audited as a violation.
 	destructive bool
 }
@@ -81,6 +87,10 @@ func (e *Engine) newExecution(ctx context.Context, request api.ExecuteRequest) (
 		return nil, fault.New(fault.TooLarge, "the code has %d bytes, and the limit is %s (limits.code); put data in files or stdin", size, limits.Code)
 	}
 	x := &execution{request: request, began: caller.Since, source: normalizeSource(request.Code), who: subject{owner: caller.Owner}}
+	x.hostsOnOffer = len(e.config.Network.Hosts) > 0
+	if x.inSession() && len(request.Mounts) > 0 {
+		return nil, fault.New(fault.InvalidArgument, "a session gets its mounts when it is created; leave out the mount, or the session")
+	}
 	longest := limits.Timeout.Std().Milliseconds()
 	timeout, badTimeout := quantity{"timeout", "milliseconds", defaultTimeout, longest}.of(request.Timeout)
 	maxOutput, badMaxOutput := quantity{"maxOutput", "bytes", defaultMaxOutput, mostMaxOutput}.of(request.MaxOutput)
@@ -108,6 +118,7 @@ func (e *Engine) newExecution(ctx context.Context, request api.ExecuteRequest) (
 func (e *Engine) begin(x *execution, call runtimes.Call) error {
 	sum := sha256.Sum256([]byte(x.request.Code))
 	about := details{"codeHash": hex.EncodeToString(sum[:]), "codeLength": len(x.request.Code), "timeout": x.call.Timeout.Milliseconds()}
+	addReach(about, x.reach)
 	x.who.language = x.runtime.Language
 	if err := e.screen(x, about); err != nil {
 		return err

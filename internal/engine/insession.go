@@ -91,6 +91,7 @@ func (e *Engine) executeInSession(ctx context.Context, x *execution) (outcome sa
 		// If this fails, the loss is only reported twice.
 		_, _ = b.setStateLost(ctx, s, false)
 	}
+	x.hosts, x.notes = b.stillOffered(s.Hosts), append(x.notes, b.reachNotes(s)...)
 	if left := time.Until(s.ExpiresAt); left < expiryWarning && !outcome.Running {
 		x.notes = append(x.notes, fmt.Sprintf("The session expires after %.0f s without use. sandbox_session can extend it.", left.Seconds()))
 	}

@@ -88,6 +88,7 @@ func (e *Engine) inspectEnvironment(ctx context.Context, result *api.InspectResu
 			Checkpoints: limits.Checkpoints,
 		},
 	}
+	e.describeOffers(api.CallerOf(ctx).Owner, result.Environment)
 	for _, r := range runtimes.All() {
 		own := sandbox.LimitsFor(r, level)
 		info := api.ImageInfo{State: "missing", MemoryBytes: own.MemoryBytes, Pids: own.Pids}

@@ -55,6 +55,6 @@ func (x *execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 	add(outcome.StateLost, "The session's interpreter had to restart, so its variables are gone. Its files remain.")
 	add(shown.cut, "Output was cut to the limit of %d bytes (maxOutput), keeping its start and end. Print less, or write it to a file in a session.", shown.limit)
 	add(shown.invalid, "The output was not valid UTF-8, and each invalid byte is shown as U+FFFD. Encode binary data, or write it to a file.")
-	add(slices.ContainsFunc(noNetworkPhrases, outcome.Stderr.Contains), "The sandbox has no network. Pass data in with files, stdin or sandbox_file_ops.")
+	add(slices.ContainsFunc(noNetworkPhrases, outcome.Stderr.Contains), "%s", x.noNetworkNote())
 	return notes
 }

@@ -28,6 +28,9 @@ func (e *Engine) executeOnce(ctx context.Context, x *execution) (outcome sandbox
 	if strings.TrimSpace(x.source) == "" {
 		return outcome, fault.New(fault.InvalidArgument, "code is empty; send the source to run")
 	}
+	if x.reach, err = e.reachFor(ctx, x.request.Mounts, nil); err != nil {
+		return outcome, err
+	}
 	added, err := e.firstPackages(ctx, x.who, x.runtime, x.request.Packages)
 	if err != nil {
 		return outcome, err
@@ -45,7 +48,7 @@ func (e *Engine) executeOnce(ctx context.Context, x *execution) (outcome sandbox
 	}
 	x.call.BootEnv = x.env
 	for attempt := 1; ; attempt++ {
-		got, err := b.acquire(ctx, x.runtime, added.packages, x.who, false)
+		got, err := b.acquire(ctx, x.runtime, added.packages, x.who, false, x.reach.Writes())
 		if err != nil {
 			return outcome, err
 		}
@@ -54,6 +57,10 @@ func (e *Engine) executeOnce(ctx context.Context, x *execution) (outcome sandbox
 				got.Discard()
 				return outcome, err
 			}
+		}
+		if err := b.mountAll(ctx, x.who, x.reach, got.Item); err != nil {
+			got.Discard()
+			return outcome, err
 		}
 		var overdue bool
 		outcome, overdue, err = b.runLeased(ctx, x, got)
@@ -81,7 +88,7 @@ func (b *backend) runLeased(ctx context.Context, x *execution, got *lease) (outc
 	if err == nil && outcome.Running {
 		err = sandbox.ErrLost
 	}
-	trusted := err == nil && !outcome.OutOfMemory && !outcome.TimedOut && len(outcome.Denied) == 0 && !x.destructive
+	trusted := err == nil && !outcome.OutOfMemory && !outcome.TimedOut && len(outcome.Denied) == 0 && len(x.reach.Mounts) == 0 && !x.destructive
 	if trusted {
 		got.Release()
 	} else {

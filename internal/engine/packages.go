@@ -150,20 +150,28 @@ func (b *backend) attach(ctx context.Context, box *sandbox.Sandbox, set session.
 
 // kindOn is the pool's kind for sandboxes on a set's root. Other roots than the current image's get no
 // spare sandboxes, and only their sandboxes hold them, so that an evicted layer's space comes free.
-func (b *backend) kindOn(ctx context.Context, r *runtimes.Runtime, set session.Packages) (pool.Kind[*sandbox.Sandbox], error) {
+// Nor does the tighter profile of noSetID get spares.
+func (b *backend) kindOn(ctx context.Context, r *runtimes.Runtime, set session.Packages, noSetID bool) (pool.Kind[*sandbox.Sandbox], error) {
 	kind := b.kind(r)
+	if set.Root() == "" && noSetID {
+		t, err := b.template(ctx, r)
+		if err != nil {
+			return kind, err
+		}
+		set.Image = t.image
+	}
 	if set.Root() == "" {
 		// Here, and not in the pool, so that the caller hears of a build's progress.
 		_, err := b.template(ctx, r)
 		return kind, err
 	}
-	if ready, ok := b.templates.Load(r.Name); ok && ready.(*template).image.Snapshot == set.Root() {
+	if ready, ok := b.templates.Load(r.Name); ok && !noSetID && ready.(*template).image.Snapshot == set.Root() {
 		return kind, nil
 	}
-	kind.Key, kind.Min = r.Name+" "+set.Root(), 0
+	kind.Key, kind.Min = fmt.Sprint(r.Name, " ", set.Root(), " ", noSetID), 0
 	kind.New = func(ctx context.Context) (_ *sandbox.Sandbox, err error) {
 		t := blankTemplate(b.config, r)
-		t.ImageEnv = set.Image.Env
+		t.ImageEnv, t.NoSetID = set.Image.Env, noSetID
 		if t.Root, err = rootfs.Open(ctx, b.client, b.dir, set.Root()); err != nil {
 			return nil, err
 		}

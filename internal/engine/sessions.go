@@ -54,6 +54,9 @@ func (e *Engine) session(ctx context.Context, request api.SessionRequest) (*api.
 	if err != nil {
 		return nil, err
 	}
+	if err := checkOnlyAtStart(name, request); err != nil {
+		return nil, err
+	}
 	if name == "list" {
 		sessions, err := e.listSessions(ctx)
 		return &api.SessionResult{Success: true, Message: fmt.Sprintf("Sessions: %d.", len(sessions)), Data: sessions}, err
@@ -104,7 +107,7 @@ func describe(s *session.Session, caller api.Caller) api.Session {
 	described := api.Session{
 		ID: s.ID, Name: s.Name, Language: subjectOf(&s.Record).language, State: s.State(), ML: s.Runtime == "ml", Packages: s.Packages.Names(),
 		CreatedAt: api.Timestamp(s.CreatedAt), LastUsedAt: api.Timestamp(s.LastUsedAt), ExpiresAt: api.Timestamp(s.ExpiresAt),
-		Checkpoints: describeCheckpoints(s.Checkpoints),
+		Mounts: describeMounts(s.Mounts), Network: s.Hosts, Checkpoints: describeCheckpoints(s.Checkpoints),
 	}
 	if caller.Admin {
 		described.Owner = s.Owner
@@ -147,6 +150,9 @@ func (b *backend) createSession(ctx context.Context, ref session.Ref, request ap
 	if record.Env, err = environment(request.Env); err != nil {
 		return nil, "", err
 	}
+	if record.Reach, err = b.reachFor(ctx, request.Mounts, request.Network); err != nil {
+		return nil, "", err
+	}
 	// A build takes long, and nothing should be locked meanwhile.
 	if _, err := b.template(ctx, r); err != nil {
 		return nil, "", err
@@ -170,7 +176,7 @@ func (b *backend) bootSession(ctx context.Context, record *session.Record) (*san
 	if err != nil {
 		return nil, err
 	}
-	got, err := b.acquire(ctx, r, record.Packages, subjectOf(record), true)
+	got, err := b.acquire(ctx, r, record.Packages, subjectOf(record), true, record.Writes())
 	if err != nil {
 		return nil, err
 	}

@@ -40,7 +40,7 @@ func (b *backend) keepSweeping(ctx context.Context) {
 
 // sweep removes expired sessions and what dead servers left, and nothing of a live server's.
 func (b *backend) sweep(ctx context.Context) error {
-	return errors.Join(b.sweepContainers(ctx), b.sandboxes.SweepFolders(), b.dir.SweepScratch(), b.sweepSnapshots(ctx), b.sweepLeases(ctx), b.layers.Sweep(ctx))
+	return errors.Join(b.standByForSessions(ctx), b.sweepContainers(ctx), b.sandboxes.SweepFolders(), b.dir.SweepScratch(), b.sweepSnapshots(ctx), b.sweepLeases(ctx), b.layers.Sweep(ctx))
 }
 
 func (b *backend) ours() string { return fmt.Sprintf("labels.%q==%s", state.LabelState, b.dir.ID) }

@@ -98,8 +98,8 @@ func (b *backend) warm(ctx context.Context) {
 }
 
 // acquire takes a sandbox from the pool for a subject.
-func (b *backend) acquire(ctx context.Context, r *runtimes.Runtime, packages session.Packages, who subject, fresh bool) (*lease, error) {
-	kind, err := b.kindOn(ctx, r, packages)
+func (b *backend) acquire(ctx context.Context, r *runtimes.Runtime, packages session.Packages, who subject, fresh, writesToHost bool) (*lease, error) {
+	kind, err := b.kindOn(ctx, r, packages, writesToHost)
 	if err != nil {
 		return nil, err
 	}

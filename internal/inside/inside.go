@@ -31,6 +31,8 @@ const (
 	Host        = "/ctrbox/host"
 	BootSocket  = Host + "/boot.sock"
 	ProxySocket = Host + "/proxy.sock"
+	// Authorities holds the certificates that the host trusts, in a session that has hosts.
+	Authorities = Host + "/ca.crt"
 )
 
 // Mqueue lists the sandbox's POSIX message queues.

@@ -12,6 +12,15 @@ var bundleVariables = []string{
 	"NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO",
 }
 
+// BundleEnv returns the variables that make clients trust the CA bundle at path.
+func BundleEnv(path string) []string {
+	env := make([]string, len(bundleVariables))
+	for i, name := range bundleVariables {
+		env[i] = name + "=" + path
+	}
+	return env
+}
+
 // authorities merges the system's bundle with those that variables name. It copies certificates
 // only, because such a file may also hold a private key.
 func (h host) authorities() []byte {

@@ -45,14 +45,21 @@ type host struct {
 // Read collects the settings of this process's environment, its user and the system.
 // A file that is missing or cannot be parsed sets nothing.
 func Read(ctx context.Context) Settings {
+	h := thisHost()
+	s := h.read()
+	s.Debian, s.DebianSecurity, s.AptProxy = h.apt(ctx)
+	return s
+}
+
+// ReadWithoutApt is Read, less the settings for which a program has to run.
+func ReadWithoutApt() Settings { return thisHost().read() }
+
+func thisHost() host {
 	home, err := os.UserHomeDir()
 	if err != nil {
 		home = "/root"
 	}
-	h := host{getenv: os.Getenv, etc: "/etc", home: home}
-	s := h.read()
-	s.Debian, s.DebianSecurity, s.AptProxy = h.apt(ctx)
-	return s
+	return host{getenv: os.Getenv, etc: "/etc", home: home}
 }
 
 func (h host) read() Settings {

@@ -35,6 +35,8 @@ type Sandbox struct {
 	lifeline  *net.UnixConn
 	pristine  fingerprint
 	processes int
+	// exposed says that the workspace may hold the host's folders.
+	exposed bool
 }
 
 func (s *Sandbox) agentSocket() string { return s.folder.path("agent.sock") }
@@ -150,6 +152,9 @@ func (s *Sandbox) Check(ctx context.Context) error {
 
 // Scrub makes the sandbox fit for another one-shot call. After an error it must be closed.
 func (s *Sandbox) Scrub(ctx context.Context) error {
+	if s.exposed {
+		return errors.New("the workspace holds folders of the host")
+	}
 	// First, so that the next interpreter boots without the layer in sight.
 	if err := s.DetachPackages(); err != nil {
 		return err

@@ -22,6 +22,8 @@ type Template struct {
 	// Limits are the level's, raised by LimitsFor.
 	Limits       oci.Limits
 	DenySyscalls []string
+	// NoSetID is for a sandbox that writes to the host's folders.
+	NoSetID bool
 	// ImageEnv is the image's own environment.
 	ImageEnv []string
 	Root     *rootfs.Root
@@ -46,11 +48,11 @@ type Site struct {
 // Policy returns the policy of the sandbox at a site.
 func (t *Template) Policy(site Site) oci.Policy {
 	shell := runtimes.Find("bash")
-	boot, _ := json.Marshal(wire.Boot{Driver: wire.Driver(t.Runtime.Driver), Shell: wire.Driver(shell.Driver)}) //nolint:errchkjson // Strings and booleans.
+	boot, _ := json.Marshal(wire.Boot{Driver: wire.Driver(t.Runtime.Driver), Shell: wire.Driver(shell.Driver), NoSetID: t.NoSetID}) //nolint:errchkjson // Strings and booleans.
 	return oci.Policy{
 		Role: oci.Sandbox, Limits: t.Limits, FirstID: site.FirstID, CgroupPath: site.CgroupPath, Arch: runtime.GOARCH,
 		Args: []string{inside.Agent, string(boot)}, Env: t.env(), Binds: folder(site.Folder).binds(site.Assets),
-		Syscalls: t.Runtime.Syscalls, DenySyscalls: t.DenySyscalls,
+		Syscalls: t.Runtime.Syscalls, DenySyscalls: t.DenySyscalls, NoSetID: t.NoSetID,
 		NotifySocket: site.NotifySocket, NotifyMetadata: site.Sandbox,
 	}
 }

@@ -116,7 +116,7 @@ func (m *Manager) Fork(ctx context.Context, from, to Ref, checkpoint string, adj
 				return err
 			}
 		}
-		record := Record{Runtime: s.Runtime, Env: s.Env, TTLSeconds: s.TTLSeconds, DiskBytes: s.DiskBytes, Packages: source.Packages}
+		record := Record{Runtime: s.Runtime, Env: s.Env, TTLSeconds: s.TTLSeconds, DiskBytes: s.DiskBytes, Packages: source.Packages, Reach: Reach{Hosts: s.Hosts}}
 		if err := adjust(&record); err != nil {
 			return err
 		}

@@ -116,8 +116,12 @@ func (m *Manager) boot(ctx context.Context, s *Session) error {
 		if err != nil {
 			return err
 		}
+		var env []string
 		if err = box.AttachDisk(disk); err == nil {
-			err = box.Keep(ctx, s.Env)
+			env, err = m.options.Furnish(ctx, &s.Record, box)
+		}
+		if err == nil {
+			err = box.Keep(ctx, append(env, s.Env...))
 		}
 		if err == nil {
 			s.Box, s.current = box, true
@@ -129,7 +133,7 @@ func (m *Manager) boot(ctx context.Context, s *Session) error {
 			return nil
 		}
 		_ = box.Close()
-		if attempt == 3 || ctx.Err() != nil {
+		if attempt == 3 || ctx.Err() != nil || errors.As(err, new(*fault.Error)) {
 			return m.options.Client.Explain(err, "start the session's sandbox")
 		}
 	}

@@ -37,6 +37,10 @@ type Options struct {
 	Limit int
 	// Boot returns a sandbox for a record that has never run code. The Manager closes it.
 	Boot func(context.Context, *Record) (*sandbox.Sandbox, error)
+	// Furnish completes that sandbox once it has its disk, and returns variables for its interpreters. It may change the record.
+	Furnish func(context.Context, *Record, *sandbox.Sandbox) ([]string, error)
+	// Review sees a session before each use, and returns the one to use.
+	Review func(context.Context, *Session) (*Session, error)
 	// Expired hears of each session that is destroyed for its age.
 	Expired func(*Record)
 }
@@ -236,6 +240,9 @@ func (m *Manager) Open(ctx context.Context, ref Ref) (*Session, error) {
 	}
 	if s.Box.Paused() && s.State() == api.Paused {
 		return nil, fault.New(fault.Paused, "the session %q is paused; resume it with sandbox_session first", s.Name)
+	}
+	if s, err = m.options.Review(ctx, s); err != nil {
+		return nil, err
 	}
 	m.Touch(s)
 	return s, nil

@@ -37,6 +37,7 @@ type Record struct {
 	Runtime  string   `json:"runtime"`
 	Env      []string `json:"env,omitempty"`
 	Packages Packages `json:"packages,omitzero"`
+	Reach
 
 	TTLSeconds int64     `json:"ttl"`
 	CreatedAt  time.Time `json:"createdAt"`

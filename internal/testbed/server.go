@@ -176,9 +176,14 @@ func (s *Server) Eval(session, code string, more ...Args) mcpclient.Execution {
 type Session struct {
 	ID, Name, Language, State        string
 	CreatedAt, LastUsedAt, ExpiresAt time.Time
-	Checkpoints                      []struct{ Name string }
-	ML                               bool
-	Packages                         []string
+	Network                          []string
+	Mounts                           []struct {
+		Source, Target, Absent string
+		Writable               bool
+	}
+	Checkpoints []struct{ Name string }
+	ML          bool
+	Packages    []string
 }
 
 // Act does an action of sandbox_session, which must succeed, and returns the session in its result.

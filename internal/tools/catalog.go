@@ -14,7 +14,7 @@ var catalog = []tool{
 
 Without session, the call is one-shot: it starts clean, and nothing is kept. With session (see sandbox_session), Python, JS, TS and Bash keep variables, imports and files like a notebook, and Go and Rust keep files. Any session also runs language "bash".
 
-The working directory is /workspace. There is no network; name the libraries that you need in packages. In Python, JS and TS the last expression's value comes back as result, and top-level await works. Go and Rust take a whole program or bare statements; tests without a main are run as tests. matplotlib figures come back as images.
+The working directory is /workspace. There is no network, except to the hosts that a session was created with; name the libraries that you need in packages. In Python, JS and TS the last expression's value comes back as result, and top-level await works. Go and Rust take a whole program or bare statements; tests without a main are run as tests. matplotlib figures come back as images.
 
 A non-zero exitCode is the program's own. Read notes: they say which limit was hit, and what to do. For long work use a session and a larger timeout; if the reply says running, call again with the session and no code.`,
 		destructive: true, openWorld: true,
@@ -26,13 +26,15 @@ A non-zero exitCode is the program's own. Read notes: they say which limit was h
 
 create needs name and language; then pass the name as session to the other tools. get and list show state and expiry. Each use renews the ttl, and extend adds to it. interrupt stops running code and keeps the variables. reset gives a fresh interpreter and keeps the files. pause freezes the session until resume. destroy deletes it with its files.
 
+create can also take mounts (the user's own folders, read-only unless writable) and network (host names to reach through a proxy). Both choose among what the operator offers, which sandbox_inspect lists. Changes in a writable mount are changes to the user's real files.
+
 checkpoint saves the files and packages under a name: do that before a risky change, and restore returns to them. fork copies them into a new session, named by to. Variables and mounted folders are not part of either.`,
 		destructive: true, openWorld: true,
 	}, api.Service.Session, func(reason string) *api.SessionResult { return &api.SessionResult{Message: reason} }),
 
 	define(tool{
 		name: "sandbox_install", title: "Install packages",
-		description: `Install packages in a session, with its language's own installer: uv for Python, npm for JavaScript, Bun for TypeScript, Go modules, Cargo for Rust, and apt for Bash. Sandboxes have no network, so pip, npm and the like do not work from code: use this.
+		description: `Install packages in a session, with its language's own installer: uv for Python, npm for JavaScript, Bun for TypeScript, Go modules, Cargo for Rust, and apt for Bash. Sandboxes cannot reach the registries, so pip, npm and the like do not work from code: use this.
 
 Variables stay, and the packages' commands are on PATH. With manager "apt", any session gets Debian packages; that restarts its interpreter, so install those first. A set that was installed before on this host arrives in milliseconds. If the answer is busy, repeat the call to wait on. For a one-shot, give packages to sandbox_execute.`,
 		destructive: true, openWorld: true,
@@ -50,11 +52,11 @@ read returns a page of text, or of base64 for binary data; pass nextOffset as of
 
 	define(tool{
 		name: "sandbox_inspect", title: "Inspect the sandbox",
-		description: `Report on the sandbox. environment gives the security level, the limits, and each language's version and libraries: look there before you assume one. The other targets give counts.`,
+		description: `Report on the sandbox. environment gives the security level, the limits, each language's version and libraries, and the folders and hosts that sessions may ask for: look there before you assume one. The other targets give counts.`,
 	}, api.Service.Inspect, nil),
 
 	define(tool{
 		name: "sandbox_security", title: "Read the audit trail",
-		description: `Read the audit trail. events lists what ran and what was done; violations only what was denied: system calls, blocked code, and paths outside the workspace; stats gives totals. Events hold the code's hash and length, never code or content.`,
+		description: `Read the audit trail. events lists what ran and what was done; violations only what was denied: system calls, blocked code, connections, and paths outside the workspace; stats gives totals. Events hold the code's hash and length, never code or content.`,
 	}, api.Service.Security, nil),
 }

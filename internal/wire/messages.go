@@ -14,6 +14,8 @@ const Version = 1
 type Boot struct {
 	// Driver runs the sandbox's language, and Shell a session's bash calls.
 	Driver, Shell Driver
+	// NoSetID has the agent complete a seccomp profile of that name.
+	NoSetID bool `json:",omitempty"`
 }
 
 // Driver says how to start an interpreter; see docs/languages.md.
@@ -39,6 +41,8 @@ const (
 	OpScrub Op = "scrub"
 	// OpKeep makes the sandbox a session's: it outlives its server, and its interpreters get Env.
 	OpKeep Op = "keep"
+	// OpForward opens a loopback port that leads to the server's proxy, and one for each of Loopback.
+	OpForward Op = "forward"
 	// OpReset ends every process of a session, and boots a fresh interpreter.
 	OpReset Op = "reset"
 	// OpFile works on the workspace. A write has one body; a read sends Stdout frames.
@@ -49,11 +53,12 @@ const (
 
 // Request opens every connection.
 type Request struct {
-	Version int
-	Op      Op
-	Call    *Call    `json:",omitempty"`
-	File    *FileOp  `json:",omitempty"`
-	Env     []string `json:",omitempty"`
+	Version  int
+	Op       Op
+	Call     *Call    `json:",omitempty"`
+	File     *FileOp  `json:",omitempty"`
+	Env      []string `json:",omitempty"`
+	Loopback []string `json:",omitempty"`
 	// Wait, if set, is how long OpExec and OpWait wait before they answer that the call goes on.
 	Wait time.Duration `json:",omitempty"`
 }
@@ -83,6 +88,8 @@ type Reply struct {
 	Fault   *fault.Error `json:",omitempty"`
 	Outcome *Outcome     `json:",omitempty"`
 	File    *FileInfo    `json:",omitempty"`
+	// Port answers OpForward.
+	Port int `json:",omitempty"`
 	// Interrupted says that OpInterrupt found a call to stop.
 	Interrupted bool `json:",omitempty"`
 	// Idle answers OpStatus: the time since a call or a file operation ended, or 0 while a call runs.

@@ -107,9 +107,11 @@ func TestAServerSaysWhatItLacksAndGoesOn(t *testing.T) {
 		}
 	})
 	t.Run("no root", func(t *testing.T) {
-		command := testbed.Private(t, nil).Command("serve")
-		command.Path, command.Dir = lifetimeInstall(t, nil), "/"
-		folder := filepath.Dir(command.Path)
+		binary := lifetimeInstall(t, nil)
+		folder := filepath.Dir(binary)
+		// The default socket may be that of a real daemon.
+		command := testbed.Private(t, nil, "CTRBOX_SOCKET="+filepath.Join(folder, "none")).Command("serve")
+		command.Path, command.Dir = binary, "/"
 		recoveryCheck(t, os.Chmod(folder, 0o755), os.Chmod(filepath.Dir(folder), 0o755))
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 		server := testbed.Connect(t, command)

@@ -128,15 +128,22 @@ func (m *Manager) Fork(ctx context.Context, from, to Ref, checkpoint string, adj
 }
 
 // removeUnnamed removes those of the disks that a session's stored record does not name. It reads the
-// record again, as a write may have worked although its answer was lost. In doubt, the sweep decides.
+// record again, as a write may have worked although its answer was lost, and tries again later where it cannot.
 func (m *Manager) removeUnnamed(ctx context.Context, s *Session, disks ...string) {
-	stored, err := m.records.get(context.WithoutCancel(ctx), s.key())
-	if err != nil || stored == nil {
-		return
-	}
-	for _, disk := range disks {
-		if disk != "" && !slices.ContainsFunc(stored.states(), func(named Checkpoint) bool { return named.Disk == disk }) {
-			_ = m.options.Disks.Remove(disk)
+	key := s.key()
+	remove := func() error {
+		stored, err := m.records.get(context.WithoutCancel(ctx), key)
+		if err != nil {
+			return err
 		}
+		for _, disk := range disks {
+			if disk != "" && (stored == nil || !slices.ContainsFunc(stored.states(), func(named Checkpoint) bool { return named.Disk == disk })) {
+				_ = m.options.Disks.Remove(disk)
+			}
+		}
+		return nil
+	}
+	if remove() != nil {
+		m.unfinished.Add(strings.Join(disks, " "), remove)
 	}
 }

@@ -62,13 +62,7 @@ func (m *Manager) undoCreate(ctx context.Context, s *Session) {
 		_ = m.options.Disks.Remove(s.Disk)
 		return
 	}
-	m.unfinished.Add(s.Disk, func() error {
-		record, err := m.records.get(context.Background(), s.key())
-		if err != nil || record != nil && record.Disk == s.Disk {
-			return err
-		}
-		return m.options.Disks.Remove(s.Disk)
-	})
+	m.removeUnnamed(ctx, s, s.Disk)
 }
 
 // vacate fails if the name is taken, and removes a session of that name that is over.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -11,6 +12,9 @@ import (
 	"ctrbox/internal/relay"
 	"ctrbox/internal/tools"
 )
+
+// startPatience keeps a virtual machine that hangs from using up the 30 s that clients allow for a start.
+const startPatience = 10 * time.Second
 
 func serveCommand(a *app) *cobra.Command {
 	var addresses []string
@@ -37,7 +41,9 @@ func serveCommand(a *app) *cobra.Command {
 }
 
 func (a *app) serveStdio(ctx context.Context) error {
-	unreached, err := a.open(ctx, api.Server)
+	starting, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
+	unreached, err := a.open(starting, api.Server)
 	if err != nil {
 		return err
 	}

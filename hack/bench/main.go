@@ -26,6 +26,7 @@ var groups = []struct {
 	{"scaling", measureScaling},
 	{"sessions", measureSessions},
 	{"crowd", measureCrowd},
+	{"transports", measureTransports},
 	{"audit", measureAudit},
 	{"packages", measurePackages},
 	{"ml", measureML},

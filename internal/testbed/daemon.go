@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -190,7 +191,7 @@ func (d *Daemon) OverHTTP(client *http.Client, token string) *Server {
 	t.Helper()
 	s := &Server{Client: mcpclient.OverHTTP(client, d.URL, token), T: t}
 	t.Cleanup(func() { _ = s.CloseInput() })
-	if err := s.Initialize(t.Context()); err != nil {
+	if err := s.Initialize(context.Background()); err != nil {
 		t.Fatal(err)
 	}
 	return s

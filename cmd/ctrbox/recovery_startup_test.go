@@ -87,7 +87,8 @@ func TestAServerSaysWhatItLacksAndGoesOn(t *testing.T) {
 		for range 2 {
 			recoveryUnavailable(server.T, server.Try("sandbox_execute", testbed.Args{"language": "bash", "code": "true"}), phrases...)
 		}
-		server.Refused("sandbox_execute", testbed.Args{"language": "cobol", "code": "true"}, "invalid_argument")
+		_, err := server.Send("tools/list", nil).Await(server.T.Context())
+		recoveryCheck(server.T, err)
 	}
 	for program, phrases := range map[string][]string{"containerd": {"no containerd", "make"}, "runc": {"runc is not installed", "apt-get install runc"}} {
 		t.Run("no "+program, func(t *testing.T) {

@@ -61,12 +61,15 @@ func TestSoak(t *testing.T) {
 	}
 	go func() {
 		running.Wait()
-		close(w.due)
+		w.calmDown()
 	}()
 	w.wreak(rand.New(rand.NewPCG(*seed, 0)))
 	t.Log(w.summary(time.Since(began)))
+	if t.Failed() {
+		return
+	}
 	if w.outcomes[right] < *calls/2 {
-		t.Error("too few calls succeeded for the run to show anything")
+		t.Fatal("too few calls succeeded for the run to show anything")
 	}
 
 	for _, c := range crowd {

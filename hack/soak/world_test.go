@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// mishapEvery is the number of calls between two kills.
+	// mishapEvery is the number of answers between two kills.
 	mishapEvery = 75
 	// A call that takes longer than hangAfter hangs.
 	hangAfter = 2 * time.Minute
@@ -37,8 +37,10 @@ type world struct {
 	mu      sync.Mutex
 	servers [2]*testbed.Server
 	// killed holds the servers, and the ids of the sandboxes, that the test has killed.
-	killed   map[any]bool
-	made     int
+	killed map[any]bool
+	made   int
+	// calm is set once nothing more is killed.
+	calm     bool
 	slowest  time.Duration
 	outcomes map[string]int
 	mishaps  map[string]int
@@ -75,6 +77,14 @@ func (w *world) over() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.made >= *calls || w.t.Failed()
+}
+
+// calmDown ends wreak.
+func (w *world) calmDown() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.calm = true
+	close(w.due)
 }
 
 // wreak kills something whenever that is due, each sort once before any comes again.
@@ -124,15 +134,6 @@ func (w *world) killShims(pick int) {
 
 // call makes one call. It returns false for one that failed as a kill allows, and may or may not have taken effect.
 func (w *world) call(server *testbed.Server, tool string, args testbed.Args) (mcpclient.Reply, bool) {
-	w.mu.Lock()
-	if w.made++; w.made%mishapEvery == 0 && w.made < *calls {
-		select {
-		case w.due <- w.made:
-		default:
-		}
-	}
-	w.mu.Unlock()
-
 	ctx, cancel := context.WithTimeout(context.Background(), hangAfter)
 	defer cancel()
 	began := time.Now()
@@ -152,7 +153,15 @@ func (w *world) call(server *testbed.Server, tool string, args testbed.Args) (mc
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.made++
 	w.outcomes[outcome]++
+	// Failures do not count towards the next kill, or on a slow machine each kill would bring on the next.
+	if outcome == right && w.outcomes[right]%mishapEvery == 0 && w.made < *calls && !w.calm {
+		select {
+		case w.due <- w.made:
+		default:
+		}
+	}
 	w.slowest = max(w.slowest, time.Since(began))
 	return reply, outcome == right
 }

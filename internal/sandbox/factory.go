@@ -96,6 +96,20 @@ func (f *Factory) Adopt(id string, limits oci.Limits) *Sandbox {
 
 // Start returns a new sandbox whose interpreter has booted. If it fails, nothing is left.
 func (f *Factory) Start(ctx context.Context, template *Template) (*Sandbox, error) {
+	s, err := f.startOnce(ctx, template)
+	// A shim or containerd may have died under it, and a failure is the answer to all who wait in the pool.
+	if errors.As(err, new(containerError)) && ctx.Err() == nil {
+		return f.startOnce(ctx, template)
+	}
+	return s, err
+}
+
+// containerError is a failure of containerd's or runc's, before anything has run.
+type containerError struct{ error }
+
+func (e containerError) Unwrap() error { return e.error }
+
+func (f *Factory) startOnce(ctx context.Context, template *Template) (*Sandbox, error) {
 	began := time.Now()
 	s := f.Adopt(f.dir.NewName(), template.Limits)
 	s.processes = 2
@@ -136,7 +150,7 @@ func (s *Sandbox) start(ctx context.Context, template *Template) error {
 		ID: s.ID, Spec: spec, Rootfs: template.Root.Mounts, Snapshot: template.Root.View, Labels: f.dir.Labels(Kind),
 	})
 	if err != nil {
-		return err
+		return containerError{err}
 	}
 	if err := s.cgroup.Verify(s.Limits); err != nil {
 		return err

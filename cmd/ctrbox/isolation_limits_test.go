@@ -180,3 +180,21 @@ func TestIsolationAgentOutlivesEachLimit(t *testing.T) {
 		})
 	}
 }
+
+// System V memory belongs to no process, so the OOM killer cannot win it back.
+func TestIsolationASessionRecoversFromMemoryThatNoProcessHolds(t *testing.T) {
+	server := testbed.New(t, "CTRBOX_LIMITS_MEMORY=128MiB").Serve()
+	server.Create("s", "python")
+	ran := server.Eval("s", `
+import ctypes
+open("kept", "w").close()
+libc = ctypes.CDLL(None); libc.shmat.restype = ctypes.c_void_p
+for _ in range(200):
+    at = libc.shmat(libc.shmget(0, 1 << 20, 0o600), None, 0)
+    ctypes.memset(at, 1, 1 << 20); libc.shmdt(ctypes.c_void_p(at))`)
+	if !ran.OOMKilled {
+		t.Fatal(ran.Text())
+	}
+	server.Act("reset", "s")
+	wantShown(t, server.Eval("s", "import os; len(b'x' * (64 << 20)) >> 20, os.listdir()"), "(64, ['kept'])")
+}

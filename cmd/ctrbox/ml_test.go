@@ -20,6 +20,11 @@ func serveML(t *testing.T) *testbed.Server {
 	if err := testbed.BuildImages("ml"); err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(func() {
+		if denied := auditLogged(bed, "SECURITY_VIOLATION"); len(denied) > 0 {
+			t.Errorf("ordinary programs were denied %+v", denied)
+		}
+	})
 	return bed.Serve()
 }
 

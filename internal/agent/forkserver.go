@@ -46,8 +46,6 @@ func startForkServer(in *interpreter) (*forkServer, error) {
 	if server.process, err = in.spawn([]int{input[0], output[1], output[1], pair[1]}); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	// Its children inherit this, and by then it is non-dumpable and out of reach.
-	preferAsVictim(server.pid)
 	go server.listen()
 	return server, nil
 }
@@ -86,7 +84,7 @@ func (s *forkServer) fork(fds []int) (*process, error) {
 		return child, nil
 	case <-s.exited:
 		s.printed.drain()
-		return nil, fmt.Errorf("it exited with code %d", s.code)
+		return nil, s.exitError()
 	case <-limit.C:
 		s.signal(syscall.SIGKILL)
 		return nil, errors.Join(errors.New("it took too long"), err)

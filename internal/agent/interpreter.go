@@ -2,7 +2,6 @@ package agent
 
 import (
 	"errors"
-	"fmt"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -59,7 +58,7 @@ func (in *interpreter) readyWorker() (*worker, error) {
 		in.worker = booting
 		return booting, nil
 	case <-booting.exited:
-		err = fmt.Errorf("it exited with code %d", booting.code)
+		err = booting.exitError()
 	case <-limit.C:
 		booting.signal(syscall.SIGKILL)
 		err = errors.New("it took too long")
@@ -72,6 +71,9 @@ func (in *interpreter) readyWorker() (*worker, error) {
 func (in *interpreter) bootFailure(cause error) error {
 	if errors.Is(cause, syscall.EAGAIN) {
 		return fault.New(fault.Busy, "the sandbox is at its limit of processes, so %s cannot start; reset the session to end them", in.driver.Argv[0])
+	}
+	if errors.Is(cause, errKilled) {
+		return fault.New(fault.Busy, "%s was killed as it started, most likely at the sandbox's memory limit; repeat the call, and if this lasts, reset the session", in.driver.Argv[0])
 	}
 	printed, _ := in.background.take().Within(maxNoteBytes).Text()
 	return fault.New(fault.Unavailable, "%s did not start in the sandbox (%s); check env, and that the image has it in its PATH",

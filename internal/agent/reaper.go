@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"strconv"
@@ -33,6 +34,16 @@ func (p *process) exit(status syscall.WaitStatus) {
 		}
 		close(p.exited)
 	})
+}
+
+var errKilled = errors.New("it was killed")
+
+// exitError says how a process ended that should have gone on.
+func (p *process) exitError() error {
+	if p.code == 128+int(syscall.SIGKILL) {
+		return errKilled
+	}
+	return fmt.Errorf("it exited with code %d", p.code)
 }
 
 func (p *process) alive() bool { return !isClosed(p.exited) }

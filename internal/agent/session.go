@@ -80,6 +80,10 @@ func (a *agent) reset() error {
 	if running != nil {
 		<-running.ended
 	}
+	// Their memory belongs to no process, and may leave an interpreter no room.
+	if err := removeSysVObjects(); err != nil {
+		return err
+	}
 	a.language.dropWorker()
 	a.shell.dropWorker()
 	a.mu.Lock()

@@ -40,6 +40,13 @@ def set_dumpable(dumpable: int) -> None:
         raise OSError("prctl(PR_SET_DUMPABLE) failed")
 
 
+def prefer_as_victim() -> None:
+    """Have the OOM killer take this process and its children before the agent."""
+    score = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
+    os.write(score, b"1000")
+    os.close(score)
+
+
 def freeze() -> None:
     """Keep the collector off the pages that children share."""
     ctrbox_call.note_preloaded()
@@ -86,6 +93,7 @@ def main() -> None:
         ctrbox_wire.take_descriptors()
         ctrbox_call.resume()
         return
+    prefer_as_victim()
     set_dumpable(0)
     for name in extras:
         __import__(name)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -193,8 +194,12 @@ func TestCheckpointAndRestoreSurviveAKilledServer(t *testing.T) {
 		t.Error("the disk stayed frozen")
 	}
 
+	// As if the guard had been killed too. That leaves it to the next server's sweep.
+	if output, err := exec.Command("fsfreeze", "--freeze", checkpointMountPoints(bed)[0]).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
 	server = bed.Serve()
-	server.Eval("s", "echo new | tee a > b")
+	wantShown(t, server.Eval("s", "echo new | tee a > b"), "")
 	checkpointKillMidway(bed, server, checkpointArgs("restore", "old"))
 	server = bed.Serve()
 	if got := strings.Fields(server.Eval("s", "cat a b; wc -c < ballast").Stdout); len(got) != 3 || got[0] != got[1] || got[2] != "62914560" {

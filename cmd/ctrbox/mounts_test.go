@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -217,4 +218,28 @@ func TestMountsFallBackOnAPlainBind(t *testing.T) {
 	server.Refused("sandbox_session", mountsCreate(folder, "d", true), "unavailable", "o+rwX")
 	server.Create("s", "bash", mountsOf(folder, "d", false))
 	wantShown(t, server.Eval("s", "cat d/f"), "open")
+}
+
+func TestMountsBehindTheDaemon(t *testing.T) {
+	shared, kept := testbed.PublicFolder(t), mountsFolder(t)
+	adas := filepath.Join(shared, "ada")
+	mountsCheck(t, os.Mkdir(adas, 0o700), os.Chown(adas, mountsUID, mountsUID))
+	bed := testbed.New(t).WithConfig(mountsOffer(shared, true) + mountsOffer(kept, false) + `owners = ["token:ci"]`)
+	ci, other := httpToken(bed, "ci"), httpToken(bed, "other")
+	daemon := bed.Listen("--listen", "http://127.0.0.1:0")
+
+	daemon.User(mountsUID).Must("run", "-l", "bash", "-c", "echo -n hers > ada/f", "--mount", adas+":rw")
+	mountsWantFile(t, adas+"/f", "hers")
+	if info, err := os.Stat(adas + "/f"); err != nil || info.Sys().(*syscall.Stat_t).Uid != mountsUID {
+		t.Errorf("the file is not the caller's: %v", err)
+	}
+	bob := daemon.User(mountsUID + 100).Serve()
+	bob.Refused("sandbox_session", mountsCreate(adas, "", false), "blocked", "your own user")
+	bob.Create("s", "bash", mountsOf(shared, "all", false))
+	testbed.Contains(t, bob.Eval("s", "cat all/ada/f").Stderr, "Permission denied")
+
+	daemon.OverHTTP(http.DefaultClient, other).Refused("sandbox_session", mountsCreate(kept, "", false), "blocked", "not among the folders on offer")
+	holder := daemon.OverHTTP(http.DefaultClient, ci)
+	holder.Create("s", "bash", mountsOf(kept, "d", false))
+	wantShown(t, holder.Eval("s", "cat d/secret"), "mine")
 }

@@ -19,7 +19,7 @@ type ExecuteRequest struct {
 	// Args are the program's arguments.
 	Args []string `json:"-" cbor:"args"`
 	// Mounts are a one-shot's, whose sandbox is then used once.
-	Mounts []Mount `json:"-"`
+	Mounts []Mount `json:"-" cbor:"mounts,omitempty"`
 	// Streams, if set, passes raw bytes as they come, and the call is answered only when it ends.
 	Streams *Streams `json:"-" cbor:"streams"`
 }

@@ -27,7 +27,7 @@ import (
 const (
 	// Snapshotter is the one that all images, layers and containers use.
 	Snapshotter = "overlayfs"
-	// Private, as an address, chooses ctrbox's own daemon even where the system has one.
+	// Private is the address that chooses ctrbox's own daemon even where the system has one.
 	Private = "private"
 )
 

@@ -215,8 +215,13 @@ func (c *caller) evaluate() bool {
 }
 
 func (c *caller) timeOut() {
-	if got, answered := c.execute(testbed.Args{"code": "import time; time.sleep(600)", "timeout": 100}); answered && (!got.TimedOut || got.ExitCode != 124) {
+	got, answered := c.execute(testbed.Args{"code": "import time; time.sleep(600)", "timeout": 100})
+	if answered && (!got.TimedOut || got.ExitCode != 124) {
 		c.wrong("a timeout", got.Reply)
+	}
+	// On a host with no CPU to spare, an interpreter can miss the 2 s that it has to heed an interrupt.
+	if !answered || got.StateLost && got.Duration > 2000 {
+		c.sandbox = ""
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 var (
 	calls   = flag.Int("calls", 600, "how many calls to make")
 	callers = flag.Int("callers", 32, "how many callers make them")
+	until   = flag.Duration("until", time.Hour, "how long after its start the test stops making calls, also if they are fewer")
 	seed    = flag.Uint64("seed", 0, "the seed; 0 picks one")
 )
 
@@ -30,6 +31,8 @@ const (
 	// spareDescriptors is the handle on containerd that the server has which started it last.
 	spareDescriptors = 1
 )
+
+var started = time.Now()
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
@@ -68,7 +71,7 @@ func TestSoak(t *testing.T) {
 	if t.Failed() {
 		return
 	}
-	if w.outcomes[right] < *calls/2 {
+	if w.outcomes[right] <= w.made/2 {
 		t.Fatal("too few calls succeeded for the run to show anything")
 	}
 

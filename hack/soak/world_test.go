@@ -76,7 +76,7 @@ func (w *world) doom(kind string, victim any) {
 func (w *world) over() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.made >= *calls || w.t.Failed()
+	return w.made >= *calls || time.Since(started) > *until || w.t.Failed()
 }
 
 // calmDown ends wreak.

@@ -45,10 +45,14 @@ func prepareGo(call Call) Program {
 	if wrapped.Kind == gowrap.Tests || wrapped.Kind == gowrap.Suite {
 		call.Args = slices.Concat([]string{"-test.v"}, call.Args)
 	}
-	return compiledProgram(call, gowrap.FileName, wrapped.Source, wrapped.Kind == gowrap.Declarations,
+	program := compiledProgram(call, gowrap.FileName, wrapped.Source, wrapped.Kind == gowrap.Declarations,
 		"suite="+strconv.FormatBool(wrapped.Kind == gowrap.Suite),
 		"needs_go="+strconv.FormatBool(wrapped.NeedsGoCommand),
 		"imports="+strings.Join(wrapped.Foreign, " "))
+	if wrapped.TooLong {
+		program.Notes = append(program.Notes, "A source this long is compiled as it is, so it needs package main, its imports and func main.")
+	}
+	return program
 }
 
 // unknownGoPackage matches the go command's messages for an import, and for a line of go.mod, that nothing supplies.

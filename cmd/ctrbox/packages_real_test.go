@@ -1,26 +1,12 @@
 package main
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
 
 	"ctrbox/internal/testbed"
 )
-
-// installSlowly repeats a real install for as long as it answers busy.
-func installSlowly(server *testbed.Server, args testbed.Args) (result testbed.Installation) {
-	server.T.Helper()
-	reply := server.Try("sandbox_install", args)
-	for strings.HasPrefix(reply.Text(), "busy: still installing") {
-		reply = server.Try("sandbox_install", args)
-	}
-	if reply.IsError || json.Unmarshal(reply.Structured, &result) != nil {
-		server.T.Fatal(reply.Text())
-	}
-	return result
-}
 
 // TestPackagesFromRealRegistries uses each set in a session, on the user's own manifest from bash, and in a one-shot.
 func TestPackagesFromRealRegistries(t *testing.T) {
@@ -70,7 +56,7 @@ func TestPackagesFromRealRegistries(t *testing.T) {
 		t.Run(language, func(t *testing.T) {
 			server := testbed.New(t).Serve()
 			server.Create("s", language)
-			if got := installSlowly(server, installArgs("s", test.packages...)); got.Cached || got.StateLost != (language == "bash") {
+			if got := server.Install("s", test.packages...); got.Cached || got.StateLost != (language == "bash") {
 				t.Errorf("the install gave %+v", got)
 			}
 			wantShown(t, server.Eval("s", test.code), test.want)
@@ -89,16 +75,17 @@ func TestPackagesFromAptInAnotherLanguage(t *testing.T) {
 	server := bed.Serve()
 	server.Create("s", "python", withPackages("a"))
 	server.Eval("s", "k = 1; open('kept', 'w').close()")
-	apt := func(name string) testbed.Args {
-		return testbed.Args{"session": "s", "packages": name, "manager": "apt"}
+	apt := func(name string) (result testbed.Installation) {
+		server.Do("sandbox_install", testbed.Args{"session": "s", "packages": name, "manager": "apt"}, &result)
+		return result
 	}
 	testbed.Contains(t, strings.Join(server.Eval("s", "jq", testbed.Args{"language": "bash"}).Notes, " "), `"packages": ["jq"], "manager": "apt"`)
 
-	if got := installSlowly(server, apt("gcc")); got.StateLost || got.Resolved["gcc"] == "" {
+	if got := apt("gcc"); got.StateLost || got.Resolved["gcc"] == "" {
 		t.Errorf("a package of the image gave %+v", got)
 	}
 	wantShown(t, server.Eval("s", "k"), "1")
-	if got := installSlowly(server, apt("jq")); !got.StateLost || got.Resolved["libjq1"] == "" {
+	if got := apt("jq"); !got.StateLost || got.Resolved["libjq1"] == "" {
 		t.Errorf("a new package gave %+v", got)
 	}
 	server.Install("s", "needy")

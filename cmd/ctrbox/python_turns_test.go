@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/mcpclient"
 	"ctrbox/internal/testbed"
 )
 
@@ -43,11 +42,11 @@ func (want driverTurn) check(t *testing.T, server *testbed.Server, base testbed.
 	set("timeout", want.timeout, want.timeout != 0)
 	if want.systemPackage != "" {
 		install := testbed.Args{"session": args["session"], "manager": "apt", "packages": want.systemPackage}
-		if reply := outlastInstall(server.In(t), "sandbox_install", install); reply.IsError {
+		if reply := server.In(t).Try("sandbox_install", install); reply.IsError {
 			t.Fatal(reply.Text())
 		}
 	}
-	got := outlastInstall(server.In(t), "sandbox_execute", args).Execution()
+	got := server.In(t).Try("sandbox_execute", args).Execution()
 
 	exact := got.Stdout == want.stdout && got.Result == want.result && got.ExitCode == want.exit &&
 		len(got.Images()) == want.images && got.CompileFailed == want.compileFailed && got.StateLost == want.stateLost
@@ -58,15 +57,6 @@ func (want driverTurn) check(t *testing.T, server *testbed.Server, base testbed.
 	}
 	if strings.Contains(got.Stderr, "/drivers/") {
 		t.Errorf("%q shows the driver:\n%s", want.code, got.Stderr)
-	}
-}
-
-// outlastInstall repeats a call for as long as its install goes on.
-func outlastInstall(server *testbed.Server, tool string, args testbed.Args) mcpclient.Reply {
-	for {
-		if reply := server.Try(tool, args); !strings.HasPrefix(reply.Text(), "busy: still installing") {
-			return reply
-		}
 	}
 }
 

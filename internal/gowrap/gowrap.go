@@ -40,6 +40,8 @@ type Wrapped struct {
 	NeedsGoCommand bool
 	// OnlyBenchmarks marks a Suite in which nothing else would run.
 	OnlyBenchmarks bool
+	// TooLong marks a source with too many tokens to be examined. It is left as it is, so it must be a whole program.
+	TooLong bool
 }
 
 // Wrap takes a whole program, or statements with declarations and imports among them.
@@ -48,6 +50,9 @@ func Wrap(source string) Wrapped {
 		source = "//" + source[2:]
 	}
 	draft := split(source)
+	if draft == nil {
+		return Wrapped{Source: "//line " + FileName + ":1:1\n" + source, NeedsGoCommand: true, TooLong: true}
+	}
 	draft.wrap = !draft.hasMain && draft.has(statement)
 	file := draft.parse()
 	if draft.wrap && file != nil && draft.localise(file) {

@@ -5,6 +5,7 @@ import (
 	"go/parser"
 	"go/token"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -102,6 +103,21 @@ func TestHostileSourceGrowsLinearly(t *testing.T) {
 		source := strings.Repeat(unit, (1<<18)/len(unit))
 		if size := len(Wrap(source).Source); size < len(source) || size > 8*len(source) {
 			t.Errorf("%q: %d bytes became %d", unit, len(source), size)
+		}
+	}
+}
+
+func TestHostileSourceTakesBoundedMemory(t *testing.T) {
+	for _, unit := range []string{"a;", "a+", "a();", "a;type b c;", "var a=b;", "{};", "\n", "//\n"} {
+		for _, size := range []int{maxTokens - 100, 4 << 20} {
+			source := "var v int\n" + strings.Repeat(unit, size/len(unit))
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			Wrap(source)
+			runtime.ReadMemStats(&after)
+			if mib := (after.TotalAlloc - before.TotalAlloc) >> 20; mib > 200 {
+				t.Errorf("%d bytes of %q took %d MiB", size, unit, mib)
+			}
 		}
 	}
 }

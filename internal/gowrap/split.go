@@ -57,6 +57,10 @@ const headLength = 5
 // maxLookups bounds the parser's work, which is to look for each name in every scope around it.
 const maxLookups = 1 << 26
 
+// maxTokens bounds the memory of the pieces and the syntax tree, to which one token can add hundreds of bytes.
+// It is enough for some 25,000 lines of code.
+const maxTokens = 1 << 18
+
 // nesting follows the brackets and the chains of else around a token.
 type nesting struct {
 	// outer holds, for each open bracket, the number of scopes around it.
@@ -87,6 +91,7 @@ func (n *nesting) step(kind token.Token) (enclosed bool) {
 	return open > 0
 }
 
+// split returns nil for a source of more than maxTokens.
 func split(source string) *draft {
 	file := token.NewFileSet().AddFile(FileName, -1, len(source))
 	var words scanner.Scanner
@@ -96,7 +101,10 @@ func split(source string) *draft {
 	var head []word // The piece's first words, without what brackets enclose.
 	var around nesting
 	start, ended := 0, false
-	for {
+	for tokens := 0; ; tokens++ {
+		if tokens > maxTokens {
+			return nil
+		}
 		position, kind, text := words.Scan()
 		offset := file.Offset(position)
 		if ended && kind != token.SEMICOLON && kind != token.EOF {

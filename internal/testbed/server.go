@@ -118,10 +118,14 @@ func (s *Server) Finish(call *mcpclient.Pending) mcpclient.Reply {
 	return reply
 }
 
-// Try calls a tool, which may refuse.
+// Try calls a tool, which may refuse. As a client would, it repeats a call whose install or build goes on.
 func (s *Server) Try(tool string, args Args) mcpclient.Reply {
 	s.T.Helper()
-	return s.Finish(s.Begin(tool, args))
+	for {
+		if reply := s.Finish(s.Begin(tool, args)); !reply.IsError || !strings.HasPrefix(reply.Text(), "busy: still ") {
+			return reply
+		}
+	}
 }
 
 // Do calls a tool that must not refuse, and decodes its result into result, unless that is nil.

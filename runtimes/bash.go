@@ -3,6 +3,7 @@ package runtimes
 import (
 	"regexp"
 	"slices"
+	"strconv"
 
 	"ctrbox/internal/inside"
 )
@@ -21,7 +22,7 @@ var bash = &Runtime{
 	Version:    []string{"bash", "--version"},
 	Libraries:  []string{"jq", "curl", "git", "python3", "gcc", "make", "gawk", "bc", "file", "patch", "tree", "xxd", "zip", "xz"},
 	Example:    "words=(warm and ready)\necho \"Bash: ${words[*]}\"\necho '{\"sum\": [1, 2, 3]}' | jq '.sum | add'\n",
-	Env:        func(int) []string { return []string{"PYTHONUNBUFFERED=1"} },
+	Env:        func(int, int64) []string { return []string{"PYTHONUNBUFFERED=1"} },
 	// Bash reads BASH_ENV before it opens its script, so the driver can wait there for the script to be written.
 	Driver:    Driver{Argv: []string{"bash", inside.Call + "/main.sh"}, Env: []string{"BASH_ENV=" + inside.Drivers + "/bash/boot.sh"}},
 	Prepare:   prepareBash,
@@ -45,8 +46,26 @@ func prepareBash(call Call) Program {
 		program.Notes = []string{note}
 		call.Env = slices.Concat(noRetries, call.Env)
 	}
-	program.Request = request(call)
+	findsItself := looksBesideItself(call.Source)
+	if findsItself && call.Session {
+		program.Notes = append(program.Notes, "A session's code is kept outside /workspace, so its own folder holds none of your files. Use relative paths.")
+	}
+	program.Request = request(call, "finds_itself="+strconv.FormatBool(findsItself))
 	return program
+}
+
+// ownFolder matches the usual ways in which a script asks for its folder.
+var ownFolder = regexp.MustCompile(`\bdirname\b.*(?:\$\{?0|BASH_SOURCE)|\$\{(?:0|BASH_SOURCE(?:\[0\])?)%/`)
+
+func looksBesideItself(source string) bool {
+	for _, word := range []string{"dirname", "%/"} {
+		for line := range linesWith(source, word) {
+			if ownFolder.MatchString(line) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func shellInstallAdvice(call Call) string {

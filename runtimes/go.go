@@ -21,9 +21,11 @@ var golang = &Runtime{
 
 	MinMemoryBytes: 512 << 20,
 	MinPids:        128,
-	Env: func(cpus int) []string {
+	Env: func(cpus int, memory int64) []string {
 		return []string{
 			"GOMAXPROCS=" + strconv.Itoa(cpus),
+			// The collector would let the heap double, and the program be killed for its garbage.
+			"GOMEMLIMIT=" + strconv.FormatInt(memory/8*7, 10),
 			"GOTOOLCHAIN=local",
 			"GOPATH=" + inside.Home + "/go",
 			// A layer's settings make it the module proxy. Without a layer there is no such file.
@@ -49,7 +51,7 @@ func prepareGo(call Call) Program {
 		"suite="+strconv.FormatBool(wrapped.Kind == gowrap.Suite),
 		"needs_go="+strconv.FormatBool(wrapped.NeedsGoCommand),
 		"imports="+strings.Join(wrapped.Foreign, " "))
-	if wrapped.TooLong {
+	if wrapped.TooLong && !strings.Contains(call.Source, "func main(") {
 		program.Notes = append(program.Notes, "A source this long is compiled as it is, so it needs package main, its imports and func main.")
 	}
 	return program

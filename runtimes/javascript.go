@@ -54,10 +54,13 @@ var javascript = &Runtime{
 	Prepare:   func(call Call) Program { return prepareScript(call, ecma.JavaScript) },
 	Missing:   missingNodeModule,
 	Installer: &Installer{Name: "npm", Parse: parseNpmSpec, Script: "js/install-npm.sh"},
+	hints:     javascriptHints,
 }
 
-func nodeEnv(cpus int) []string {
+func nodeEnv(cpus int, memory int64) []string {
 	return []string{
+		// V8 would pace its collector by the host's memory, and be killed for its garbage.
+		"NODE_OPTIONS=--max-old-space-size=" + strconv.FormatInt(memory>>20, 10),
 		// Never fewer than libuv's default, since these threads mostly wait for files.
 		"UV_THREADPOOL_SIZE=" + strconv.Itoa(max(cpus, 4)),
 		"npm_config_update_notifier=false",

@@ -35,12 +35,13 @@ var ml = &Runtime{
 	Syscalls:       []oci.SyscallGroup{oci.Numeric},
 	MinMemoryBytes: 2 << 30,
 	MinPids:        128,
-	Env: func(cpus int) []string {
+	Env: func(cpus int, memory int64) []string {
 		// Arrow's default allocator starts a thread, which a fork server must not have.
-		return append(pythonEnv(cpus), "ARROW_DEFAULT_MEMORY_POOL=system", "JE_ARROW_MALLOC_CONF=background_thread:false")
+		return append(pythonEnv(cpus, memory), "ARROW_DEFAULT_MEMORY_POOL=system", "JE_ARROW_MALLOC_CONF=background_thread:false")
 	},
 	Driver:    pythonDriver("ctrbox_ml"),
 	Prepare:   preparePython,
 	Missing:   missingPythonModule,
 	Installer: uv,
+	hints:     pythonHints,
 }

@@ -34,6 +34,7 @@ var python = &Runtime{
 	Prepare:    preparePython,
 	Missing:    missingPythonModule,
 	Installer:  uv,
+	hints:      pythonHints,
 }
 
 // pythonDriver is a fork server that first loads the named modules of the driver's folder.
@@ -48,7 +49,7 @@ var threadVariables = []string{
 	"NUMBA_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "LOKY_MAX_CPU_COUNT",
 }
 
-func pythonEnv(cpus int) []string {
+func pythonEnv(cpus int, _ int64) []string {
 	env := []string{"PYTHONUSERBASE=" + inside.Packages, "PYTHONUNBUFFERED=1", "MPLBACKEND=agg"}
 	for _, name := range threadVariables {
 		env = append(env, name+"="+strconv.Itoa(cpus))

@@ -9,6 +9,8 @@ var (
 	moduleNotFound = regexp.MustCompile(`(?m)(?:ModuleNotFoundError: No module named '|python[\d.]*: No module named )([A-Za-z][\w.]*)'?$`)
 	// pandas words its own error for the library behind a file format.
 	optionalDependency = regexp.MustCompile(`ImportError: Missing optional dependency '([A-Za-z][\w.-]*)'`)
+	// A session's shell says this of the usual tools.
+	toolNotFound = regexp.MustCompile(`(?m): (pytest|ruff|mypy|black|flake8|pylint|coverage): command not found$`)
 )
 
 // distributions maps modules to packages with another name. "" marks a module that no package supplies.
@@ -27,6 +29,9 @@ var distributions = map[string]string{
 
 func missingPythonModule(stderr string) string {
 	if match := optionalDependency.FindStringSubmatch(stderr); match != nil {
+		return match[1]
+	}
+	if match := toolNotFound.FindStringSubmatch(stderr); match != nil {
 		return match[1]
 	}
 	matches := moduleNotFound.FindAllStringSubmatch(stderr, -1)

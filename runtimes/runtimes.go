@@ -37,8 +37,8 @@ type Runtime struct {
 	Syscalls []oci.SyscallGroup
 	// MinMemoryBytes and MinPids raise a level's limits to what the toolchain needs.
 	MinMemoryBytes, MinPids int64
-	// Env gives the sandbox's variables, as NAME=value, for a limit of so many whole CPUs.
-	Env func(cpus int) []string
+	// Env gives the sandbox's variables, as NAME=value, for a limit of so many whole CPUs and bytes of memory.
+	Env func(cpus int, memory int64) []string
 
 	Driver Driver
 	// Prepare turns a call into what the driver runs. It must be safe on hostile source.
@@ -48,6 +48,8 @@ type Runtime struct {
 	Missing func(stderr string) string
 	// Installer installs the language's packages.
 	Installer *Installer
+
+	hints []hint
 }
 
 // Driver is the process that waits in a warm sandbox.

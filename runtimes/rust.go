@@ -20,7 +20,7 @@ var rust = &Runtime{
 
 	MinMemoryBytes: 768 << 20,
 	MinPids:        128,
-	Env: func(cpus int) []string {
+	Env: func(cpus int, _ int64) []string {
 		return []string{
 			"CARGO_BUILD_JOBS=" + strconv.Itoa(cpus),
 			"RAYON_NUM_THREADS=" + strconv.Itoa(cpus),
@@ -55,11 +55,14 @@ func prepareRust(call Call) Program {
 // unknownCrate matches the messages of rustc 1.85, of later ones, and of Cargo.
 var unknownCrate = regexp.MustCompile("(?:undeclared crate or module|unlinked crate|missing crate|find crate for|no external crate|no matching package named) `([a-z][a-z0-9_-]*)`")
 
+// usualFeatures are those without which a crate's everyday use does not compile.
+var usualFeatures = map[string]string{"serde": "[derive]", "clap": "[derive]", "tokio": "[full]", "uuid": "[v4]"}
+
 func missingCrate(stderr string) string {
 	for _, match := range unknownCrate.FindAllStringSubmatch(stderr, 20) {
 		// A module such as io needs a use declaration, which the compiler then suggests.
 		if name := match[1]; !strings.Contains(stderr, "use std::"+name+";") {
-			return name
+			return name + usualFeatures[name]
 		}
 	}
 	return ""

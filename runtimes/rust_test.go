@@ -21,6 +21,7 @@ func TestMissingCrate(t *testing.T) {
 	for stderr, want := range map[string]string{
 		"^^^^ use of undeclared crate or module `rand`":                                      "rand",
 		"use of undeclared crate or module `io`\nhelp: consider importing\n1 + use std::io;": "",
+		"use of undeclared crate or module `tokio`":                                          "tokio[full]",
 		"error: no matching package named `serde_json` found":                                "serde_json",
 	} {
 		if got := missingCrate(stderr); got != want {

@@ -38,10 +38,11 @@ var typescript = &Runtime{
 	Prepare:   func(call Call) Program { return prepareScript(call, ecma.TypeScript) },
 	Missing:   missingNodeModule,
 	Installer: &Installer{Name: "bun", Parse: parseNpmSpec, Script: "js/install-bun.sh"},
+	hints:     typescriptHints,
 }
 
-func bunEnv(cpus int) []string {
-	return append(nodeEnv(cpus),
+func bunEnv(cpus int, memory int64) []string {
+	return append(nodeEnv(cpus, memory),
 		// Bun sizes its thread pool by this variable of Go's.
 		"GOMAXPROCS="+strconv.Itoa(max(cpus, 2)),
 		// The transpiler's cache would be files in HOME.

@@ -2,6 +2,8 @@ package main
 
 import "testing"
 
+const bashWithPayload = "tail -n 1 \"$0\"\nexit\n(data\n"
+
 func TestBashOneShot(t *testing.T) {
 	checkOneShotTurns(t, "bash", map[string]driverTurn{
 		"exact bytes":      {code: `printf 'one\n\n\ntwo\r\nend'`, stdout: "one\n\n\ntwo\r\nend"},
@@ -18,11 +20,17 @@ func TestBashOneShot(t *testing.T) {
 		"descriptors 3 and 4":     {code: "exec 3>a 4>&1; echo x >&3; cat a >&4", stdout: "x\n"},
 		"an exit trap":            {code: "trap 'echo bye' EXIT; exit 4", stdout: "bye\n", exit: 4},
 		"line numbers":            {code: "\nrg", exit: 127, stderr: "main.sh: line 2: rg: command not found", note: "ripgrep"},
-		"a syntax error":          {code: "echo ran\nif true; then", exit: 2, compileFailed: true, stderr: "syntax error"},
-		"one in a substitution":   {code: "echo ran\necho $(if)", exit: 2, compileFailed: true, stderr: "line 2: syntax error"},
-		"extglob":                 {code: "shopt -s extglob\ntouch a b\necho $(echo !(a))", stdout: "b\n"},
-		"pip":                     {code: "pip install tabulate", exit: 127, stderr: "not found", note: `"packages": ["tabulate"]`},
-		"apt":                     {code: "apt-get install -y sl >/dev/null", exit: 100, stderr: "E: ", note: `"packages": ["sl"], "manager": "apt"`},
+		"a syntax error":          {code: "echo ran\nif true; then", stdout: "ran\n", exit: 2, compileFailed: true, stderr: "syntax error", note: "have run"},
+		"a payload after exit":    {code: bashWithPayload, stdout: "(data\n"},
+		"files beside the script": {
+			code: `cd "$(dirname "${BASH_SOURCE[0]}")" && cat main.sh; exit 2`, files: map[string]string{"main.sh": "mine"}, stdout: "mine", exit: 2,
+		},
+		"a crash before a payload": {code: "kill -SEGV $$\n(", exit: 139, note: "SIGSEGV"},
+		"sudo":                     {code: "sudo true", exit: 127, stderr: "not found", note: "no root"},
+		"one in a substitution":    {code: "echo ran\necho $(if)", stdout: "ran\n", exit: 2, compileFailed: true, stderr: "line 2: syntax error"},
+		"extglob":                  {code: "shopt -s extglob\ntouch a b\necho $(echo !(a))", stdout: "b\n"},
+		"pip":                      {code: "pip install tabulate", exit: 127, stderr: "not found", note: `"packages": ["tabulate"]`},
+		"apt":                      {code: "apt-get install -y sl >/dev/null", exit: 100, stderr: "E: ", note: `"packages": ["sl"], "manager": "apt"`},
 	})
 }
 
@@ -46,6 +54,8 @@ func TestBashSession(t *testing.T) {
 			{code: "echo once; set -u; echo $unset", exit: 1, stdout: "once\n", stderr: "unbound", stateLost: true},
 			{code: "echo ok", stdout: "ok\n"},
 		},
+		"a payload after exit": {{code: bashWithPayload, stdout: "(data\n", stateLost: true}},
+		"the script's folder":  {{code: `cd "${0%/*}"`, note: "relative paths"}},
 		"unfinished source": {
 			{code: "k=1; cat <<E\nx\nE", stdout: "x\n"},
 			{code: "cat <<E\ny", stdout: "y\n", stderr: "here-document"},

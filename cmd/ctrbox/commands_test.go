@@ -53,6 +53,18 @@ func TestRunPassesStreamsAndExitCodeThrough(t *testing.T) {
 	}
 }
 
+func TestRunReadsFilesAsTheyWereSaved(t *testing.T) {
+	bed := testbed.New(t)
+	for source, want := range map[string]string{
+		"#!/bin/bash\recho old Mac\r":            "old Mac\n",
+		"tail -n +3 \"$0\"\nexit\n(\x00\xff\r\n": "(\x00\xff\r\n",
+	} {
+		if got := bed.Run(strings.NewReader(source), "run", "-l", "bash", "-"); got.Stdout != want || got.ExitCode != 0 {
+			t.Errorf("%q gave %+v", source, got)
+		}
+	}
+}
+
 func TestRunStreamsAsTheProgramGoes(t *testing.T) {
 	command := testbed.New(t).Command("run", "-l", "python", "-c", "for n in range(2): print(input().upper())")
 	input, _ := command.StdinPipe()
@@ -73,6 +85,20 @@ func TestRunStreamsAsTheProgramGoes(t *testing.T) {
 	}
 }
 
+func TestRunEndsQuietlyWhenItsReaderLeaves(t *testing.T) {
+	command := testbed.New(t).Command("run", "-l", "bash", "-c", "yes")
+	var stderr strings.Builder
+	command.Stderr = &stderr
+	output, _ := command.StdoutPipe()
+	if err := command.Start(); err != nil {
+		t.Fatal(err)
+	}
+	_ = output.Close()
+	if err := command.Wait(); command.ProcessState.ExitCode() != 141 || stderr.Len() > 0 {
+		t.Errorf("%v, with %q", err, stderr.String())
+	}
+}
+
 func TestBatchAnswersEachLineInOrder(t *testing.T) {
 	var input strings.Builder
 	for n := range 50 {
@@ -89,6 +115,7 @@ func TestBatchAnswersEachLineInOrder(t *testing.T) {
 	}
 	testbed.Contains(t, lines[50], `"id":"fails"`, `"exitCode":3`)
 
+	testbed.Contains(t, bed.Run(nil, "run", "--batch", "--with", "six").Stderr, "--with does not go with --batch")
 	output = bed.Run(strings.NewReader("{oops\n"+`{"id":2,"lang":"go"}`+"\n"+`{"id":3,"language":"bash","code":"echo on"}`), "run", "--batch")
 	testbed.Contains(t, output.Stdout, `{"id":null,"error":"invalid_argument: `, `{"id":2,"error":"invalid_argument: the parameter \"lang\"`, `{"id":3,"stdout":"on\n"`)
 	if output.ExitCode != 125 {

@@ -41,6 +41,9 @@ func TestGoSnippets(t *testing.T) {
 			code:  "func TestA(t *testing.T) {}\nfunc ExampleB() {\n\tfmt.Println(1)\n\t// Output: 1\n}",
 			shows: []string{"--- PASS: TestA", "--- PASS: ExampleB"},
 		},
+		"too long to examine": {
+			code: "package main\nimport \"fmt\"\nvar table = []byte{" + strings.Repeat("1,", 140_000) + "}\nfunc main() { fmt.Print(len(table)) }", stdout: "140000",
+		},
 		"only declarations": {code: "func init() { os.Exit(1) }", shows: []string{"nothing ran"}},
 		"cgo":               {code: "// int two() { return 2; }\nimport \"C\"\nfmt.Print(C.two())", stdout: "2"},
 		"an embedded file": {
@@ -61,6 +64,7 @@ func TestGoSession(t *testing.T) {
 		snippet{code: `fmt.Print(os.Getenv("A"), os.Getenv("b.c"))`, more: testbed.Args{"env": map[string]string{"A": "'$1", "b.c": "2"}}, stdout: "'$12"},
 		snippet{code: "for {}", more: testbed.Args{"timeout": 1000}, exit: 124, shows: []string{}},
 		snippet{code: `fmt.Print(os.Getenv("A"))`},
+		snippet{code: "fmt.Print(earlier)", exit: 1, compileFailed: true, shows: []string{"a program of its own"}},
 		// Only the package with its test, and the test's main, are compiled.
 		snippet{code: "go test -x ./... 2>&1 | grep -c -e '/compile ' -e '^ok'; ls -A; cat go.mod", more: snippetInBash,
 			stdout: "3\ngo.mod\ninternal\nmodule example\n\ngo 1.22\n"},

@@ -41,3 +41,54 @@ func TestImagesTravelToAnotherHost(t *testing.T) {
 		}
 	}
 }
+
+// The host has the Bash image alone. That holds a Python, and all steps of Python's image but the last.
+func TestImagesOnAHostWithoutPythons(t *testing.T) {
+	bed := testbed.Private(t, []string{"bash"})
+	t.Run("an operator's own image", func(t *testing.T) { imagesCheckOwn(t, bed.With(t)) })
+	t.Run("a call starts the build", func(t *testing.T) { imagesCheckBuildOnDemand(t, bed.With(t).Serve()) })
+}
+
+func imagesCheckOwn(t *testing.T, bed *testbed.Bed) {
+	t.Helper()
+	var rows []struct{ Name, Ref string }
+	if err := json.Unmarshal([]byte(bed.Must("images", "list", "--json")), &rows); err != nil {
+		t.Fatal(err)
+	}
+	own := rows[slices.IndexFunc(rows, func(row struct{ Name, Ref string }) bool { return row.Name == "bash" })].Ref
+	server := bed.With(t, "CTRBOX_IMAGES_USE=python="+own).Serve()
+	server.Create("s", "python")
+	const code = "import getpass, os, shutil, socket\nopen(os.path.expanduser('~/x'), 'w').close()\n" +
+		"print(getpass.getuser(), socket.gethostbyname(socket.gethostname()), shutil.which('jq'))"
+	printsExactly("sandbox 127.0.0.1 /usr/bin/jq\n")(t, server.Run("python", code))
+	printsExactly("sandbox 127.0.0.1 /usr/bin/jq\n")(t, server.Eval("s", code))
+	server.Act("destroy", "s")
+}
+
+func imagesCheckBuildOnDemand(t *testing.T, server *testbed.Server) {
+	t.Helper()
+	state := func() string {
+		var all struct {
+			Environment struct {
+				Images map[string]struct{ State string }
+			}
+		}
+		server.Do("sandbox_inspect", testbed.Args{"target": "environment"}, &all)
+		return all.Environment.Images["python"].State
+	}
+	if got := state(); got != "missing" {
+		t.Fatalf("after the handshake the image is %s", got)
+	}
+	args := testbed.Args{"language": "python", "code": "print(1)"}
+	call := server.Send("tools/call", testbed.Args{"name": "sandbox_execute", "arguments": args, "_meta": testbed.Args{"progressToken": "p"}})
+	server.Finish(call)
+	printsExactly("1\n")(t, server.Execute(args))
+	var progress strings.Builder
+	for len(server.Other) > 0 {
+		progress.Write((<-server.Other).Line)
+	}
+	testbed.Contains(t, progress.String(), "notifications/progress", "uv")
+	if got := state(); got != "ready" {
+		t.Errorf("after the call the image is %s", got)
+	}
+}

@@ -6,6 +6,21 @@ import (
 	"ctrbox/internal/testbed"
 )
 
+func TestScriptAddonCompilesFromSource(t *testing.T) {
+	const addon = `#include <node_api.h>
+NAPI_MODULE_INIT() { napi_value answer; napi_create_int32(env, 42, &answer); napi_set_named_property(env, exports, "answer", answer); return exports; }`
+	const project = `{"targets": [{"target_name": "addon", "sources": ["addon.c"]}]}`
+	registry := testbed.NewRegistry()
+	t.Cleanup(registry.Close)
+	registry.AddNpm(testbed.Release{
+		Name: "native", Version: "1.0.0", Code: "exports.answer = require('./build/Release/addon.node').answer",
+		Script: "echo '" + addon + "' >addon.c && echo '" + project + "' >binding.gyp && node-gyp rebuild",
+	})
+	scriptEngines(t, testbed.New(t, registry.Env()...), func(t *testing.T, server *testbed.Server, language string) {
+		scriptOneShots(t, server, language, []scriptCase{{code: "require('native').answer", args: withPackages("native"), result: "42"}})
+	})
+}
+
 func TestScriptSessionFindsLaterPackages(t *testing.T) {
 	registry := testbed.NewRegistry()
 	t.Cleanup(registry.Close)

@@ -58,6 +58,16 @@ func peakMemory(process *os.Process) int64 {
 	return host.Number(fmt.Sprintf("/proc/%d/status", process.Pid), "VmHWM:") << 10
 }
 
+func TestGarbageIsCollectedWithinTheMemoryLimit(t *testing.T) {
+	server := testbed.New(t).Serve()
+	for language, code := range map[string]string{
+		"javascript": "let kept; for (let round = 0; round < 6; round++) { kept = []; for (let i = 0; i < 1.5e6; i++) kept.push({i, s: [i]}) }\nconsole.log('ok')",
+		"go":         `kept := bytes.Repeat([]byte("ok"), 150<<20); for range 600 { runtime.KeepAlive(bytes.Repeat([]byte{1}, 1<<20)) }; fmt.Println(string(kept[:2]))`,
+	} {
+		printsExactly("ok\n")(t, server.Run(language, code, testbed.Args{"timeout": 150_000}))
+	}
+}
+
 func TestOutputDoesNotGrowTheServer(t *testing.T) {
 	server := testbed.New(t).Serve()
 	server.Run("python", "1")

@@ -20,9 +20,19 @@ func TestPythonOneShot(t *testing.T) {
 		"out of memory":         {code: "x = b'x' * (2 << 30)", exit: 137, note: "memory limit"},
 		"its own host name":     {code: "import socket\nsocket.gethostbyname(socket.gethostname())[:4]", result: "'127.'"},
 		"a script's view": {
-			code:   "import os, sys\n__name__, sys.argv == [__file__], sys.path[0], os.listdir(), os.open('/dev/null', 0)",
-			result: "('__main__', True, '/workspace', [], 3)",
+			code:   "import os, sys\n__name__, len(sys.argv), sys.path[0], os.listdir(), os.open('/dev/null', 0)",
+			result: "('__main__', 1, '/workspace', [], 3)",
 		},
+		"files beside the script": {
+			code:  "import pathlib, sys\nme = pathlib.Path(__file__)\n(me.parent / 'main.py').read_text(), me.read_text()[:6], sys.argv == [__file__]",
+			files: map[string]string{"main.py": "mine"}, result: "('mine', 'import', True)",
+		},
+		"a crash":              {code: "import ctypes\nctypes.string_at(0)", exit: 139, note: "SIGSEGV"},
+		"a read-only folder":   {code: "open('/etc/x', 'w')", exit: 1, stderr: "Read-only", note: "/workspace, /tmp"},
+		"a notebook's magic":   {code: "%matplotlib inline", exit: 1, compileFailed: true, stderr: "SyntaxError", note: "plain Python"},
+		"a notebook's display": {code: "display(1)", exit: 1, stderr: "NameError", note: "use print"},
+		"a library of ml":      {code: "import pandas", exit: 1, stderr: "ModuleNotFoundError", note: `"ml": true`},
+		"a timeout in seconds": {code: "while True: pass", timeout: 30, exit: 124, note: "not seconds"},
 		"processes": {
 			code: "import multiprocessing as m\ndef f(x): return x * x\nif __name__ == '__main__':\n" +
 				"    print(m.Pool(2).map(f, [1, 2, 3]), m.get_context('spawn').Pool(1).map(f, [4]))",
@@ -87,6 +97,17 @@ func TestPythonSession(t *testing.T) {
 		"processes": {
 			{code: "import multiprocessing\ndef f(x): return x * x"},
 			{code: "with multiprocessing.Pool(2) as p: print(p.map(f, [2, 3]))", stdout: "[4, 9]\n"},
+		},
+		"files beside the script": {
+			{code: "import os, pathlib\npathlib.Path(__file__).with_name('out').touch()\nos.listdir()", result: "['out']"},
+			{
+				code:   "import multiprocessing as m\ndef f(x): return -x\nif __name__ == '__main__':\n    with m.get_context('spawn').Pool(1) as p: print(p.map(f, [4]))",
+				stdout: "[-4]\n",
+			},
+		},
+		"what its shell lacks": {
+			{code: "python3 -c 'import six'", language: "bash", exit: 1, stderr: "six", note: `"packages": ["six"]}`},
+			{code: "pytest", language: "bash", exit: 127, stderr: "not found", note: `"packages": ["pytest"]}`},
 		},
 		"each call's input and variables": {
 			{code: "import os\ninput(), os.environ['M']", stdin: "a\nunread\n", env: map[string]string{"M": "b"}, result: "('a', 'b')"},

@@ -140,6 +140,10 @@ func (o *runOptions) readSource(path string, limit config.Size) error {
 	if o.request.Code, err = config.DecodeText(source); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
+	if !strings.Contains(o.request.Code, "\n") {
+		// With lines that end in CR alone, a first comment would swallow the program.
+		o.request.Code = strings.ReplaceAll(o.request.Code, "\r", "\n")
+	}
 	if o.request.Language == "" {
 		o.request.Language = guessLanguage(path, o.request.Code)
 	}

@@ -39,6 +39,7 @@ func TestMistakesNameTheirSetting(t *testing.T) {
 		"[limits]\nmemory = 'lots'":                     "not a size",
 		"[limits]\ntimeout = 30000":                     "unit",
 		"[limits]\ncpus = -1":                           "limits.cpus",
+		"[limits]\ncpus = '2'":                          "line 2: the value has the wrong type",
 		"security = strict":                             "line 1",
 		"[pool.min_by_language]\ncobol = 1":             `"cobol"`,
 		"security = 'strict'\n[audit]\nenabled = false": "audit.enabled",

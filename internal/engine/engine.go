@@ -7,9 +7,12 @@ package engine
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"go.uber.org/zap"
 
@@ -131,8 +134,15 @@ func (e *Engine) answer(ctx context.Context, err error) error {
 	if !errors.As(err, &known) {
 		known = &fault.Error{Code: fault.Unavailable, Cause: err, Message: "ctrbox met an unexpected error; repeat the call, and if this lasts, see the server's log"}
 	}
-	if known.Cause != nil {
+	// A reader that has had enough, such as head, is no fault.
+	if known.Cause != nil && !isClosedOutput(err) {
 		e.log.Warn(known.Message, zap.Error(known.Cause))
 	}
 	return known
+}
+
+// isClosedOutput tells a caller's closed pipe from a broken socket, whose error names no file.
+func isClosedOutput(err error) bool {
+	var file *fs.PathError
+	return errors.As(err, &file) && errors.Is(file.Err, syscall.EPIPE) && (file.Path == os.Stdout.Name() || file.Path == os.Stderr.Name())
 }

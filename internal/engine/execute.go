@@ -46,6 +46,8 @@ type execution struct {
 	started bool
 	notes   []string
 
+	// shellsHost is the session's own runtime, where the code is Bash beside it.
+	shellsHost *runtimes.Runtime
 	// reach is a one-shot's, and hosts are those that a session has now.
 	reach        session.Reach
 	hosts        []string

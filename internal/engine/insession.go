@@ -119,6 +119,9 @@ func (b *backend) runInSession(ctx context.Context, x *execution, s *session.Ses
 	if x.runtime, x.call.Shell, err = sessionRuntime(s, x.request); err != nil {
 		return outcome, false, err
 	}
+	if x.call.Shell {
+		x.shellsHost = runtimes.Find(s.Runtime)
+	}
 	x.who.language = x.runtime.Language
 	call := runtimes.Call{Session: true, Env: x.env, Layer: s.Packages.Language.Layer}
 	if x.started {

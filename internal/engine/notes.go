@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"ctrbox/internal/config"
 	"ctrbox/internal/sandbox"
@@ -34,8 +35,12 @@ func (x *execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 	}
 	missing := x.missingNote(outcome)
 	add(missing != "", "%s", missing)
+	if outcome.ExitCode != 0 && x.runtime != nil && !outcome.TimedOut {
+		notes = append(notes, x.runtime.Explain(outcome.ExitCode, string(outcome.Stderr.Head)+string(outcome.Stderr.Tail), x.inSession())...)
+	}
 	limits := x.limits
 	add(outcome.TimedOut, "The code was stopped at its timeout of %d ms. Raise timeout if it needs longer.", outcome.Timeout.Milliseconds())
+	add(outcome.TimedOut && outcome.Timeout <= 300*time.Millisecond, "timeout is in milliseconds, not seconds.")
 	add(outcome.Interrupted && !outcome.TimedOut, "The code was interrupted.")
 	add(outcome.Running, "The code is still running. Call sandbox_execute with the session and no code to wait for more, or interrupt it with sandbox_session.")
 	add(outcome.OutOfMemory, "A process was killed at the sandbox's memory limit of %s. Work on the data in smaller pieces.", config.Size(limits.MemoryBytes))

@@ -107,7 +107,11 @@ func checkPath(path string) error {
 }
 
 // normalizeSource undoes what editors and chat put around source: a byte order mark, CRLF and one enclosing Markdown fence.
+// A source with a NUL carries a binary payload, as a self-extracting script does, and keeps every byte.
 func normalizeSource(source string) string {
+	if strings.IndexByte(source, 0) >= 0 {
+		return source
+	}
 	source = strings.ReplaceAll(strings.TrimPrefix(source, "\uFEFF"), "\r\n", "\n")
 	opening, rest, _ := strings.Cut(strings.TrimSpace(source), "\n")
 	if !strings.HasPrefix(opening, "```") && !strings.HasPrefix(opening, "~~~") {

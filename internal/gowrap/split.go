@@ -91,8 +91,11 @@ func (n *nesting) step(kind token.Token) (enclosed bool) {
 	return open > 0
 }
 
-// split returns nil for a source of more than maxTokens.
+// split returns nil for a source of more tokens or lines than maxTokens.
 func split(source string) *draft {
+	if strings.Count(source, "\n") > maxTokens {
+		return nil
+	}
 	file := token.NewFileSet().AddFile(FileName, -1, len(source))
 	var words scanner.Scanner
 	words.Init(file, []byte(source), nil, scanner.ScanComments)

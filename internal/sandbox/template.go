@@ -62,7 +62,7 @@ func (t *Template) env() []string {
 	layers := slices.Concat([]string{"PATH=" + defaultPath, "LANG=C.UTF-8"}, t.ImageEnv,
 		[]string{"HOME=" + inside.Home, "USER=" + inside.User, "LOGNAME=" + inside.User})
 	if t.Runtime.Env != nil {
-		layers = append(layers, t.Runtime.Env(min(runtime.NumCPU(), int(math.Ceil(t.Limits.CPUs))))...)
+		layers = append(layers, t.Runtime.Env(min(runtime.NumCPU(), int(math.Ceil(t.Limits.CPUs))), t.Limits.MemoryBytes)...)
 	}
 	values := map[string]string{}
 	for _, variable := range layers {

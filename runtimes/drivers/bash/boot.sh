@@ -19,13 +19,27 @@ fi
 
 __ctrbox_read 3 || exit
 SECONDS=0
-if ! __ctrbox_compiles; then
-	printf 'compile-failed\0' >&4
-	exit 2
-fi
-
 ((${#__ctrbox_env[@]} == 0)) || export "${__ctrbox_env[@]}"
 set -- "${__ctrbox_args[@]}"
+
+# A script that looks for files beside itself runs from a copy in the workspace, which ends with the call.
+if [[ -n $__ctrbox_finds_itself ]]; then
+	__ctrbox_copy=/workspace/main.sh
+	while [[ -e $__ctrbox_copy ]]; do __ctrbox_copy=${__ctrbox_copy%.sh}_.sh; done
+	cp "$__ctrbox_file" "$__ctrbox_copy" && __ctrbox_file=$__ctrbox_copy
+fi
+
+# Bash runs a script up to its first syntax error, and may never get there. This shell stays to see whether it did.
+if [[ -n $__ctrbox_finds_itself ]] || ! __ctrbox_source_parses; then
+	# This shell would announce a crash under the driver's name.
+	{ "$BASH" "$__ctrbox_file" "$@" 2>&3 3>&- 4>&-; } 3>&2 2>/dev/null
+	__ctrbox_status=$?
+	if ((__ctrbox_status == 2)) && [[ -e $__ctrbox_file ]] && ! __ctrbox_check "$__ctrbox_file" 2>/dev/null; then
+		printf '%s\0' compile-failed 'note Bash runs a script up to its syntax error, so any commands before that have run.' >&4
+	fi
+	exit "$__ctrbox_status"
+fi
+
 unset -v "${!__ctrbox_@}"
-unset -f __ctrbox_read __ctrbox_parses __ctrbox_compiles
+unset -f __ctrbox_read __ctrbox_parses __ctrbox_source_parses __ctrbox_check
 exec 3<&- 4>&-

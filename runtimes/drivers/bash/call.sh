@@ -6,12 +6,13 @@ __ctrbox_file=/ctrbox/call/main.sh
 # Reads a request, or the rest of one, from a descriptor. It fails when the agent has gone.
 __ctrbox_read() {
 	builtin local __ctrbox_field
-	__ctrbox_args=() __ctrbox_env=()
+	__ctrbox_args=() __ctrbox_env=() __ctrbox_finds_itself=
 	while builtin mapfile -t -d '' -n 1 -u "$1" __ctrbox_field && ((${#__ctrbox_field[@]})); do
 		case ${__ctrbox_field[0]} in
 		'') builtin return 0 ;;
 		arg=*) __ctrbox_args+=("${__ctrbox_field[0]#*=}") ;;
 		env=*) __ctrbox_env+=("${__ctrbox_field[0]#*=}") ;;
+		finds_itself=true) __ctrbox_finds_itself=yes ;;
 		esac
 	done
 	builtin return 1
@@ -23,8 +24,8 @@ __ctrbox_parses() {
 	builtin eval $'\\builtin set -n\n'"$1"
 }
 
-# Says whether the call's source is free of syntax errors, and prints the first if not.
-__ctrbox_compiles() {
+# Says whether the call's source parses, with this shell's options.
+__ctrbox_source_parses() {
 	builtin local __ctrbox_source
 	builtin mapfile -d '' __ctrbox_source <"$__ctrbox_file"
 	# An error in a command substitution would end this shell. Such a source forks anyway.
@@ -32,7 +33,10 @@ __ctrbox_compiles() {
 		(__ctrbox_parses "${__ctrbox_source[0]}")
 	else
 		__ctrbox_parses "${__ctrbox_source[0]-}"
-	fi 2>/dev/null && builtin return
-	# A second bash words the error as users know it. The script may yet turn extglob on.
-	BASH_ENV='' "$BASH" -O extglob -n "$__ctrbox_file"
+	fi 2>/dev/null
+}
+
+# Has a second bash check a file or its input, and word an error as users know it. The script may yet turn extglob on.
+__ctrbox_check() {
+	BASH_ENV='' "$BASH" -O extglob -n "$@"
 }

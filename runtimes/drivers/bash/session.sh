@@ -59,6 +59,13 @@ __ctrbox_set_env() {
 		\\builtin trap -- \"\$__ctrbox_unwind\" DEBUG; fi"
 }
 
+# Says whether the source is free of syntax errors, one of which could end this shell, and prints the first if not.
+# What follows an "exit" at the start of a line may be data.
+__ctrbox_compiles() {
+	__ctrbox_source_parses && builtin return
+	command sed '/^exit\b/q' "$__ctrbox_file" 2>/dev/null | __ctrbox_check 2>/dev/null || __ctrbox_check "$__ctrbox_file"
+}
+
 # Reads requests until one compiles, and sets the shell up for it.
 __ctrbox_next_call() {
 	while __ctrbox_read 250; do

@@ -103,8 +103,13 @@ def take(request: ctrbox_wire.Request) -> None:
     sys.argv = [SOURCE, *request.args]
     if request.env:
         os.environ.update(request.env)
+    source = ctrbox_run.read_source()
+    if b"__file__" in source:
+        import ctrbox_script
+
+        ctrbox_script.copy_to_workspace(source)
     _signal.signal(_signal.SIGINT, _signal.default_int_handler)
-    finish(ctrbox_run.Call(ctrbox_run.read_source(), SOURCE).run())
+    finish(ctrbox_run.Call(source, SOURCE).run())
 
 
 def hides_preloaded(request: ctrbox_wire.Request) -> bool:

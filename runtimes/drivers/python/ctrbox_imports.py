@@ -17,6 +17,7 @@ FOLDER = os.path.dirname(__file__)
 ADAPTERS = {
     "joblib.externals.loky.backend.context": "ctrbox_cores",
     "matplotlib.pyplot": "ctrbox_plots",
+    "multiprocessing.spawn": "ctrbox_script",
     "PIL.Image": "ctrbox_pictures",
 }
 

@@ -70,6 +70,10 @@ def run(call: ctrbox_run.Call, request: ctrbox_wire.Request) -> int:
     lines = [line.decode("utf-8", "replace") for line in (call.source + b"\n").splitlines(keepends=True)]
     linecache.cache[call.filename] = (len(call.source), None, lines, call.filename)
     sys.argv = [ctrbox_run.SOURCE, *request.args]
+    if b"__file__" in call.source:
+        import ctrbox_script
+
+        ctrbox_script.name_session()
     before = {name: os.environ.get(name) for name in request.env}
     os.environ.update(request.env)
 

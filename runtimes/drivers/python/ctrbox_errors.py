@@ -32,7 +32,7 @@ def report(error: BaseException) -> None:
     except BaseException:
         sys.__excepthook__(type(error), error, error.__traceback__)
     if isinstance(error, FileNotFoundError) and str(error.filename).startswith(os.path.dirname(SOURCE) + "/"):
-        ctrbox_wire.note("The source is kept outside the workspace: open files by relative path, not beside the script.")
+        ctrbox_wire.note("The source is kept outside the workspace: open files by relative path.")
 
 
 def from_users_first(entry: TracebackType | None) -> TracebackType | None:

@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"math"
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -42,7 +43,7 @@ func withoutSetID(rules []specs.LinuxSyscall) []specs.LinuxSyscall {
 	}
 	rules = slices.DeleteFunc(rules, func(rule specs.LinuxSyscall) bool { return slices.Equal(rule.Names, []string{"seccomp"}) })
 	rules = append(rules, specs.LinuxSyscall{Names: []string{"seccomp"}, Action: specs.ActAllow, Args: []specs.LinuxSeccompArg{
-		{Index: 0, Op: specs.OpEqualTo, Value: seccompSetFilter}, {Index: 1, Op: specs.OpEqualTo, Value: seccompAllThreads},
+		bits(0, math.MaxUint32, seccompSetFilter), bits(1, math.MaxUint32, seccompAllThreads),
 	}})
 	for _, call := range modeCalls {
 		at := slices.Index(rules[0].Names, call.name)

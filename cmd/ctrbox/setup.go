@@ -142,13 +142,17 @@ func (s *setup) sharedFolder(ctx context.Context) (string, error) {
 	return folder, nil
 }
 
-// makeFolderFor gives a new folder to the person behind sudo, if there is one. A folder that exists keeps its owner.
+// makeFolderFor gives a new folder to the person behind sudo, and root's to nobody. A folder that exists keeps its owner.
 func makeFolderFor(person *user.User, folder string) error {
 	if info, err := os.Stat(folder); err == nil && info.IsDir() {
 		return nil
 	}
-	if err := os.Mkdir(folder, 0o755); err != nil || person == nil {
+	if err := os.Mkdir(folder, 0o755); err != nil || os.Geteuid() != 0 {
 		return err
+	}
+	if person == nil || person.Uid == "0" {
+		const nobody = 65534 // A sandbox never writes as root.
+		return os.Lchown(folder, nobody, nobody)
 	}
 	uid, _ := strconv.Atoi(person.Uid)
 	gid, _ := strconv.Atoi(person.Gid)

@@ -21,7 +21,7 @@ func TestNoSetIDFilter(t *testing.T) {
 			}
 			words := [16]uint32{0: uint32(number(name, arch)), 1: auditArch[arch]}
 			for index, value := range args {
-				words[4+2*index], words[5+2*index] = value, 0
+				words[4+2*index] = value
 			}
 			if got := uint32(must(p.vm.Run(must(binary.Append(nil, binary.BigEndian, words))))); got != want {
 				t.Errorf("%s: %s(%#o) gives %#x, want %#x", arch, name, args, got, want)

@@ -112,10 +112,10 @@ func refused(reply mcpclient.Reply, code string) bool {
 	return reply.IsError && strings.HasPrefix(reply.Text(), code+": ")
 }
 
-// persist repeats a step until it is answered, as service must return by itself.
+// persist repeats a step until it is answered, as service must return by itself once the kills let up.
 func (c *caller) persist(what string, answered func() bool) {
 	for began := time.Now(); !answered() && !c.world.t.Failed(); time.Sleep(200 * time.Millisecond) {
-		if time.Since(began) > hangAfter {
+		if min(time.Since(began), c.world.sinceKill()) > hangAfter {
 			c.world.t.Errorf("%s still cannot %s", c.name, what)
 		}
 	}

@@ -41,6 +41,7 @@ type world struct {
 	made   int
 	// calm is set once nothing more is killed.
 	calm     bool
+	lastKill time.Time
 	slowest  time.Duration
 	outcomes map[string]int
 	mishaps  map[string]int
@@ -70,6 +71,13 @@ func (w *world) doom(kind string, victim any) {
 	defer w.mu.Unlock()
 	w.killed[victim] = true
 	w.mishaps[kind]++
+	w.lastKill = time.Now()
+}
+
+func (w *world) sinceKill() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Since(w.lastKill)
 }
 
 // over reports that enough calls were made.

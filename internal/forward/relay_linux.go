@@ -125,8 +125,10 @@ func (c rawConn) Read(p []byte) (int, error) {
 }
 
 func (c rawConn) Write(p []byte) (written int, err error) {
-	for count := 0; written < len(p) && err == nil; written += count {
+	for written < len(p) && err == nil {
+		var count int
 		count, err = transfer(c.socket.Write, syscall.SYS_WRITE, p[written:])
+		written += count
 	}
 	return written, err
 }

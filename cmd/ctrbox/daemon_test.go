@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -283,4 +284,19 @@ func TestDaemonTellsSystemdWhenItIsReady(t *testing.T) {
 			t.Fatalf("got %q and %v, want %s", message[:n], err, want)
 		}
 	}
+}
+
+func TestDaemonKnowsAllOfACallersGroups(t *testing.T) {
+	const team = 64200
+	shared := testbed.PublicFolder(t)
+	if err := errors.Join(os.WriteFile(shared+"/plan", []byte("ours"), 0o644), os.Chown(shared, daemonBob, team), os.Chmod(shared, 0o750)); err != nil {
+		t.Fatal(err)
+	}
+	ada := testbed.New(t, "CTRBOX_MOUNTS="+shared).Listen().User(daemonAda)
+	read := []string{"run", "-l", "bash", "-c", "cat shared/plan", "--mount", shared + ":shared"}
+	daemonFails(t, ada.Run(nil, read...), "blocked")
+	for gid := uint32(team - 50); gid <= team; gid++ {
+		ada.Groups = append(ada.Groups, gid)
+	}
+	testbed.Contains(t, ada.Must(read...), "ours")
 }

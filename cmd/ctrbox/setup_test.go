@@ -103,6 +103,8 @@ func TestSetupPreparesColimaAndCommandsReachIt(t *testing.T) {
 	if ran := mac.run("\xfe", "run", "it's.sh", "--", "$HOME"); ran.Stdout != "\xfe$HOME\n" || ran.ExitCode != 3 {
 		t.Errorf("run gave %+v", ran)
 	}
+	mac.write("Ada's home/ctrbox/dropped", "in")
+	testbed.Contains(t, mac.must("", "run", "-l", "bash", "-c", "cat ctrbox/dropped", "--mount", "ctrbox").Stdout, "in")
 	server := testbed.Connect(t, mac.command("serve", "--security", "strict"))
 	testbed.Contains(t, server.Do("sandbox_inspect", testbed.Args{"target": "environment"}, nil).Text(), `"level":"strict"`)
 	server.Create("s", "bash")

@@ -25,7 +25,7 @@ type Service interface {
 	Security(context.Context, SecurityRequest) (*SecurityResult, error)
 }
 
-// ErrDetached, as the cause of a context's end, means that the caller has gone without cancelling.
+// ErrDetached is the cause of a context's end when the caller has gone without cancelling.
 // A session's code then goes on, for a later call to collect.
 var ErrDetached = errors.New("the caller has gone")
 

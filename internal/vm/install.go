@@ -17,7 +17,7 @@ import (
 const (
 	// guestFolder holds all four programs, since ctrbox looks for the others beside itself.
 	guestFolder = "/opt/ctrbox"
-	// GoodMemory, in GiB, leaves room for the ML image and a Rust build. Colima's default is 2.
+	// GoodMemory is in GiB, and leaves room for the ML image and a Rust build. Colima's default is 2.
 	GoodMemory = 4
 )
 

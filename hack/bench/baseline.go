@@ -89,7 +89,18 @@ func (base *baseline) mountChroot(view mount.Mount) {
 
 // noSandbox times a program as a plain process, with no limit. Writing its file is not timed.
 func (base *baseline) noSandbox(p program) time.Duration {
-	base.check(os.WriteFile(filepath.Join(base.chroot, inside.Workspace, base.file), []byte(p.source), 0o644))
+	printed, took := base.runPlain(p.source)
+	base.checkAnswer(p, printed)
+	return took
+}
+
+func (base *baseline) showInWorkspace(folder, name string) {
+	target := filepath.Join(base.chroot, inside.Workspace, name)
+	base.check(errors.Join(os.Mkdir(target, 0o755), mounts.Bind(folder, target, true)))
+}
+
+func (base *baseline) runPlain(source string) (string, time.Duration) {
+	base.check(os.WriteFile(filepath.Join(base.chroot, inside.Workspace, base.file), []byte(source), 0o644))
 	var printed bytes.Buffer
 	var commands []*exec.Cmd
 	for _, argv := range base.commands {
@@ -104,9 +115,7 @@ func (base *baseline) noSandbox(p program) time.Duration {
 			base.Fatalf("%q: %v: %s", command.Args, err, &printed)
 		}
 	}
-	took := time.Since(began)
-	base.checkAnswer(p, printed.String())
-	return took
+	return printed.String(), time.Since(began)
 }
 
 func (base *baseline) lookPath(name string) string {

@@ -30,6 +30,8 @@ var groups = []struct {
 	{"audit", measureAudit},
 	{"packages", measurePackages},
 	{"ml", measureML},
+	{"checkpoints", measureCheckpoints},
+	{"mounts", measureMounts},
 }
 
 func main() {

@@ -225,3 +225,25 @@ func TestHTTPOverTLS(t *testing.T) {
 	testbed.Contains(t, daemon.OverHTTP(lender.Client(), token).Run("bash", "echo secured").Stdout, "secured")
 	testbed.Contains(t, httpAsk(t, strings.Replace(daemon.URL, "https", "http", 1), token, strings.NewReader(httpPing)), "400 ")
 }
+
+func TestHTTPNewestProtocolCancelsByClosing(t *testing.T) {
+	bed := testbed.New(t)
+	token := httpToken(bed, "ada")
+	daemon := bed.Listen("--listen", ":0")
+	server := daemon.OverHTTP(http.DefaultClient, token)
+	server.Create("s", "bash")
+	body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"sandbox_execute","arguments":{"session":"s","timeout":3000000,"code":"` + daemonUntil + `"},` +
+		`"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`
+	testbed.Contains(t, httpAsk(t, daemon.URL, token, strings.NewReader(body), "Mcp-Protocol-Version", "2026-07-28", "Mcp-Method", "ping"), "400 ")
+
+	address, _ := url.Parse(daemon.URL)
+	conn, err := net.Dial("tcp", address.Host)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, _ = fmt.Fprintf(conn, "POST /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n"+
+		"Mcp-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: sandbox_execute\r\n\r\n%s", token, len(body), body)
+	daemonAwaitFile(server, "s", "started")
+	_ = conn.Close()
+	testbed.Contains(t, server.Eval("s", "echo free").Stdout, "free")
+}

@@ -14,27 +14,31 @@ import (
 // Each runaway program runs only after a bounded one has shown that its limit holds.
 func TestRunawayProgramsEndInAResultThatNamesTheLimit(t *testing.T) {
 	server := testbed.New(t).Serve()
-	for _, c := range []struct{ name, bounded, holds, unbounded, note string }{
+	for _, c := range []struct {
+		name, bounded, holds, unbounded, note string
+		// timeout is short only where nothing else ends the program.
+		timeout int
+	}{
 		{
-			name: "fork bomb", note: "limit of 100 processes",
+			name: "fork bomb", note: "limit of 100 processes", timeout: 3000,
 			bounded:   "import os, time\nfor n in range(150):\n    if os.fork() == 0:\n        time.sleep(20); os._exit(0)",
 			holds:     "BlockingIOError",
 			unbounded: "import os\nwhile True:\n    try: os.fork()\n    except OSError: pass",
 		},
 		{
-			name: "memory hog", note: "memory limit of 512 MiB",
+			name: "memory hog", note: "memory limit of 512 MiB", timeout: 120_000,
 			bounded:   "held = b'x' * (600 << 20)",
 			holds:     `"oomKilled":true`,
 			unbounded: "held = []\nwhile True: held.append(b'x' * (64 << 20))",
 		},
 		{
-			name: "full disk", note: "256 MiB together",
+			name: "full disk", note: "256 MiB together", timeout: 120_000,
 			bounded:   "for path in ('a', '/tmp/b', '/dev/shm/c', '/home/sandbox/d'):\n    with open(path, 'wb') as f: f.write(bytes(70 << 20))",
 			holds:     "No space left",
 			unbounded: "f = open('a', 'wb')\nwhile True: f.write(bytes(1 << 20))",
 		},
 		{
-			name: "endless print", note: "limit of 24576 bytes",
+			name: "endless print", note: "limit of 24576 bytes", timeout: 3000,
 			bounded:   "for _ in range(100_000): print('y')",
 			holds:     `"truncated":{"stdout":200000,`,
 			unbounded: "while True: print('y' * 1000)",
@@ -45,7 +49,7 @@ func TestRunawayProgramsEndInAResultThatNamesTheLimit(t *testing.T) {
 			if ran := server.Run("python", c.bounded); !strings.Contains(ran.Text(), c.holds) {
 				t.Fatalf("the limit does not hold: %.1000s", ran.Text())
 			}
-			ran := server.Run("python", c.unbounded, testbed.Args{"timeout": 3000})
+			ran := server.Run("python", c.unbounded, testbed.Args{"timeout": c.timeout})
 			if hasNote(t, ran, c.note); ran.ExitCode == 0 {
 				t.Errorf("%.1000s", ran.Text())
 			}

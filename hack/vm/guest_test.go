@@ -32,6 +32,12 @@ func TestExportImage(t *testing.T) {
 	testbed.New(t).Must("images", "export", "python", "--output", os.Getenv("VM_IMAGES"))
 }
 
+// TestImportingBoot leaves the image in the guest's containerd, and nothing else of ctrbox.
+func TestImportingBoot(t *testing.T) {
+	t.Log(shell(t, `dpkg -x ctrbox.deb unpacked; unpacked/usr/bin/ctrbox images import `+imagesDisk+`
+		rm -r unpacked /var/lib/ctrbox; systemctl stop containerd; sync`))
+}
+
 func TestFirstBoot(t *testing.T) {
 	registry := testbed.NewRegistry()
 	defer registry.Close()

@@ -22,7 +22,7 @@ func install(t *testing.T, registry *testbed.Registry) {
 		t.Fatal(err)
 	}
 	shell(t, "useradd -m "+user+"; useradd -m "+stranger+"; ctr -n other leases create --id foreign")
-	shell(t, "dpkg --install ctrbox.deb; ctrbox images import "+imagesDisk)
+	shell(t, "dpkg --install ctrbox.deb")
 	t.Log(shell(t, installer+" --yes --claude code --images python"))
 
 	testbed.Contains(t, shell(t, "id -Gn "+user+"; systemctl is-enabled ctrbox"), " ctrbox", "enabled")

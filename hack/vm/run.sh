@@ -16,9 +16,9 @@ trap '[ -z "$qemu" ] || kill $qemu; rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM HUP
 
 if [ ! -e $guest/root.img ] || [ -n "$(find hack/vm/disk.sh -newer $guest/root.img)" ]; then
+	rm -f $guest/*.img
 	hack/vm/disk.sh $guest
 fi
-cp --sparse=always $guest/root.img "$work/root.img"
 
 # Every session also runs Bash, so one image serves. It comes from the containerd that the other tests share.
 mkdir "$work/payload"
@@ -28,6 +28,9 @@ cp hack/vm/guest.sh "$work/payload"
 VM_IMAGES=$work/images.tar "$tests" -test.run '^TestExportImage$'
 tar -cf "$work/payload.tar" -C "$work/payload" .
 
+# These spare the emulator work. With fixed addresses, it translates a library once and not for each process.
+quick="norandmaps mitigations=off init_on_alloc=0 tsc=reliable nowatchdog cryptomgr.notests systemd.getty_auto=no systemd.mask=e2scrub_reap.service"
+
 # boot NAME: runs the guest until it has printed its verdict, and then ends it as a power cut would.
 boot() {
 	mkfifo "$work/$1"
@@ -35,7 +38,7 @@ boot() {
 	timeout "${minutes}m" qemu-system-x86_64 -accel "${VM_ACCEL:-tcg}" -cpu Nehalem -smp 1 -m 2048 \
 		-nodefaults -display none -nic none -no-reboot -pidfile "$work/pid" \
 		-kernel $guest/vmlinuz -initrd $guest/initrd.img \
-		-append "root=/dev/vda rw console=ttyS0 quiet mitigations=off panic=-1 boot_name=$1" \
+		-append "root=/dev/vda rw console=ttyS0 quiet panic=-1 $quick boot_name=$1" \
 		-drive "file=$work/root.img,format=raw,if=virtio" \
 		-drive "file=$work/payload.tar,format=raw,if=virtio,readonly=on" \
 		-drive "file=$work/images.tar,format=raw,if=virtio,readonly=on" \
@@ -60,6 +63,16 @@ boot() {
 	exit 1
 }
 
+# Importing takes longer than all the tests, so the guest that has the image is kept.
+prepared=$guest/with-$(tar -xOf "$work/images.tar" index.json | sha256sum | cut -c1-12).img
+if [ ! -e "$prepared" ]; then
+	rm -f $guest/with-*.img
+	cp --sparse=always $guest/root.img "$work/root.img"
+	boot Importing
+	mv "$work/root.img" $guest/partial.img
+	mv $guest/partial.img "$prepared"
+fi
+cp --sparse=always "$prepared" "$work/root.img"
 boot First
 boot Second
 echo "The guest passed, before and after the power cut."

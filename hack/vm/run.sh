@@ -15,9 +15,10 @@ qemu=
 trap '[ -z "$qemu" ] || kill $qemu; rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM HUP
 
-if [ ! -e $guest/root.img ] || [ -n "$(find hack/vm/disk.sh -newer $guest/root.img)" ]; then
-	rm -f $guest/*.img
+if ! cmp -s hack/vm/disk.sh $guest/made-by; then
+	rm -f $guest/*.img $guest/made-by
 	hack/vm/disk.sh $guest
+	cp hack/vm/disk.sh $guest/made-by
 fi
 
 # Every session also runs Bash, so one image serves. It comes from the containerd that the other tests share.

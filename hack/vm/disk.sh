@@ -19,7 +19,7 @@ unshare --mount --pid --fork --kill-child mmdebstrap --mode=root --variant=apt -
 	--setup-hook='printf "MODULES=list\nCOMPRESSLEVEL=1\n" >"$1/etc/initramfs-tools/conf.d/guest"' \
 	--setup-hook='printf "virtio_pci\nvirtio_blk\next4\n" >"$1/etc/initramfs-tools/modules"' \
 	--include=linux-image-cloud-amd64,initramfs-tools,zstd,apparmor,systemd-sysv,udev,dbus,containerd \
-	--include=runc,libseccomp2,e2fsprogs,ca-certificates \
+	--include=runc,libseccomp2,e2fsprogs,ca-certificates,passwd \
 	trixie "$tree" $("$(dirname "$0")/../debian.sh" mirror)
 
 echo guest >"$tree/etc/hostname"

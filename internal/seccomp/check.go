@@ -4,6 +4,7 @@ package seccomp
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	libseccomp "github.com/seccomp/libseccomp-golang"
@@ -22,6 +23,9 @@ func Check(profile *specs.LinuxSeccomp, arch string) error {
 
 // compile builds the filter that a runtime on arch would. The caller releases it.
 func compile(profile *specs.LinuxSeccomp, arch string) (*libseccomp.ScmpFilter, error) {
+	if err := allowNotify(); err != nil {
+		return nil, fmt.Errorf("compile seccomp with notification: %w; install libseccomp 2.5 or later", err)
+	}
 	fallback, err := action(profile.DefaultAction, profile.DefaultErrnoRet)
 	if err != nil {
 		return nil, err
@@ -42,6 +46,15 @@ func compile(profile *specs.LinuxSeccomp, arch string) (*libseccomp.ScmpFilter, 
 	}
 	return filter, nil
 }
+
+// allowNotify lets libseccomp compile what the running kernel cannot load, as under qemu's user mode.
+var allowNotify = sync.OnceValue(func() error {
+	const level = 6
+	if found, err := libseccomp.GetAPI(); err != nil || found >= level {
+		return err
+	}
+	return libseccomp.SetAPI(level)
+})
 
 // retarget leaves arch as a new filter's only architecture.
 func retarget(filter *libseccomp.ScmpFilter, arch string) error {

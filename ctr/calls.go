@@ -16,11 +16,15 @@ import (
 	"ctrbox/internal/state"
 )
 
-// callTimeout bounds every short call, also on a daemon that still answers others.
-const callTimeout = 15 * time.Second
+const (
+	// callTimeout bounds every short call, also on a daemon that still answers others.
+	callTimeout = 15 * time.Second
+	// createTimeout allows for the shim and runc to start on a slow host.
+	createTimeout = 45 * time.Second
+)
 
 func (c *Client) unary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	ctx, end, err := c.begin(ctx, !takesLong(method))
+	ctx, end, err := c.begin(ctx, timeoutOf(method))
 	if err == nil {
 		defer end()
 		err = invoke(ctx, method, request, reply, conn, options...)
@@ -32,7 +36,11 @@ func (c *Client) unary(ctx context.Context, method string, request, reply any, c
 }
 
 func (c *Client) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	ctx, end, err := c.begin(ctx, strings.HasSuffix(method, ".Containers/ListStream"))
+	var timeout time.Duration
+	if strings.HasSuffix(method, ".Containers/ListStream") {
+		timeout = callTimeout
+	}
+	ctx, end, err := c.begin(ctx, timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -44,17 +52,28 @@ func (c *Client) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.C
 }
 
 // begin returns the context for a call, and a function to call once it has ended.
-func (c *Client) begin(ctx context.Context, short bool) (context.Context, func(), error) {
+func (c *Client) begin(ctx context.Context, timeout time.Duration) (context.Context, func(), error) {
 	ended, err := c.watchdog.admit(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	ctx = namespaces.WithNamespace(ctx, c.namespace)
-	if !short {
+	if timeout == 0 {
 		return ctx, ended, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	return ctx, func() { cancel(); ended() }, nil
+}
+
+// timeoutOf returns 0 for a call that has no bound.
+func timeoutOf(method string) time.Duration {
+	switch {
+	case takesLong(method):
+		return 0
+	case strings.HasSuffix(method, ".Tasks/Create"):
+		return createTimeout
+	}
+	return callTimeout
 }
 
 // takesLong names the calls whose time grows with a program's run or a layer's size.

@@ -98,20 +98,23 @@ remove_files() {
 	say "Removed ctrbox from $prefix"
 }
 
-install_dependencies() {
-	missing=
-	for pair in runc:runc mkfs.ext4:e2fsprogs; do
-		command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
+# absent COMMAND:PACKAGE...: prints the packages whose command is missing.
+absent() {
+	for pair; do
+		command -v "${pair%:*}" >/dev/null || printf ' %s' "${pair#*:}"
 	done
-	if command -v apt-get >/dev/null; then
-		command -v mmdebstrap >/dev/null || [ "$images" = none ] || missing="$missing mmdebstrap debian-archive-keyring"
-	elif [ -n "$missing" ]; then
-		fail "install these packages, then try again:$missing"
+}
+
+# mmdebstrap is only for hosts that reach no image registry, so the lack of it stops nothing.
+install_dependencies() {
+	missing=$(absent runc:runc mkfs.ext4:e2fsprogs "mmdebstrap:mmdebstrap debian-archive-keyring")
+	if [ -n "$missing" ] && command -v apt-get >/dev/null && ! from_deb; then
+		as_root apt-get update -qq || true
+		# shellcheck disable=SC2086 # The list is split into words.
+		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 $missing || true
 	fi
-	[ -n "$missing" ] || return 0
-	as_root apt-get update -qq || true
-	# shellcheck disable=SC2086 # The list is split into words.
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 $missing
+	missing=$(absent runc:runc mkfs.ext4:e2fsprogs)
+	[ -z "$missing" ] || fail "install these packages, then try again:$missing"
 }
 
 # Root runs the unit's program, so nobody else may be able to replace it.

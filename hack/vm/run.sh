@@ -61,7 +61,7 @@ boot() {
 	"verdict: passed"*) return ;;
 	none) echo "The guest gave no verdict within $minutes minutes. Its console:" && tail -n 50 "$work/console" ;;
 	esac
-	exit 1
+	return 1
 }
 
 # Importing takes longer than all the tests, so the guest that has the image is kept.
@@ -74,6 +74,9 @@ if [ ! -e "$prepared" ]; then
 	mv $guest/partial.img "$prepared"
 fi
 cp --sparse=always "$prepared" "$work/root.img"
-boot First
-boot Second
+# Both boots run, so that one run shows every failure.
+status=0
+boot First || status=1
+boot Second || status=1
+[ $status -eq 0 ] || exit 1
 echo "The guest passed, before and after the power cut."

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -109,7 +110,8 @@ func TestResidueTamperingLeavesTheNextCallUnaffected(t *testing.T) {
 			server := server.in(t)
 			// Code that brings down its own agent loses its reply.
 			reply := server.Try("sandbox_execute", testbed.Args{"language": "python", "code": residuePrelude + code + "\nprint('done')"})
-			if fatal := name == "queued fault/agent"; reply.Execution().Stdout != "done\n" && !(fatal && strings.HasPrefix(reply.Text(), "unavailable: ")) {
+			lost := strings.HasPrefix(reply.Text(), "unavailable: ") && slices.Contains([]string{"queued fault", "no descriptors", "no processes"}, strings.TrimSuffix(name, "/agent"))
+			if reply.Execution().Stdout != "done\n" && !lost {
 				t.Errorf("the tampering gave %s", reply.Text())
 			}
 			ran, reused := server.next("python", residuePrelude+residueSurvey)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,7 +20,8 @@ import (
 func TestAuditWritesEveryTypeAndNoContent(t *testing.T) {
 	const secret = "hunter2-4711"
 	bed, _ := registryBed(t, "CTRBOX_PACKAGES_DENY=b")
-	server := bed.Serve()
+	chosen, other := newHostsMock(t, httptest.NewServer), newHostsMock(t, httptest.NewServer)
+	server := bed.WithConfig(hostsOffer(chosen.host)).Serve()
 	private := testbed.Args{"env": map[string]string{"TOKEN": secret}, "stdin": secret, "files": map[string]string{"in.txt": secret}}
 	code := fmt.Sprintf("print(%q)\nraise ValueError(%[1]q)", secret)
 
@@ -52,6 +54,8 @@ func TestAuditWritesEveryTypeAndNoContent(t *testing.T) {
 	server.Act("restore", "s", testbed.Args{"checkpoint": "c"})
 	server.Act("fork", "s", testbed.Args{"to": "copy"})
 	server.Act("destroy", "s")
+	server.Create("online", "bash", hostsOf(chosen.host))
+	server.Eval("online", fmt.Sprintf("curl -su user:%[1]s %[2]s/?%[1]s %[3]s/?%[1]s", secret, chosen.URL, other.URL))
 	server.Stop()
 
 	written, ids := map[string]bool{}, map[string]bool{}

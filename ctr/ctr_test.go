@@ -140,6 +140,10 @@ func TestARemovalIsFinishedOnceTheDaemonIsBack(t *testing.T) {
 		t.Fatal(err)
 	}
 	bed.End(syscall.SIGKILL, bed.Daemon())
+	// This is what a daemon leaves that is killed while it deletes a task's folder.
+	if err := os.Mkdir(filepath.Join(bed.StateDir, "run/containerd/io.containerd.runtime.v2.task", testbed.Namespace, ".hidden"), 0o700); err != nil {
+		t.Fatal(err)
+	}
 	if err := client.Remove(ctx, task.ID); !fault.Is(err, fault.Unavailable) || service.Delete(ctx, lease) == nil {
 		t.Errorf("with no daemon, a removal gives %v", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -13,6 +14,7 @@ import (
 
 	"ctrbox/internal/fault"
 	"ctrbox/internal/lock"
+	"ctrbox/internal/mounts"
 	"ctrbox/internal/programs"
 	"ctrbox/internal/unixsock"
 )
@@ -121,6 +123,12 @@ func (d *daemon) start() (*os.Process, <-chan error, error) {
 	}
 	if _, err := programs.Find("runc"); err != nil {
 		return nil, nil, fault.Wrap(err, fault.Unavailable, "runc is not installed; install it (apt-get install runc)")
+	}
+	// containerd hides a task's folder before it deletes it, and never returns to one that it was killed over.
+	bundles := filepath.Join(d.runDir, "containerd", "io.containerd.runtime.v2.task")
+	hidden, _ := fs.Glob(os.DirFS(bundles), "*/.*")
+	for _, name := range hidden {
+		_ = mounts.RemoveTree(filepath.Join(bundles, name))
 	}
 	config := filepath.Join(d.runDir, "containerd.toml")
 	if err := os.WriteFile(config, fmt.Appendf(nil, daemonConfig, d.root(), filepath.Join(d.runDir, "containerd"), d.socket()), 0o600); err != nil {

@@ -203,6 +203,8 @@ uninstall_all() {
 	remove_files $removal
 	if $ours && [ $removal = --purge ]; then
 		as_root rm -rf /etc/ctrbox /run/ctrbox
+		# The kernel refuses this while another state folder has a group below it.
+		as_root rmdir /sys/fs/cgroup/ctrbox /sys/fs/cgroup/*/ctrbox 2>/dev/null || true
 		! getent group ctrbox >/dev/null || as_root groupdel ctrbox
 	fi
 	! $ours || as_root systemctl daemon-reload

@@ -148,21 +148,26 @@ func (a *agent) serve(socket net.Conn) {
 		return
 	}
 	conn := wire.NewConn(socket)
-	var request wire.Request
-	if conn.Receive(&request, nil, nil) != nil {
-		return
+	for again := true; again; {
+		var request wire.Request
+		if conn.Receive(&request, nil, nil) != nil {
+			return
+		}
+		if request.Version != wire.Version {
+			_ = conn.Send(wire.Reply{Version: wire.Version})
+			return
+		}
+		reply := replyFor(a.handle(conn, request))
+		// A refusal may have left bodies unread.
+		reply.Again = request.Again && reply.Fault == nil
+		again = conn.Send(reply) == nil && reply.Again
 	}
-	if request.Version != wire.Version {
-		_ = conn.Send(wire.Reply{Version: wire.Version})
-		return
-	}
-	_ = conn.Send(replyFor(a.handle(conn, request)))
 }
 
 func (a *agent) handle(conn *wire.Conn, request wire.Request) (reply wire.Reply, err error) {
 	switch request.Op {
 	case wire.OpExec:
-		reply.Outcome, err = a.exec(conn, *request.Call, request.Wait)
+		reply.Outcome, err = a.exec(conn, request)
 	case wire.OpWait:
 		reply.Outcome, err = a.wait(conn, request.Wait)
 	case wire.OpInterrupt:

@@ -23,17 +23,17 @@ func (a *agent) running() *call {
 	return a.call
 }
 
-func (a *agent) exec(conn *wire.Conn, spec wire.Call, wait time.Duration) (*wire.Outcome, error) {
-	started, err := a.begin(conn, spec)
+func (a *agent) exec(conn *wire.Conn, request wire.Request) (*wire.Outcome, error) {
+	started, err := a.begin(conn, *request.Call)
 	if err != nil {
 		return nil, err
 	}
-	if spec.Stream {
-		// The connection's reader is busy with the input, and the output has gone out already.
+	if request.Call.Stream || request.Again {
+		// What arrives on the connection now is the call's input, or the next request.
 		<-started.ended
 		return a.collect(started), nil
 	}
-	return a.await(conn, started, wait)
+	return a.await(conn, started, request.Wait)
 }
 
 // begin takes a call's bodies from the connection, and hands it to its interpreter.
@@ -74,9 +74,9 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 		r.before = numbersIn("/proc")
 	}
 	a.replace(next)
-	w.used = true
 	w.call.Store(next)
-	go func() { _, _ = w.requests.Write(request) }()
+	w.send(request)
+	w.used = true
 	go r.supervise()
 	return next, nil
 }

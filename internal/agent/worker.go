@@ -96,6 +96,15 @@ func (w *worker) newEventParser() *eventParser {
 	}
 }
 
+// send never blocks: a new driver's pipe is empty, and takes a page at once.
+func (w *worker) send(request []byte) {
+	if !w.used && len(request) <= 4096 {
+		_, _ = w.requests.Write(request)
+		return
+	}
+	go func() { _, _ = w.requests.Write(request) }()
+}
+
 // feed gives a call its input, which then ends. The returned function takes back what was not read.
 func (w *worker) feed(input io.Reader) (func(), error) {
 	path := "/proc/self/fd/" + strconv.Itoa(w.stdin)

@@ -48,18 +48,57 @@ func (s *Sandbox) ask(ctx context.Context, request wire.Request, limit time.Dura
 
 // converse runs an exchange. A ctx that runs out means ErrLost; one that is cancelled gives its own error.
 func (s *Sandbox) converse(ctx context.Context, e exchange) (wire.Reply, error) {
+	l, err := s.connect()
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	e.request.Again = s.pooled && e.stream == nil
+	stopWatching := abortWith(ctx, l.socket)
+	reply, err := l.exchange(e)
+	if !stopWatching() || !e.request.Again || !reply.Again || !s.idle.CompareAndSwap(nil, l) {
+		_ = l.socket.Close()
+	}
+	if errors.Is(err, ErrLost) && errors.Is(ctx.Err(), context.Canceled) {
+		return reply, ctx.Err()
+	}
+	return reply, err
+}
+
+// link is a connection to the agent.
+type link struct {
+	socket *net.UnixConn
+	conn   *wire.Conn
+	reused bool
+}
+
+func (s *Sandbox) connect() (*link, error) {
+	if l := s.idle.Swap(nil); l != nil {
+		l.reused = true
+		return l, nil
+	}
 	socket, err := unixsock.Dial(s.agentSocket())
 	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
 		// The sandbox is sound, and must not pay for this.
-		return wire.Reply{}, fault.Wrap(err, fault.Busy, "the server has too many open files; repeat the call, and if this lasts, raise its limit (ulimit -n)")
+		return nil, fault.Wrap(err, fault.Busy, "the server has too many open files; repeat the call, and if this lasts, raise its limit (ulimit -n)")
 	}
 	if err != nil {
-		return wire.Reply{}, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	defer socket.Close()
-	defer abortWith(ctx, socket)()
+	return &link{socket: socket, conn: wire.NewConn(socket)}, nil
+}
 
-	conn := wire.NewConn(socket)
+// disconnect closes the connections that a pooled sandbox has.
+func (s *Sandbox) disconnect() {
+	if l := s.idle.Swap(nil); l != nil {
+		_ = l.socket.Close()
+	}
+	if s.lifeline != nil {
+		_ = s.lifeline.Close()
+	}
+}
+
+func (l *link) exchange(e exchange) (_ wire.Reply, err error) {
+	conn := l.conn
 	e.request.Version = wire.Version
 	// A write fails if the agent refuses early. Its reply, read below, then says why.
 	if err = conn.Queue(e.request); errors.Is(err, wire.ErrProtocol) {
@@ -70,18 +109,22 @@ func (s *Sandbox) converse(ctx context.Context, e exchange) (wire.Reply, error) 
 			err = conn.QueueBody(body)
 		}
 	}
-	if err == nil && conn.Flush() == nil && e.stream != nil {
+	if err == nil {
+		err = conn.Flush()
+	}
+	if err == nil && e.stream != nil {
 		go func() {
 			if conn.StreamBody(e.stream) != nil {
-				_ = socket.CloseWrite()
+				_ = l.socket.CloseWrite()
 			}
 		}()
 	}
-	reply, err := receive(conn, e.stdout, e.stderr)
-	if errors.Is(err, ErrLost) && errors.Is(ctx.Err(), context.Canceled) {
-		return reply, ctx.Err()
+	reply, unanswered := receive(conn, e.stdout, e.stderr)
+	// The agent died while the connection was idle, so it never had the request.
+	if l.reused && errors.Is(err, syscall.EPIPE) && errors.Is(unanswered, ErrLost) {
+		return reply, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	return reply, err
+	return reply, unanswered
 }
 
 func receive(conn *wire.Conn, stdout, stderr io.Writer) (wire.Reply, error) {

@@ -63,7 +63,10 @@ type Outcome struct {
 // Run runs a call until it ends or its Wait runs out. With ErrLost, the outcome still has what the kernel saw.
 func (s *Sandbox) Run(ctx context.Context, call Call) (Outcome, error) {
 	spec := &wire.Call{
-		ID: call.ID, Shell: call.Shell, BootEnv: call.BootEnv, Timeout: call.Timeout, MaxOutput: call.MaxOutput, Before: s.counters(),
+		ID: call.ID, Shell: call.Shell, BootEnv: call.BootEnv, Timeout: call.Timeout, MaxOutput: call.MaxOutput, Before: s.scrubbed,
+	}
+	if !s.pooled {
+		spec.Before = s.counters()
 	}
 	e := exchange{request: wire.Request{Op: wire.OpExec, Call: spec, Wait: call.Wait}}
 	for _, file := range call.Files {
@@ -106,7 +109,7 @@ func (s *Sandbox) outcome(ctx context.Context, e exchange, before wire.Counters)
 	}
 	now := s.counters()
 	outcome.OutOfMemory, outcome.OutOfPids = now.OOMKills > before.OOMKills, now.RefusedForks > before.RefusedForks
-	outcome.WorkspaceFull, outcome.ScratchFull = nearlyFull(s.folder.path("workspace")), nearlyFull(string(s.folder))
+	outcome.WorkspaceFull, outcome.ScratchFull = !s.pooled && nearlyFull(s.folder.path("workspace")), nearlyFull(string(s.folder))
 	outcome.Denied = s.factory.denials.Take(s.ID)
 	return outcome, err
 }

@@ -112,7 +112,7 @@ func (e containerError) Unwrap() error { return e.error }
 func (f *Factory) startOnce(ctx context.Context, template *Template) (*Sandbox, error) {
 	began := time.Now()
 	s := f.Adopt(f.dir.NewName(), template.Limits)
-	s.processes = 2
+	s.pooled, s.processes = true, 2
 	if template.Runtime.Driver.Forks {
 		s.processes++
 	}

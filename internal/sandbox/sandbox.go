@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -35,6 +36,10 @@ type Sandbox struct {
 	lifeline  *net.UnixConn
 	pristine  fingerprint
 	processes int
+	// A pooled sandbox has one caller at a time. It keeps its connection, and the counters that its last scrub found.
+	pooled   bool
+	idle     atomic.Pointer[link]
+	scrubbed wire.Counters
 	// exposed says that the workspace may hold the host's folders.
 	exposed bool
 }
@@ -169,7 +174,8 @@ func (s *Sandbox) Scrub(ctx context.Context) error {
 	if now, err := s.folder.fingerprint(); err != nil || now != s.pristine {
 		return errors.Join(fmt.Errorf("the writable places have changed from %v to %v", s.pristine, now), err)
 	}
-	if denied := s.factory.denials.Take(s.ID); len(denied) > 0 || s.cgroup.OOMKills() > 0 {
+	s.scrubbed = s.counters()
+	if denied := s.factory.denials.Take(s.ID); len(denied) > 0 || s.scrubbed.OOMKills > 0 {
 		return fmt.Errorf("a leftover process ran out of memory or made the denied calls %v", denied)
 	}
 	return nil
@@ -177,10 +183,10 @@ func (s *Sandbox) Scrub(ctx context.Context) error {
 
 // Keep turns the sandbox into a session's, which outlives this server. Its interpreters get env.
 func (s *Sandbox) Keep(ctx context.Context, env []string) error {
-	if _, err := s.ask(ctx, wire.Request{Op: wire.OpKeep, Env: env}, replyTimeout); err != nil {
-		return err
-	}
-	return s.lifeline.Close()
+	s.pooled = false
+	defer s.disconnect()
+	_, err := s.ask(ctx, wire.Request{Op: wire.OpKeep, Env: env}, replyTimeout)
+	return err
 }
 
 // Reset ends every process, and boots a fresh interpreter.
@@ -216,9 +222,7 @@ func (s *Sandbox) Close() error {
 
 // remove goes on trying, in the background, where it fails.
 func (s *Sandbox) remove() error {
-	if s.lifeline != nil {
-		_ = s.lifeline.Close()
-	}
+	s.disconnect()
 	s.factory.denials.Forget(s.ID)
 	err := s.removeOnce()
 	if err != nil {

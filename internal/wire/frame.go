@@ -1,6 +1,6 @@
 // Package wire is the protocol between the server and a sandbox's agent.
 //
-// Each request has a connection of its own, so a server that dies leaves no half-read state behind.
+// Each request of a session has a connection of its own, so a server that dies leaves no half-read state behind.
 // On it travel frames: a kind, a length, and that many bytes. The server sends a Request and then its
 // bodies; the agent sends any streamed output and then one Reply. Neither side trusts a length.
 package wire

@@ -51,7 +51,7 @@ const (
 	OpStatus Op = "status"
 )
 
-// Request opens every connection.
+// Request begins an exchange.
 type Request struct {
 	Version  int
 	Op       Op
@@ -61,6 +61,9 @@ type Request struct {
 	Loopback []string `json:",omitempty"`
 	// Wait, if set, is how long OpExec and OpWait wait before they answer that the call goes on.
 	Wait time.Duration `json:",omitempty"`
+	// Again asks to keep the connection for the next request. The agent then does not watch it meanwhile,
+	// so it is only for a pooled sandbox, which ends with its server anyway.
+	Again bool `json:",omitempty"`
 }
 
 // Call is one piece of code to run.
@@ -82,12 +85,14 @@ type Call struct {
 // Counters count how often a sandbox has hit its limits.
 type Counters struct{ OOMKills, RefusedForks int64 }
 
-// Reply ends every connection.
+// Reply ends an exchange.
 type Reply struct {
 	Version int
 	Fault   *fault.Error `json:",omitempty"`
 	Outcome *Outcome     `json:",omitempty"`
 	File    *FileInfo    `json:",omitempty"`
+	// Again says that the connection takes another request.
+	Again bool `json:",omitempty"`
 	// Port answers OpForward.
 	Port int `json:",omitempty"`
 	// Interrupted says that OpInterrupt found a call to stop.

@@ -109,7 +109,9 @@ func TestHostsBeyondTheChosenAreRefused(t *testing.T) {
 	if second.requests.Load() != 0 {
 		t.Error("the second mock was reached")
 	}
-	var stats struct{ Stats struct{ EventsByType map[string]int } }
+	var stats struct {
+		Stats struct{ EventsByType map[string]int }
+	}
 	if server.Do("sandbox_security", testbed.Args{"action": "stats"}, &stats); stats.Stats.EventsByType["NETWORK_CONNECT"] != 2 || stats.Stats.EventsByType["NETWORK_BLOCKED"] != 3 {
 		t.Errorf("the audit log has %v", stats.Stats.EventsByType)
 	}

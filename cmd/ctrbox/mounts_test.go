@@ -190,7 +190,9 @@ func TestMountsAreNeverDeletedThrough(t *testing.T) {
 	server.Act("fork", "s", testbed.Args{"to": "brief", "ttl": 1}, mountsOf(folder, "a/d", true))
 	server.Act("fork", "s", testbed.Args{"to": "left"}, mountsOf(folder, "a/d", true))
 	server.Act("destroy", "s")
-	testbed.Eventually(t, "a session has expired", func() bool { return server.Try("sandbox_session", testbed.Args{"action": "get", "name": "brief"}).IsError })
+	testbed.Eventually(t, "a session has expired", func() bool {
+		return server.Try("sandbox_session", testbed.Args{"action": "get", "name": "brief"}).IsError
+	})
 	server.Create("brief", "bash")
 	server.Kill()
 

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -61,12 +62,12 @@ func main() {
 		}
 	}
 	testbed.Leave()
-	if failed {
-		fatal(fmt.Errorf("a measurement failed, so nothing was written"))
-	}
 	fatal(results.write(filepath.Join(testbed.Checkout(), "bin")))
 	if *publish {
 		fatal(results.publish(filepath.Join(testbed.Checkout(), "docs")))
+	}
+	if failed {
+		fatal(errors.New("a group failed, so its rows are missing"))
 	}
 }
 

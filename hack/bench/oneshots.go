@@ -24,7 +24,11 @@ func measureLatency(b *bench) {
 		time.Sleep(refillTime)
 
 		var ours, plain, exec, container samples
-		for round := range b.times(100) {
+		rounds := b.times(100)
+		if base.compiled {
+			rounds = b.times(40)
+		}
+		for round := range rounds {
 			p := b.small(language)
 			ours.time(func() { b.execute(server, language, p) })
 			settle(server)
@@ -126,7 +130,7 @@ func measureComputing(b *bench) {
 		}
 		rounds = int(float64(rounds) * 2 / (took - start).Seconds())
 		var ours, plain samples
-		for n := range b.times(5) {
+		for n := range b.times(3) {
 			p := programOf(base.busy, rounds+n)
 			ours.time(func() { b.execute(server, language, p) })
 			settle(server)

@@ -38,9 +38,32 @@ func (b *backend) keepSweeping(ctx context.Context) {
 	}
 }
 
-// sweep removes expired sessions and what dead servers left, and nothing of a live server's.
+// sweep removes expired sessions and what dead servers left, and nothing of another live server's.
 func (b *backend) sweep(ctx context.Context) error {
-	return errors.Join(b.standByForSessions(ctx), b.sweepContainers(ctx), b.sandboxes.SweepFolders(), b.dir.SweepScratch(), b.sweepSnapshots(ctx), b.sweepLeases(ctx), b.layers.Sweep(ctx))
+	return errors.Join(
+		b.standByForSessions(ctx), b.sweepContainers(ctx), b.sweepOwnCgroups(ctx), b.sandboxes.SweepFolders(),
+		b.dir.SweepScratch(), b.sweepSnapshots(ctx), b.sweepLeases(ctx), b.layers.Sweep(ctx))
+}
+
+// sweepOwnCgroups removes this server's cgroups that have outlived their containers. A runc that goes on
+// after containerd or its shim was killed can make one at any time, also after the container's removal.
+func (b *backend) sweepOwnCgroups(ctx context.Context) error {
+	var errs []error
+	for id, group := range b.cgroup().Children() {
+		if state.ServerOf(id) != b.dir.Server {
+			continue
+		}
+		// A record is made before its cgroup, and no id is used twice.
+		if _, err := b.client.Containerd().ContainerService().Get(ctx, id); !errdefs.IsNotFound(err) {
+			if err != nil {
+				return b.client.Explain(err, "look up a container")
+			}
+			continue
+		}
+		group.Kill()
+		errs = append(errs, group.Remove())
+	}
+	return errors.Join(errs...)
 }
 
 func (b *backend) ours() string { return fmt.Sprintf("labels.%q==%s", state.LabelState, b.dir.ID) }

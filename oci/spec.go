@@ -15,8 +15,8 @@ const (
 	ociVersion = "1.0.2-dev"
 	// cpuPeriod is the scheduler's accounting period, in microseconds.
 	cpuPeriod = 100_000
-	// maxOpenFiles is the kernel's default hard limit, so no runtime has to raise its own to grant it.
-	maxOpenFiles = 4096
+	// maxOpenFiles is the agent's. It must lie above the 4,096 that it gives to code, which libraries such as mlx-lm insist on.
+	maxOpenFiles = 5120
 	// The kernel charges queued signals and POSIX message queues to the host's root too, so each sandbox gets a share.
 	maxPendingSignals = 1024
 	maxQueueBytes     = 200 << 10

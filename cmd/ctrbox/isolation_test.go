@@ -78,7 +78,7 @@ func TestIsolationFromInside(t *testing.T) {
 					"ls -A /proc/{acpi,scsi}/* /sys/firmware/* /sys/devices/virtual/{dmi,powercap}/* /sys/fs/cgroup/* 2>/dev/null", "",
 			},
 			{"the kernel's controls", `grep -E ' /(proc/sys|sys) ' /proc/mounts | grep -c ' ro,'; find /proc/sys /proc/sysrq-trigger -writable 2>/dev/null`, "2"},
-			{"rlimits", "for r in n c e r i q; do ulimit -H$r; done; (ulimit -n 4096) 2>/dev/null || echo fixed", "3072 0 0 0 1024 204800 fixed"},
+			{"rlimits", "for r in n c e r i q; do ulimit -H$r; done; (ulimit -n 4097) 2>/dev/null || echo fixed", "4096 0 0 0 1024 204800 fixed"},
 		} {
 			if got := isolationShell(server, r.Name, c.script); got != c.want {
 				t.Errorf("%s, %s: got %q, not %q", r.Name, c.name, got, c.want)

@@ -15,7 +15,7 @@ import (
 
 // childOpenFiles is below the agent's own limit. The kernel counts the descriptors in flight of all sandboxes together,
 // against the sender's limit, so with equal limits any sandbox's code could cut every agent off from its fork server.
-const childOpenFiles = 3072
+const childOpenFiles = 4096
 
 // process is a child of the agent, or of a fork server.
 type process struct {

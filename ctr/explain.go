@@ -14,7 +14,7 @@ import (
 // knownFailures maps a phrase of runc's or containerd's to its cause and remedy. The first match counts.
 var knownFailures = []struct{ phrase, explanation string }{
 	{`"runc": executable file not found`, "runc is not installed; install it (apt-get install runc)"},
-	{"unable to create session key", "the host's sandboxes have used up their kernel keyrings; destroy sessions, or raise the sysctls kernel.keys.maxkeys and kernel.keys.maxbytes"},
+	{"unable to create session key", "the kernel's quota of keyrings is used up; raise the sysctls kernel.keys.maxkeys and kernel.keys.maxbytes"},
 	{"binary not installed", "containerd cannot find containerd-shim-runc-v2; install it beside containerd"},
 	{"no space left on device", "the state disk is full, or user namespaces are used up; make room, or raise the sysctl user.max_user_namespaces"},
 	{"cgroup", "the host cannot enforce the sandbox's limits; enable the memory, pids and cpu cgroup controllers, and see `ctrbox doctor`"},

@@ -12,7 +12,7 @@ const (
 	SystemBuilder
 )
 
-// IDCount is the size of the id range that every container's user namespace maps.
+// IDCount is the size of the range of host ids within which a container's user namespace maps.
 const IDCount = 65536
 
 // Limits caps what one sandbox can take.
@@ -41,7 +41,7 @@ type Policy struct {
 	// HostNetwork shares the host's network. Only a SystemBuilder may have it.
 	HostNetwork bool
 	Limits      Limits
-	// FirstID is the host id that id 0 of the container maps to.
+	// FirstID begins that range: id n of the container is FirstID+n on the host, but for a Sandbox's root.
 	FirstID uint32
 	// CgroupPath is the container's cgroup, from the root of the hierarchy.
 	CgroupPath string

@@ -31,6 +31,7 @@ func Spec(p Policy) (*specs.Spec, error) {
 	if err != nil {
 		return nil, err
 	}
+	uids := uidMappings(p)
 	return &specs.Spec{
 		Version:  ociVersion,
 		Hostname: inside.Hostname,
@@ -53,11 +54,11 @@ func Spec(p Policy) (*specs.Spec, error) {
 			},
 		},
 		Mounts: mounts(p),
-		Hooks:  &specs.Hooks{CreateContainer: []specs.Hook{inotifyShare(p.FirstID)}},
+		Hooks:  &specs.Hooks{CreateContainer: []specs.Hook{inotifyShare(uids[0].HostID)}},
 		Linux: &specs.Linux{
 			Namespaces:  namespaces(p),
-			UIDMappings: []specs.LinuxIDMapping{{HostID: p.FirstID, Size: IDCount}},
-			GIDMappings: []specs.LinuxIDMapping{{HostID: p.FirstID, Size: IDCount}},
+			UIDMappings: uids,
+			GIDMappings: wholeRange(p),
 			Sysctl:      sysctls(p),
 			CgroupsPath: p.CgroupPath,
 			Resources:   resources(p.Limits),
@@ -116,11 +117,11 @@ func sysctls(p Policy) map[string]string {
 // inotifyShare keeps a container from using up the inotify quota of the host's root, who owns its user namespace.
 // runc refuses these sysctls in a spec, so the host's shell sets them from within that namespace, where the host lets it.
 // In any other namespace they would be the host's own, hence the look at the id map.
-func inotifyShare(firstID uint32) specs.Hook {
+func inotifyShare(root uint32) specs.Hook {
 	const script = `read -r _ first _ </proc/self/uid_map && [ "$first" = "$1" ] && cd /proc/sys/user && ` +
 		`echo 16 >max_inotify_instances && echo 4096 >max_inotify_watches; exit 0`
 	// Without an Env, runc would pass on the image's.
-	return specs.Hook{Path: "/bin/sh", Args: []string{"sh", "-c", script, "sh", fmt.Sprint(firstID)}, Env: []string{"LC_ALL=C"}}
+	return specs.Hook{Path: "/bin/sh", Args: []string{"sh", "-c", script, "sh", fmt.Sprint(root)}, Env: []string{"LC_ALL=C"}}
 }
 
 // resources uses only what runc and crun translate for both cgroup v1 and v2.

@@ -182,7 +182,7 @@ func TestResidueDoubtReplacesTheSandbox(t *testing.T) {
 		"a path that leads out":   {"code": ":", "files": map[string]string{"../a": ""}},
 		"a child's OOM kill":      {"code": `python3 -c 'b"x" * (200 << 20)'; exit 0`},
 		"a timeout":               {"code": "sleep 60", "timeout": 50},
-		"a tree too deep to walk": {"code": "python3 -c 'import os\nfor _ in range(5000): os.mkdir(\"d\"); os.chdir(\"d\")'"},
+		"a tree too deep to walk": {"code": "python3 -c 'import os\nfor _ in range(10_000): os.mkdir(\"d\"); os.chdir(\"d\")'"},
 	} {
 		server.reusing("bash", ":")
 		args["language"] = "bash"

@@ -12,18 +12,17 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/containerd/containerd/v2/core/content"
 	records "github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/errdefs"
-	"github.com/opencontainers/go-digest"
 	"go.uber.org/zap"
 
 	"ctrbox/ctr"
 	"ctrbox/internal/builder"
 	"ctrbox/internal/fault"
 	"ctrbox/internal/state"
+	"ctrbox/internal/stored"
 	"ctrbox/runtimes"
 )
 
@@ -40,23 +39,8 @@ type Options struct {
 	Log  *zap.Logger
 }
 
-// Image is an unpacked image, ready to run.
-type Image struct {
-	// Name is its runtime's.
-	Name string `json:"name"`
-	// Ref is its name in containerd.
-	Ref    string        `json:"ref"`
-	Digest digest.Digest `json:"digest"`
-	// Snapshot is the chain id of its top layer.
-	Snapshot string `json:"snapshot"`
-	// Env holds NAME=value pairs, PATH among them.
-	Env []string `json:"env"`
-	// Version is the toolchain's.
-	Version string `json:"version"`
-	// Size counts the bytes of its layers, shared ones included.
-	Size    int64     `json:"size"`
-	Created time.Time `json:"createdAt"`
-}
+// Image is an unpacked image, ready to run: a container starts on a view of its Snapshot, with its Env.
+type Image = stored.Image
 
 // Store keeps the images of one containerd namespace. It is safe for concurrent use.
 type Store struct {

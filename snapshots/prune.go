@@ -1,10 +1,8 @@
 package snapshots
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -14,14 +12,11 @@ import (
 	"github.com/containerd/errdefs"
 
 	"ctrbox/internal/state"
+	"ctrbox/internal/stored"
 )
 
-// Entry is a layer with the record of its use.
-type Entry struct {
-	Layer
-	Uses     int64     `json:"uses"`
-	LastUsed time.Time `json:"lastUsedAt"`
-}
+// Entry is a Layer with the record of its use: Uses and LastUsed.
+type Entry = stored.Entry
 
 // List returns every layer, the most recently used first.
 func (s *Store) List() []Entry {
@@ -37,43 +32,9 @@ func (s *Store) List() []Entry {
 	return entries
 }
 
-// Stats sums up layers.
-type Stats struct {
-	TotalLayers int `json:"totalLayers"`
-	// HitRate is the percentage of their uses that built nothing.
-	HitRate float64 `json:"hitRate"`
-	SizeMB  float64 `json:"sizeMB"`
-	// TopPackages are the specs that were used most.
-	TopPackages []string `json:"topPackages"`
-}
-
-// Summarize sums up some of what List returned.
-func Summarize(entries []Entry) Stats {
-	const top = 10
-	var size, uses, hits int64
-	bySpec := map[string]int64{}
-	for _, entry := range entries {
-		size, uses, hits = size+entry.Size, uses+entry.Uses, hits+max(entry.Uses-1, 0)
-		for _, spec := range entry.Packages {
-			bySpec[spec] += entry.Uses
-		}
-	}
-	specs := slices.SortedFunc(maps.Keys(bySpec), func(a, b string) int { return cmp.Or(cmp.Compare(bySpec[b], bySpec[a]), cmp.Compare(a, b)) })
-	return Stats{
-		TotalLayers: len(entries), HitRate: float64(1000*hits/max(uses, 1)) / 10, SizeMB: float64(100*size>>20) / 100,
-		TopPackages: append([]string{}, specs[:min(len(specs), top)]...),
-	}
-}
-
-// Keep says what Prune leaves. A zero field sets no bound.
-type Keep struct {
-	// UsedWithin is the longest time since a layer's last use.
-	UsedWithin time.Duration
-	Bytes      int64
-	Count      int
-	// Nothing evicts every layer that can be.
-	Nothing bool
-}
+// Keep says what Prune leaves: the layers that were UsedWithin a time, up to so many Bytes, up to a Count, or Nothing.
+// A zero field sets no bound.
+type Keep = stored.Keep
 
 // Prune evicts layers, the least recently used first, and returns them. It passes over those that are held or kept.
 func (s *Store) Prune(ctx context.Context, keep Keep) ([]Entry, error) {

@@ -16,7 +16,7 @@ func planOf(t *testing.T, change func(*Request)) plan {
 	t.Helper()
 	request := Request{
 		Runtime: python, Installer: python.Installer, Image: images.Image{Digest: "sha256:a"},
-		Packages: []string{"six", "typing-extensions"}, Held: []Package{{"a", "1"}, {"b", "2"}},
+		Packages: []string{"six", "typing-extensions"}, Held: []Package{{Name: "a", Version: "1"}, {Name: "b", Version: "2"}},
 	}
 	change(&request)
 	p, err := new(Store).plan(request)
@@ -54,7 +54,7 @@ func TestKeys(t *testing.T) {
 		}
 	}
 	respelt := planOf(t, func(r *Request) {
-		r.Packages, r.Held = []string{"Typing_Extensions", "SIX", "six"}, []Package{{"b", "2"}, {"a", "1"}}
+		r.Packages, r.Held = []string{"Typing_Extensions", "SIX", "six"}, []Package{{Name: "b", Version: "2"}, {Name: "a", Version: "1"}}
 	})
 	if respelt.pointer != base.pointer {
 		t.Error("order, case or a repeat changed the pointer")
@@ -102,7 +102,7 @@ func TestRules(t *testing.T) {
 
 func TestParseResolved(t *testing.T) {
 	got, valid := parseResolved("b 2 extra\n\na  1 image\na 1 image\n")
-	if !valid || got.redundant || !slices.Equal(got.packages, []Package{{"b", "2"}, {"a", "1"}}) || !slices.IsSorted(got.lines) {
+	if !valid || got.redundant || !slices.Equal(got.packages, []Package{{Name: "b", Version: "2"}, {Name: "a", Version: "1"}}) || !slices.IsSorted(got.lines) {
 		t.Errorf("got %+v", got)
 	}
 	if got, _ := parseResolved("a 1 image\n"); !got.redundant {

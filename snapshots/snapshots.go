@@ -28,6 +28,7 @@ import (
 	"ctrbox/internal/fault"
 	"ctrbox/internal/mirrors"
 	"ctrbox/internal/state"
+	"ctrbox/internal/stored"
 	"ctrbox/oci"
 )
 
@@ -65,30 +66,11 @@ func Defaults() Options {
 	}
 }
 
-// Layer is one installed set of packages.
-type Layer struct {
-	// Key is its SHA-256, in hexadecimal.
-	Key     string `json:"key"`
-	Runtime string `json:"runtime"`
-	Manager string `json:"manager"`
-	// Packages are the specs for which it was built, and Resolved the whole set that they led to.
-	// Where that has two versions of a package, the first is the one that code gets.
-	Packages []string  `json:"packages"`
-	Resolved []Package `json:"resolved"`
-	// Snapshot is its name in containerd, and Folder the host's path of its own files.
-	Snapshot string `json:"snapshot"`
-	Folder   string `json:"folder"`
-	// Redundant says that the image has every one of the packages already.
-	Redundant bool      `json:"redundant,omitempty"`
-	Size      int64     `json:"size"`
-	Created   time.Time `json:"createdAt"`
-}
+// Layer is one installed set of packages: its Key, the Resolved versions, and its Snapshot and Folder.
+type Layer = stored.Layer
 
-// Package is one member of a resolved set.
-type Package struct {
-	Name    string `json:"name"`
-	Version string `json:"version"`
-}
+// Package is one member of a resolved set: a Name and a Version.
+type Package = stored.Package
 
 // Hold is a layer that cannot be evicted.
 type Hold struct {

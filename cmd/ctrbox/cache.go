@@ -10,6 +10,7 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/config"
+	"ctrbox/internal/stored"
 )
 
 // cacheCommands are the subcommands of "ctrbox cache".
@@ -35,13 +36,13 @@ func cacheCommand(a *app) *cobra.Command {
 		prune,
 		&cobra.Command{
 			Use: "clear", Short: "Evict every layer that no session or call holds", Args: cobra.NoArgs,
-			RunE: func(command *cobra.Command, _ []string) error { return c.evict(command, api.Keep{Nothing: true}) },
+			RunE: func(command *cobra.Command, _ []string) error { return c.evict(command, stored.Keep{Nothing: true}) },
 		},
 	)
 	return command
 }
 
-func (c *cacheCommands) ask(command *cobra.Command, evict *api.Keep) (*api.CacheResult, error) {
+func (c *cacheCommands) ask(command *cobra.Command, evict *stored.Keep) (*api.CacheResult, error) {
 	ctx, service, err := c.service(command.Context(), api.OneCall)
 	if err != nil {
 		return nil, err
@@ -79,14 +80,14 @@ func (c *cacheCommands) prune(command *cobra.Command, _ []string) error {
 	if c.keep < 0 {
 		return fmt.Errorf("--keep is %d; give a number of layers from 0 up", c.keep)
 	}
-	keep := api.Keep{
+	keep := stored.Keep{
 		UsedWithin: age.Std(), Bytes: int64(size), Count: c.keep,
 		Nothing: given("older-than") && age == 0 || given("max-size") && size == 0 || given("keep") && c.keep == 0,
 	}
 	return c.evict(command, keep)
 }
 
-func (c *cacheCommands) evict(command *cobra.Command, keep api.Keep) error {
+func (c *cacheCommands) evict(command *cobra.Command, keep stored.Keep) error {
 	result, err := c.ask(command, &keep)
 	if err != nil {
 		return err

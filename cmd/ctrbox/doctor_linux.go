@@ -12,6 +12,7 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/doctor"
 	"ctrbox/internal/mirrors"
+	"ctrbox/internal/stored"
 )
 
 func doctorCommand(a *app) *cobra.Command {
@@ -91,6 +92,6 @@ func examine(ctx context.Context, a *app, offline bool, report func(...doctor.Ch
 		report(doctor.Skip("run", "there is no image"))
 		return
 	}
-	smallest := slices.MinFunc(images.Ready, func(a, b api.StoredImage) int { return cmp.Compare(a.Size, b.Size) })
+	smallest := slices.MinFunc(images.Ready, func(a, b stored.Image) int { return cmp.Compare(a.Size, b.Size) })
 	report(doctor.Run(ctx, service, smallest.Name))
 }

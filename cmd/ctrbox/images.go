@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/stored"
 	"ctrbox/runtimes"
 )
 
@@ -31,11 +32,11 @@ func imagesBuildCommand(a *app) *cobra.Command {
 	}
 }
 
-// imageRow is a line of "images list". Its StoredImage is nil while the image is missing.
+// imageRow is a line of "images list". Its Image is nil while the image is missing.
 type imageRow struct {
 	Name  string `json:"name"`
 	State string `json:"state"`
-	*api.StoredImage
+	*stored.Image
 }
 
 func imagesListCommand(a *app) *cobra.Command {
@@ -56,12 +57,12 @@ func imagesListCommand(a *app) *cobra.Command {
 	return command
 }
 
-func printImages(out io.Writer, ready []api.StoredImage, asJSON bool) error {
+func printImages(out io.Writer, ready []stored.Image, asJSON bool) error {
 	var rows []imageRow
 	for _, name := range imageNames() {
 		row := imageRow{Name: name, State: "missing"}
-		if i := slices.IndexFunc(ready, func(image api.StoredImage) bool { return image.Name == name }); i >= 0 {
-			row.State, row.StoredImage = "ready", &ready[i]
+		if i := slices.IndexFunc(ready, func(image stored.Image) bool { return image.Name == name }); i >= 0 {
+			row.State, row.Image = "ready", &ready[i]
 		}
 		rows = append(rows, row)
 	}
@@ -71,7 +72,7 @@ func printImages(out io.Writer, ready []api.StoredImage, asJSON bool) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tSTATE\tSIZE\tVERSION")
 	for _, row := range rows {
-		if row.StoredImage == nil {
+		if row.Image == nil {
 			fmt.Fprintf(table, "%s\t%s\t-\t-\n", row.Name, row.State)
 		} else {
 			fmt.Fprintf(table, "%s\t%s\t%d MiB\t%s\n", row.Name, row.State, row.Size>>20, row.Version)

@@ -5,12 +5,10 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/opencontainers/go-digest"
 
 	"ctrbox/internal/audit"
 	"ctrbox/internal/fault"
+	"ctrbox/internal/stored"
 	"ctrbox/runtimes"
 )
 
@@ -78,18 +76,6 @@ func (r ImageRequest) Runtimes() (found []*runtimes.Runtime, _ error) {
 // ImageResult is the output of `ctrbox images`.
 type ImageResult struct {
 	// Ready answers list, and Imported import.
-	Ready    []StoredImage
+	Ready    []stored.Image
 	Imported []string
-}
-
-// StoredImage is images.Image, for clients that are built without containerd.
-type StoredImage struct {
-	Name     string        `json:"name"`
-	Ref      string        `json:"ref"`
-	Digest   digest.Digest `json:"digest"`
-	Snapshot string        `json:"snapshot"`
-	Env      []string      `json:"env"`
-	Version  string        `json:"version"`
-	Size     int64         `json:"size"`
-	Created  time.Time     `json:"createdAt"`
 }

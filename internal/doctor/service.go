@@ -10,6 +10,7 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/fault"
+	"ctrbox/internal/stored"
 	"ctrbox/runtimes"
 )
 
@@ -27,7 +28,7 @@ func Failed(name string, err error) Check {
 }
 
 // Images checks which languages' images are built.
-func Images(ready []api.StoredImage) Check {
+func Images(ready []stored.Image) Check {
 	var built, missing []string
 	for _, image := range ready {
 		built = append(built, image.Name)

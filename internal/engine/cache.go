@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"ctrbox/internal/api"
@@ -24,7 +26,7 @@ func (e *Engine) Cache(ctx context.Context, request api.CacheRequest) (*api.Cach
 	}
 	var evicted []snapshots.Entry
 	if request.Evict != nil {
-		keep := snapshots.Keep(*request.Evict)
+		keep := *request.Evict
 		if keep == (snapshots.Keep{}) {
 			keep.Bytes = int64(e.config.Packages.CacheSize)
 		}
@@ -33,7 +35,7 @@ func (e *Engine) Cache(ctx context.Context, request api.CacheRequest) (*api.Cach
 		}
 	}
 	entries, err := b.visibleLayers(api.CallerOf(ctx))
-	return &api.CacheResult{Layers: describeLayers(entries), Evicted: describeLayers(evicted)}, e.answer(ctx, err)
+	return &api.CacheResult{Layers: entries, Evicted: evicted}, e.answer(ctx, err)
 }
 
 func (e *Engine) inspectCache(ctx context.Context, result *api.InspectResult) error {
@@ -42,7 +44,7 @@ func (e *Engine) inspectCache(ctx context.Context, result *api.InspectResult) er
 		return err
 	}
 	entries, err := b.visibleLayers(api.CallerOf(ctx))
-	result.Cache = new(api.CacheStats(snapshots.Summarize(entries)))
+	result.Cache = summarize(entries)
 	return err
 }
 
@@ -60,7 +62,7 @@ func (b *backend) visibleLayers(caller api.Caller) ([]snapshots.Entry, error) {
 	if err != nil {
 		return nil, unreadableTrail(err)
 	}
-	var own []snapshots.Entry
+	own := []snapshots.Entry{} // Not nil, which would be null in JSON.
 	for _, entry := range entries {
 		entry.Uses = 0
 		for _, event := range installs {
@@ -79,16 +81,19 @@ func (b *backend) visibleLayers(caller api.Caller) ([]snapshots.Entry, error) {
 	return own, nil
 }
 
-func describeLayers(entries []snapshots.Entry) []api.Layer {
-	layers := make([]api.Layer, len(entries))
-	for i, e := range entries {
-		layers[i] = api.Layer{
-			Key: e.Key, Runtime: e.Runtime, Manager: e.Manager, Packages: e.Packages, Snapshot: e.Snapshot, Folder: e.Folder,
-			Redundant: e.Redundant, Size: e.Size, Created: e.Created, Uses: e.Uses, LastUsed: e.LastUsed,
-		}
-		for _, resolved := range e.Resolved {
-			layers[i].Resolved = append(layers[i].Resolved, api.Package(resolved))
+func summarize(entries []snapshots.Entry) *api.CacheStats {
+	const top = 10
+	var size, uses, hits int64
+	bySpec := map[string]int64{}
+	for _, entry := range entries {
+		size, uses, hits = size+entry.Size, uses+entry.Uses, hits+max(entry.Uses-1, 0)
+		for _, spec := range entry.Packages {
+			bySpec[spec] += entry.Uses
 		}
 	}
-	return layers
+	specs := slices.SortedFunc(maps.Keys(bySpec), func(a, b string) int { return cmp.Or(cmp.Compare(bySpec[b], bySpec[a]), cmp.Compare(a, b)) })
+	return &api.CacheStats{
+		TotalLayers: len(entries), HitRate: float64(1000*hits/max(uses, 1)) / 10, SizeMB: float64(100*size>>20) / 100,
+		TopPackages: append([]string{}, specs[:min(len(specs), top)]...),
+	}
 }

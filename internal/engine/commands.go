@@ -104,11 +104,7 @@ func (e *Engine) Image(ctx context.Context, request api.ImageRequest) (*api.Imag
 	result := &api.ImageResult{}
 	switch action {
 	case "list":
-		var ready []images.Image
-		ready, err = store.List(ctx)
-		for _, image := range ready {
-			result.Ready = append(result.Ready, api.StoredImage(image))
-		}
+		result.Ready, err = store.List(ctx)
 	case "build":
 		err = buildImages(ctx, store, chosen, request.Sink)
 	case "export":

@@ -1,0 +1,71 @@
+// Package stored describes the images and package layers that a host keeps, for clients that are built without containerd too.
+//
+// Packages images and snapshots export these types under the same names, and their JSON is in the records of sessions
+// and layers. So the fields and their tags must stay compatible.
+package stored
+
+import (
+	"time"
+
+	"github.com/opencontainers/go-digest"
+)
+
+// Image is an unpacked image, ready to run.
+type Image struct {
+	// Name is its runtime's.
+	Name string `json:"name"`
+	// Ref is its name in containerd.
+	Ref    string        `json:"ref"`
+	Digest digest.Digest `json:"digest"`
+	// Snapshot is the chain id of its top layer.
+	Snapshot string `json:"snapshot"`
+	// Env holds NAME=value pairs, PATH among them.
+	Env []string `json:"env"`
+	// Version is the toolchain's.
+	Version string `json:"version"`
+	// Size counts the bytes of its layers, shared ones included.
+	Size    int64     `json:"size"`
+	Created time.Time `json:"createdAt"`
+}
+
+// Layer is one installed set of packages.
+type Layer struct {
+	// Key is its SHA-256, in hexadecimal.
+	Key     string `json:"key"`
+	Runtime string `json:"runtime"`
+	Manager string `json:"manager"`
+	// Packages are the specs for which it was built, and Resolved the whole set that they led to.
+	// Where that has two versions of a package, the first is the one that code gets.
+	Packages []string  `json:"packages"`
+	Resolved []Package `json:"resolved"`
+	// Snapshot is its name in containerd, and Folder the host's path of its own files.
+	Snapshot string `json:"snapshot"`
+	Folder   string `json:"folder"`
+	// Redundant says that the image has every one of the packages already.
+	Redundant bool      `json:"redundant,omitempty"`
+	Size      int64     `json:"size"`
+	Created   time.Time `json:"createdAt"`
+}
+
+// Package is one member of a resolved set.
+type Package struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+}
+
+// Entry is a layer with the record of its use.
+type Entry struct {
+	Layer
+	Uses     int64     `json:"uses"`
+	LastUsed time.Time `json:"lastUsedAt"`
+}
+
+// Keep says which layers a prune leaves. A zero field sets no bound.
+type Keep struct {
+	// UsedWithin is the longest time since a layer's last use.
+	UsedWithin time.Duration
+	Bytes      int64
+	Count      int
+	// Nothing evicts every layer that can be.
+	Nothing bool
+}

@@ -38,13 +38,7 @@ type fileCall struct {
 
 // File does one operation of sandbox_file_ops.
 func (e *Engine) File(ctx context.Context, request api.FileRequest) (*api.FileResult, error) {
-	lost := e.lostEvents.Load()
-	result, err := e.file(ctx, request)
-	notes, err := e.unrecorded(lost, e.answer(ctx, err))
-	if err == nil {
-		result.Notes = append(result.Notes, notes...)
-	}
-	return result, err
+	return answerWithNote(ctx, e, e.file, request, func(r *api.FileResult) *[]string { return &r.Notes })
 }
 
 func (e *Engine) file(ctx context.Context, request api.FileRequest) (result *api.FileResult, err error) {

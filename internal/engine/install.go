@@ -16,13 +16,7 @@ import (
 
 // Install adds packages to a session.
 func (e *Engine) Install(ctx context.Context, request api.InstallRequest) (*api.InstallResult, error) {
-	lost := e.lostEvents.Load()
-	result, err := e.install(ctx, request)
-	notes, err := e.unrecorded(lost, e.answer(ctx, err))
-	if err == nil {
-		result.Notes = append(result.Notes, notes...)
-	}
-	return result, err
+	return answerWithNote(ctx, e, e.install, request, func(r *api.InstallResult) *[]string { return &r.Notes })
 }
 
 func (e *Engine) install(ctx context.Context, request api.InstallRequest) (*api.InstallResult, error) {

@@ -40,13 +40,7 @@ var sessionActions = map[string]sessionAction{
 
 // Session does one action of sandbox_session.
 func (e *Engine) Session(ctx context.Context, request api.SessionRequest) (*api.SessionResult, error) {
-	lost := e.lostEvents.Load()
-	result, err := e.session(ctx, request)
-	notes, err := e.unrecorded(lost, e.answer(ctx, err))
-	if err == nil {
-		result.Notes = append(result.Notes, notes...)
-	}
-	return result, err
+	return answerWithNote(ctx, e, e.session, request, func(r *api.SessionResult) *[]string { return &r.Notes })
 }
 
 func (e *Engine) session(ctx context.Context, request api.SessionRequest) (*api.SessionResult, error) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 
 	"ctrbox/internal/fault"
@@ -36,4 +37,17 @@ func (e *Engine) unrecorded(before int64, err error) ([]string, error) {
 		return nil, fault.New(known.Code, "%s. %s", known.Message, unrecordedNote)
 	}
 	return []string{unrecordedNote}, err
+}
+
+// answerWithNote does a request, and tells its caller of any event that was lost meanwhile.
+func answerWithNote[Request, Result any](
+	ctx context.Context, e *Engine, do func(context.Context, Request) (*Result, error), request Request, notesOf func(*Result) *[]string,
+) (*Result, error) {
+	lost := e.lostEvents.Load()
+	result, err := do(ctx, request)
+	notes, err := e.unrecorded(lost, e.answer(ctx, err))
+	if err == nil {
+		*notesOf(result) = append(*notesOf(result), notes...)
+	}
+	return result, err
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ctrbox/internal/engine"
+	"ctrbox/internal/api"
 )
 
 func resetCommand(a *app) *cobra.Command {
@@ -16,7 +16,7 @@ func resetCommand(a *app) *cobra.Command {
 		Short: "Remove all that ctrbox made: sessions, images, packages and the audit log",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			opened, err := a.engine(engine.OneCall)
+			opened, err := a.engine(api.OneCall)
 			if err != nil {
 				return err
 			}

@@ -10,6 +10,7 @@ import (
 
 	"ctrbox/ctr"
 	"ctrbox/images"
+	"ctrbox/internal/api"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/cgroup"
 	"ctrbox/internal/gateway"
@@ -77,7 +78,7 @@ func (e *Engine) connect(ctx context.Context) (*backend, error) {
 	}
 	ctx, b.stop = context.WithCancel(context.WithoutCancel(ctx))
 	b.background.Go(func() { b.keepSweeping(ctx) })
-	if e.lifetime == Server {
+	if e.lifetime == api.Server {
 		b.background.Go(func() { b.warm(ctx) })
 	}
 	e.connected.Store(b)
@@ -115,7 +116,7 @@ func (b *backend) assemble() (err error) {
 	}
 	b.pool = pool.New[*sandbox.Sandbox](pool.Options{
 		Max: settings.Max, Queue: b.config.Limits.Queue, MaxUses: settings.MaxUses, MaxAge: settings.MaxAge.Std(),
-		IdleTime: settings.Idle.Std(), CheckEvery: settings.CheckEvery.Std(), OnDemand: b.lifetime == OneCall,
+		IdleTime: settings.Idle.Std(), CheckEvery: settings.CheckEvery.Std(), OnDemand: b.lifetime == api.OneCall,
 		FreeMemory: func() int64 { return min(host.AvailableMemory()-hostReserve/2, b.cgroup().MemoryLeft()) },
 		Saturated:  host.Saturated,
 		Report:     func(err error) { b.log.Info("pool", zap.Error(err), zap.NamedError("cause", errors.Unwrap(err))) },
@@ -157,13 +158,4 @@ func (b *backend) close() error {
 	})
 	errs[3] = b.sandboxes.Close()
 	return errors.Join(errs[:]...)
-}
-
-// Images returns the image store.
-func (e *Engine) Images(ctx context.Context) (*images.Store, error) {
-	b, err := e.backend(ctx)
-	if err != nil {
-		return nil, e.answer(ctx, err)
-	}
-	return b.images, nil
 }

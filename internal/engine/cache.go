@@ -54,7 +54,7 @@ func (b *backend) visibleLayers(caller api.Caller) ([]snapshots.Entry, error) {
 	if seesHost(caller) {
 		return entries, nil
 	}
-	trail, err := b.Trail()
+	trail, err := b.trail()
 	if err != nil {
 		return nil, err
 	}

@@ -19,11 +19,7 @@ import (
 // parallelBuilds lets one image download while another compiles.
 const parallelBuilds = 2
 
-var (
-	_ api.Commands = (*Engine)(nil)
-
-	errNoStream = fault.New(fault.InvalidArgument, "the request lacks its stream; use the ctrbox command")
-)
+var errNoStream = fault.New(fault.InvalidArgument, "the request lacks its stream; use the ctrbox command")
 
 // needAdmin refuses what changes the host for all its callers.
 func needAdmin(ctx context.Context, doing string) error {
@@ -42,7 +38,7 @@ func (e *Engine) Audit(ctx context.Context, request api.AuditRequest) (*api.Audi
 	} else if err := needAdmin(ctx, "read another owner's events"); err != nil && query.Owner != caller.Owner {
 		return nil, err
 	}
-	trail, err := e.Trail()
+	trail, err := e.trail()
 	if err != nil {
 		return nil, err
 	}
@@ -97,11 +93,11 @@ func (e *Engine) Image(ctx context.Context, request api.ImageRequest) (*api.Imag
 	if action == "import" && request.Source == nil || (action == "build" || action == "export") && request.Sink == nil {
 		return nil, errNoStream
 	}
-	store, err := e.Images(ctx)
+	b, err := e.backend(ctx)
 	if err != nil {
-		return nil, err
+		return nil, e.answer(ctx, err)
 	}
-	result := &api.ImageResult{}
+	store, result := b.images, &api.ImageResult{}
 	switch action {
 	case "list":
 		result.Ready, err = store.List(ctx)

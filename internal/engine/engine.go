@@ -1,4 +1,4 @@
-// Package engine holds ctrbox's use cases, for MCP and the command line alike. It implements api.Service.
+// Package engine holds ctrbox's use cases, for MCP and the command line alike. It implements api.Commands.
 //
 // New touches nothing. The state folder and containerd are reached when first needed, and a failure
 // to reach them is an answer to that call only.
@@ -26,21 +26,11 @@ import (
 	"ctrbox/internal/state"
 )
 
-// Lifetime says how long the process will serve.
-type Lifetime = api.Lifetime
-
-// The lifetimes.
-const (
-	OneCall = api.OneCall
-	Batch   = api.Batch
-	Server  = api.Server
-)
-
 // Engine is safe for concurrent use.
 type Engine struct {
 	config   *config.Config
 	log      *zap.Logger
-	lifetime Lifetime
+	lifetime api.Lifetime
 	scanner  *patterns.Scanner
 	lanes    *session.Lanes
 
@@ -56,7 +46,7 @@ type Engine struct {
 	local *local
 }
 
-var _ api.Service = (*Engine)(nil)
+var _ api.Commands = (*Engine)(nil)
 
 // local is what works without containerd.
 type local struct {
@@ -64,8 +54,8 @@ type local struct {
 	trail *audit.Log
 }
 
-// New returns an engine, which must be closed. A Server starts to warm up in the background.
-func New(settings *config.Config, log *zap.Logger, lifetime Lifetime) (*Engine, error) {
+// New returns an engine, which must be closed. For an api.Server, it starts to warm up in the background.
+func New(settings *config.Config, log *zap.Logger, lifetime api.Lifetime) (*Engine, error) {
 	scanner, err := patterns.New(settings.Patterns)
 	if err != nil {
 		return nil, err
@@ -77,7 +67,7 @@ func New(settings *config.Config, log *zap.Logger, lifetime Lifetime) (*Engine, 
 		config: settings, log: log, lifetime: lifetime, scanner: scanner,
 		lanes: session.NewLanes(settings.Limits.Queue), connecting: jobs.NewGroup[*backend](),
 	}
-	if lifetime == Server {
+	if lifetime == api.Server {
 		go func() {
 			if _, err := e.backend(context.Background()); err != nil && !errors.Is(err, context.Canceled) {
 				log.Warn("no code can run yet", zap.Error(err), zap.NamedError("cause", errors.Unwrap(err)))

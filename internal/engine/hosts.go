@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"ctrbox/internal/api"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/egress"
 	"ctrbox/internal/fault"
@@ -138,7 +139,7 @@ func (b *backend) claimGateway(record *session.Record, box *sandbox.Sandbox) {
 
 // standByForSessions lets background processes regain their hosts without waiting for a call.
 func (b *backend) standByForSessions(ctx context.Context) error {
-	if b.lifetime != Server || len(b.config.Network.Hosts) == 0 {
+	if b.lifetime != api.Server || len(b.config.Network.Hosts) == 0 {
 		return nil
 	}
 	sessions, err := b.sessions.List(ctx, "")

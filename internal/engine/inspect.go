@@ -128,7 +128,7 @@ func (e *Engine) Security(ctx context.Context, request api.SecurityRequest) (*ap
 	if action == "violations" {
 		query.Types, query.Except = audit.Violations(), nil
 	}
-	trail, err := e.Trail()
+	trail, err := e.trail()
 	if err != nil {
 		return nil, err
 	}
@@ -144,8 +144,8 @@ func (e *Engine) Security(ctx context.Context, request api.SecurityRequest) (*ap
 	return result, nil
 }
 
-// Trail returns the audit log, with every owner's events.
-func (e *Engine) Trail() (*audit.Log, error) {
+// trail returns the audit log, with every owner's events.
+func (e *Engine) trail() (*audit.Log, error) {
 	l, err := e.openLocal()
 	if err != nil {
 		return nil, err
@@ -154,7 +154,7 @@ func (e *Engine) Trail() (*audit.Log, error) {
 }
 
 func (e *Engine) auditStats(ctx context.Context) (*audit.Stats, error) {
-	trail, err := e.Trail()
+	trail, err := e.trail()
 	if err != nil {
 		return nil, err
 	}

@@ -124,7 +124,7 @@ func (b *backend) reviewMounts(ctx context.Context, s *session.Session) (*sessio
 	switch {
 	case refusal == nil && !slices.ContainsFunc(s.Mounts, isAbsent):
 		return s, nil
-	case refusal != nil && b.lifetime != Server:
+	case refusal != nil && b.lifetime != api.Server:
 		// A command may simply lack the server's settings, which is no reason to cost the session its variables.
 		return nil, refusal
 	}

@@ -158,7 +158,7 @@ func (b *backend) createSession(ctx context.Context, ref session.Ref, request ap
 	defer added.Release()
 	record.Packages = added.packages
 	s, err := b.sessions.Create(ctx, ref, record, b.disks.New)
-	if b.lifetime == Server {
+	if b.lifetime == api.Server {
 		b.disks.KeepSpare(b.config.Pool.Disks)
 	}
 	return s, "is ready. Pass its name as session to sandbox_execute.", err

@@ -3,12 +3,10 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/audit"
 	"ctrbox/internal/fault"
 	"ctrbox/internal/sandbox"
 	"ctrbox/runtimes"
@@ -54,9 +52,6 @@ func (e *Engine) inspectPool(ctx context.Context, result *api.InspectResult) err
 	}
 	return nil
 }
-
-// seesHost reports whether a caller may know what others make of the pool and the cache.
-func seesHost(caller api.Caller) bool { return caller.Admin || caller.Owner == api.RootOwner }
 
 func (e *Engine) inspectSessions(ctx context.Context, result *api.InspectResult) error {
 	sessions, err := e.listSessions(ctx)
@@ -106,65 +101,4 @@ func (e *Engine) inspectEnvironment(ctx context.Context, result *api.InspectResu
 		result.Environment.Images[r.Name] = info
 	}
 	return nil
-}
-
-// Security reads the caller's part of the audit log.
-func (e *Engine) Security(ctx context.Context, request api.SecurityRequest) (*api.SecurityResult, error) {
-	caller := api.CallerOf(ctx)
-	caller.Arrived()
-	action, err := choice("action", request.Action, api.Choices(request, "Action")...)
-	if err != nil {
-		return nil, err
-	}
-	count, err := quantity{"count", "events", audit.DefaultCount, 1000}.of(request.Count)
-	if err != nil {
-		return nil, err
-	}
-	if action == "stats" {
-		stats, err := e.auditStats(ctx)
-		return &api.SecurityResult{Stats: stats}, e.answer(ctx, err)
-	}
-	query := audit.Query{Owner: visibleOwner(caller), Count: int(count), Except: audit.Housekeeping()}
-	if action == "violations" {
-		query.Types, query.Except = audit.Violations(), nil
-	}
-	trail, err := e.trail()
-	if err != nil {
-		return nil, err
-	}
-	events, err := trail.Recent(query)
-	if err != nil {
-		return nil, e.answer(ctx, unreadableTrail(err))
-	}
-	result := &api.SecurityResult{Events: append([]audit.Event{}, events...)}
-	for api.ReplyBytes(result) > api.MaxReplyBytes {
-		result.Events = result.Events[(len(result.Events)+7)/8:]
-		result.Notes = []string{fmt.Sprintf("The %d oldest events were left out, to keep the reply small.", len(events)-len(result.Events))}
-	}
-	return result, nil
-}
-
-// trail returns the audit log, with every owner's events.
-func (e *Engine) trail() (*audit.Log, error) {
-	l, err := e.openLocal()
-	if err != nil {
-		return nil, err
-	}
-	return l.trail, nil
-}
-
-func (e *Engine) auditStats(ctx context.Context) (*audit.Stats, error) {
-	trail, err := e.trail()
-	if err != nil {
-		return nil, err
-	}
-	stats, err := trail.Stats(visibleOwner(api.CallerOf(ctx)))
-	if err != nil {
-		return nil, unreadableTrail(err)
-	}
-	return &stats, nil
-}
-
-func unreadableTrail(cause error) error {
-	return fault.Wrap(cause, fault.Unavailable, "the audit log cannot be read; check the audit folder in the state folder")
 }

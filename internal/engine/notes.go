@@ -8,6 +8,7 @@ import (
 
 	"ctrbox/internal/config"
 	"ctrbox/internal/sandbox"
+	"ctrbox/runtimes"
 )
 
 // What the languages' libraries and the usual tools print when there is no network, or no room.
@@ -62,4 +63,35 @@ func (x *execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 	add(shown.invalid, "The output was not valid UTF-8, and each invalid byte is shown as U+FFFD. Encode binary data, or write it to a file.")
 	add(slices.ContainsFunc(noNetworkPhrases, outcome.Stderr.Contains), "%s", x.noNetworkNote())
 	return notes
+}
+
+// missingNote gives the call that installs what a failed program lacked, or "".
+func (x *execution) missingNote(outcome sandbox.Outcome) string {
+	if outcome.ExitCode == 0 {
+		return ""
+	}
+	for _, r := range []*runtimes.Runtime{x.shellsHost, x.runtime} {
+		if r == nil || r.Missing == nil {
+			continue
+		}
+		name := r.Missing(string(outcome.Stderr.Head) + string(outcome.Stderr.Tail))
+		if _, err := r.Installer.Parse(name); err == nil {
+			return x.installNote(r, name)
+		}
+	}
+	return ""
+}
+
+func (x *execution) installNote(r *runtimes.Runtime, name string) string {
+	if !x.inSession() {
+		if r.Name == "python" && slices.Contains(runtimes.Find("ml").Libraries, name) {
+			return fmt.Sprintf(`%s is not installed. Repeat this call with "ml": true, whose image has it, or with "packages": [%[1]q].`, name)
+		}
+		return fmt.Sprintf(`%s is not installed. Repeat this call with "packages": [%[1]q], or use sandbox_install in a session.`, name)
+	}
+	manager := ""
+	if r.Installer.System {
+		manager = `, "manager": "apt"`
+	}
+	return fmt.Sprintf(`%s is not installed. Call sandbox_install with {"session": %q, "packages": [%[1]q]%[3]s}.`, name, x.request.Session, manager)
 }

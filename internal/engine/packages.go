@@ -180,34 +180,3 @@ func (b *backend) kindOn(ctx context.Context, r *runtimes.Runtime, set session.P
 	}
 	return kind, nil
 }
-
-// missingNote gives the call that installs what a failed program lacked, or "".
-func (x *execution) missingNote(outcome sandbox.Outcome) string {
-	if outcome.ExitCode == 0 {
-		return ""
-	}
-	for _, r := range []*runtimes.Runtime{x.shellsHost, x.runtime} {
-		if r == nil || r.Missing == nil {
-			continue
-		}
-		name := r.Missing(string(outcome.Stderr.Head) + string(outcome.Stderr.Tail))
-		if _, err := r.Installer.Parse(name); err == nil {
-			return x.installNote(r, name)
-		}
-	}
-	return ""
-}
-
-func (x *execution) installNote(r *runtimes.Runtime, name string) string {
-	if !x.inSession() {
-		if r.Name == "python" && slices.Contains(runtimes.Find("ml").Libraries, name) {
-			return fmt.Sprintf(`%s is not installed. Repeat this call with "ml": true, whose image has it, or with "packages": [%[1]q].`, name)
-		}
-		return fmt.Sprintf(`%s is not installed. Repeat this call with "packages": [%[1]q], or use sandbox_install in a session.`, name)
-	}
-	manager := ""
-	if r.Installer.System {
-		manager = `, "manager": "apt"`
-	}
-	return fmt.Sprintf(`%s is not installed. Call sandbox_install with {"session": %q, "packages": [%[1]q]%[3]s}.`, name, x.request.Session, manager)
-}

@@ -109,14 +109,6 @@ func describe(s *session.Session, caller api.Caller) api.Session {
 	return described
 }
 
-// visibleOwner is the owner whose sessions and events a caller sees, or "" for everyone's.
-func visibleOwner(caller api.Caller) string {
-	if caller.Admin {
-		return ""
-	}
-	return caller.Owner
-}
-
 func (e *Engine) listSessions(ctx context.Context) ([]api.Session, error) {
 	caller := api.CallerOf(ctx)
 	caller.Arrived()

@@ -3,9 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
-	"runtime"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"go.uber.org/zap"
 
 	"ctrbox/images"
@@ -15,9 +13,7 @@ import (
 	"ctrbox/internal/fault"
 	"ctrbox/internal/rootfs"
 	"ctrbox/internal/sandbox"
-	"ctrbox/internal/seccomp"
 	"ctrbox/internal/session"
-	"ctrbox/oci"
 	"ctrbox/pool"
 	"ctrbox/runtimes"
 )
@@ -124,28 +120,4 @@ func (b *backend) acquire(ctx context.Context, r *runtimes.Runtime, packages ses
 	b.subjects.Store(who.sandbox, who)
 	b.record(who.event(audit.PoolAcquire, details{"hit": got.Hit, "reused": got.Reused}))
 	return got, nil
-}
-
-// Spec returns the spec of a runtime's sandboxes. What differs from one sandbox or host to the next has placeholders.
-func Spec(settings *config.Config, r *runtimes.Runtime) (*specs.Spec, error) {
-	t := blankTemplate(settings, r)
-	t.ImageEnv = r.Recipe.Env
-	run := settings.StateDir + "/run"
-	spec, err := oci.Spec(t.Policy(sandbox.Site{
-		FirstID: 0x7000_0000, CgroupPath: "/ctrbox/STATE/SANDBOX", Folder: run + "/sandboxes/SANDBOX",
-		Assets: run + "/assets/VERSION", NotifySocket: run + "/scratch/SERVER/seccomp", Sandbox: "SANDBOX",
-	}))
-	if err != nil {
-		return nil, err
-	}
-	return spec, seccomp.Check(spec.Linux.Seccomp, runtime.GOARCH)
-}
-
-// checkDeniedSyscalls refuses a name that runc would pass over without a word.
-func checkDeniedSyscalls(settings *config.Config) error {
-	if len(settings.DenySyscalls) == 0 {
-		return nil
-	}
-	_, err := Spec(settings, runtimes.Languages()[0])
-	return err
 }

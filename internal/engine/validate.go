@@ -17,6 +17,8 @@ const (
 	maxPathBytes = 4096
 )
 
+var errNoStream = fault.New(fault.InvalidArgument, "the request lacks its stream; use the ctrbox command")
+
 // runtimeFor returns the runtime for a caller's language and ml flag.
 func runtimeFor(language string, ml bool) (*runtimes.Runtime, error) {
 	if ml && strings.TrimSpace(language) == "" {

@@ -11,73 +11,12 @@ import (
 
 	"ctrbox/images"
 	"ctrbox/internal/api"
-	"ctrbox/internal/audit"
 	"ctrbox/internal/fault"
 	"ctrbox/runtimes"
 )
 
 // parallelBuilds lets one image download while another compiles.
 const parallelBuilds = 2
-
-var errNoStream = fault.New(fault.InvalidArgument, "the request lacks its stream; use the ctrbox command")
-
-// needAdmin refuses what changes the host for all its callers.
-func needAdmin(ctx context.Context, doing string) error {
-	if api.CallerOf(ctx).Admin {
-		return nil
-	}
-	return fault.New(fault.Blocked, "only root may %s; run this command with sudo", doing)
-}
-
-// Audit writes the caller's part of the audit log, or gives its totals.
-func (e *Engine) Audit(ctx context.Context, request api.AuditRequest) (*api.AuditResult, error) {
-	caller, query := api.CallerOf(ctx), request.Query
-	caller.Arrived()
-	if query.Owner == "" {
-		query.Owner = visibleOwner(caller)
-	} else if err := needAdmin(ctx, "read another owner's events"); err != nil && query.Owner != caller.Owner {
-		return nil, err
-	}
-	trail, err := e.trail()
-	if err != nil {
-		return nil, err
-	}
-	if request.Stats {
-		stats, err := trail.Stats(query.Owner)
-		if err != nil {
-			return nil, e.answer(ctx, unreadableTrail(err))
-		}
-		return &api.AuditResult{Stats: &stats}, nil
-	}
-	if request.Sink == nil {
-		return nil, errNoStream
-	}
-	reading, stop := context.WithCancel(ctx)
-	defer stop()
-	show := func(event audit.Event) {
-		line := event.String()
-		if request.JSON {
-			encoded, _ := event.JSON()
-			line = string(encoded)
-		}
-		if _, err := fmt.Fprintln(request.Sink, line); err != nil {
-			stop()
-		}
-	}
-	var events []audit.Event
-	if request.Follow {
-		err = trail.Follow(reading, query, show)
-	} else {
-		events, err = trail.Recent(query)
-	}
-	if err != nil {
-		return nil, e.answer(ctx, unreadableTrail(err))
-	}
-	for _, event := range events {
-		show(event)
-	}
-	return &api.AuditResult{}, nil
-}
 
 // Image lists, builds, exports or imports images. Anybody may build one, as any call does that needs it.
 func (e *Engine) Image(ctx context.Context, request api.ImageRequest) (*api.ImageResult, error) {

@@ -2,16 +2,9 @@ package vm
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"io/fs"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"syscall"
 
 	"ctrbox/internal/fault"
 )
@@ -66,72 +59,4 @@ func (m Machine) checkRunning(ctx context.Context) error {
 	default:
 		return fault.New(fault.Unavailable, "the virtual machine %s is %s; run `%s`, or `ctrbox setup`", m, strings.ToLower(status.State), m.StartLine(status, ""))
 	}
-}
-
-// Find chooses among the machines that exist, Colima's before Lima's: one that runs, the default one first. Else it names one to start.
-func Find(ctx context.Context) (Machine, error) {
-	var installed, running []Machine
-	var firstErr error
-	for _, m := range []Machine{{Tool: Colima, Name: "default"}, {Tool: Lima, Name: "ctrbox"}} {
-		all, err := m.list(ctx)
-		if errors.Is(err, exec.ErrNotFound) {
-			firstErr = cmp.Or(firstErr, err)
-			continue
-		}
-		if err != nil {
-			return m, err
-		}
-		installed = append(installed, m)
-		for _, status := range all {
-			if status.Running() && status.Name == m.Name {
-				return m, nil
-			}
-			if status.Running() {
-				running = append(running, Machine{Tool: m.Tool, Name: status.Name})
-			}
-		}
-	}
-	if choices := append(running, installed...); len(choices) > 0 {
-		return choices[0], nil
-	}
-	return Machine{}, firstErr
-}
-
-// choiceFile does not follow XDG_CONFIG_HOME, which MCP clients do not pass on.
-func choiceFile() string {
-	home, _ := os.UserHomeDir()
-	return filepath.Join(cmp.Or(home, "/"), ".config", "ctrbox", "vm.json")
-}
-
-// Remember makes this the machine that later commands use.
-func (m Machine) Remember() error {
-	m.Home = cmp.Or(m.Home, os.Getenv(m.homeVariable()))
-	content, _ := json.Marshal(m)
-	err := os.MkdirAll(filepath.Dir(choiceFile()), 0o755)
-	if err == nil {
-		err = os.WriteFile(choiceFile(), content, 0o644)
-	}
-	if err != nil {
-		return fault.New(fault.Unavailable, "cannot note the virtual machine (%v); set CTRBOX_VM=%s instead", err, m)
-	}
-	return nil
-}
-
-// Remembered returns the machine that `ctrbox setup` last prepared, or nil.
-func Remembered() (*Machine, error) {
-	content, err := os.ReadFile(choiceFile())
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) {
-		return nil, nil
-	}
-	var m Machine
-	if err == nil {
-		err = json.Unmarshal(content, &m)
-	}
-	if err == nil {
-		_, err = Parse(m.String())
-	}
-	if err != nil {
-		return nil, fault.New(fault.InvalidArgument, "cannot read %s (%v); delete it, and run `ctrbox setup`", choiceFile(), err)
-	}
-	return &m, nil
 }

@@ -10,15 +10,7 @@ import (
 
 // PeerGroups returns the supplementary groups that the other end had when it connected.
 func PeerGroups(conn net.Conn) (groups []uint32, err error) {
-	socket, ok := conn.(*net.UnixConn)
-	if !ok {
-		return nil, errors.New("not a unix socket")
-	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	failed := raw.Control(func(fd uintptr) {
+	failed := withDescriptor(conn, func(fd uintptr) {
 		// Given too little room, the kernel says how much it needs.
 		for size, errno := uint32(4*32), unix.ERANGE; errno == unix.ERANGE; {
 			groups = make([]uint32, size/4)

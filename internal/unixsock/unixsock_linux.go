@@ -11,22 +11,25 @@ import (
 )
 
 // Peer returns who is at the other end of a connection, as the kernel knows it.
-func Peer(conn net.Conn) (*unix.Ucred, error) {
-	socket, ok := conn.(*net.UnixConn)
-	if !ok {
-		return nil, errors.New("not a unix socket")
-	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	var peer *unix.Ucred
-	failed := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+func Peer(conn net.Conn) (peer *unix.Ucred, err error) {
+	failed := withDescriptor(conn, func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
 	return peer, errors.Join(failed, err)
 }
 
-// WithShortPath calls use with a name for path that fits a socket address, however deep its folder lies.
-func WithShortPath(path string, use func(short string) error) error {
+func withDescriptor(conn net.Conn, use func(fd uintptr)) error {
+	socket, ok := conn.(*net.UnixConn)
+	if !ok {
+		return errors.New("not a unix socket")
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return raw.Control(use)
+}
+
+// withShortPath calls use with a name for path that fits a socket address, however deep its folder lies.
+func withShortPath(path string, use func(short string) error) error {
 	folder, err := unix.Open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("open the folder of %s: %w", path, err)
@@ -37,7 +40,7 @@ func WithShortPath(path string, use func(short string) error) error {
 
 // Dial connects to the socket at path.
 func Dial(path string) (conn *net.UnixConn, err error) {
-	err = WithShortPath(path, func(short string) error {
+	err = withShortPath(path, func(short string) error {
 		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: short, Net: "unix"})
 		return err
 	})
@@ -46,7 +49,7 @@ func Dial(path string) (conn *net.UnixConn, err error) {
 
 // Listen listens at path, for any user who can reach it. Closing the listener leaves the socket's file.
 func Listen(path string) (listener *net.UnixListener, err error) {
-	err = WithShortPath(path, func(short string) error {
+	err = withShortPath(path, func(short string) error {
 		if listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: short, Net: "unix"}); err != nil {
 			return err
 		}

@@ -6,6 +6,8 @@
 // build in progress records its finished steps as an "unfinished" image, which nothing runs.
 //
 // containerd holds all state. Processes take turns at a step through the state folder's locks.
+//
+// Open returns a Store. The text of its errors begins with a class, such as "not_found: " or "unavailable: ".
 package images
 
 import (
@@ -53,7 +55,7 @@ type Store struct {
 	slimRef string
 }
 
-// New returns a Store. It does not talk to containerd.
+// New is for ctrbox itself, which has the state folder open already. Other programs use Open.
 func New(client *ctr.Client, dir *state.Dir, options Options) *Store {
 	if options.Log == nil {
 		options.Log = zap.NewNop()
@@ -64,7 +66,7 @@ func New(client *ctr.Client, dir *state.Dir, options Options) *Store {
 	}
 }
 
-// Find returns a runtime's current image, or a fault.NotFound. It builds and pulls nothing.
+// Find returns a runtime's current image, or an error of the class not_found. It builds and pulls nothing.
 func (s *Store) Find(ctx context.Context, runtime *runtimes.Runtime) (Image, error) {
 	ref, err := s.ref(runtime)
 	if err != nil {

@@ -102,7 +102,7 @@ func Drivers() fs.FS {
 	return folder
 }
 
-// All returns every runtime: the languages, then "ml".
+// All returns every runtime: the languages, then "ml". All callers share them, so change only a copy.
 func All() []*Runtime {
 	return []*Runtime{python, typescript, javascript, golang, rust, bash, ml}
 }

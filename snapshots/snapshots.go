@@ -8,8 +8,10 @@
 // An index in the state folder lets a look-up do without containerd. Each layer holds a file with
 // its own key, which shows that the index still agrees with containerd.
 //
-// Ensure and Open return a Hold, which keeps the layer from eviction until its Release, or until
-// the process dies. What must keep a layer for longer reports it through Options.Kept.
+// Store.Ensure and Store.Open return a Hold, which keeps the layer from eviction until its Release, or
+// until the process dies. What must keep a layer for longer reports it through Options.Kept.
+//
+// Open returns a Store. The text of its errors begins with a class, such as "not_found: " or "install_failed: ".
 package snapshots
 
 import (
@@ -34,7 +36,8 @@ import (
 
 // Options holds the operator's choices. A zero number stands for that of Defaults.
 type Options struct {
-	// Bin is the host folder with the agent and the drivers.
+	// Bin is a host folder that any user can reach and read. It holds the program ctrbox-agent, and the
+	// files of runtimes.Drivers in a folder "drivers". No layer can be built without it.
 	Bin string
 	// Kept returns the keys of the layers that sessions need, whether or not they run.
 	Kept func(ctx context.Context) ([]string, error)
@@ -108,7 +111,7 @@ type Store struct {
 	jobs map[string]*job
 }
 
-// New returns a Store, which the caller must Close. It does not talk to containerd.
+// New is for ctrbox itself, which has the state folder open already, and must Close the Store. Other programs use Open.
 func New(client *ctr.Client, dir *state.Dir, options Options) *Store {
 	defaults := Defaults()
 	options.Limits = oci.Limits{
@@ -171,7 +174,7 @@ func (s *Store) follow(ctx context.Context, p plan) (_ *Hold, fresh bool) {
 	return hold, err == nil && (p.pinned || time.Since(set) < s.options.Refresh)
 }
 
-// Open holds the layer with the given key, or returns a fault.NotFound.
+// Open holds the layer with the given key, or returns an error of the class not_found.
 func (s *Store) Open(ctx context.Context, key string) (*Hold, error) {
 	release, err := s.dir.Share(ctx, s.lockName("use", key))
 	if err != nil {

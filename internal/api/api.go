@@ -62,7 +62,7 @@ type Caller struct {
 	Arrived func()
 }
 
-// User is a process's identity, as the kernel gave it.
+// User is a process's identity, as the kernel gave it. A session's record stores it under these fields' names.
 type User struct {
 	UID, GID uint32
 	// Groups are the supplementary ones.

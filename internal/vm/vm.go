@@ -29,7 +29,7 @@ const brewPath = "/opt/homebrew/bin:/opt/local/bin"
 
 var nameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-// Machine names a Colima profile or a Lima instance.
+// Machine names a Colima profile or a Lima instance. Remember stores it under these fields' names.
 type Machine struct {
 	Tool, Name string
 	// Home, if set, is the tool's folder: COLIMA_HOME or LIMA_HOME.

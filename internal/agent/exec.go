@@ -28,8 +28,8 @@ func (a *agent) exec(conn *wire.Conn, request wire.Request) (*wire.Outcome, erro
 	if err != nil {
 		return nil, err
 	}
-	if request.Call.Stream || request.Again {
-		// What arrives on the connection now is the call's input, or the next request.
+	if request.Call.Stream {
+		// What arrives on the connection now is the call's input.
 		<-started.ended
 		return a.collect(started), nil
 	}
@@ -134,11 +134,7 @@ func (a *agent) wait(conn *wire.Conn, wait time.Duration) (*wire.Outcome, error)
 
 // await answers when the call ends or wait runs out. If the server goes first, the output stays for the next one.
 func (a *agent) await(conn *wire.Conn, c *call, wait time.Duration) (*wire.Outcome, error) {
-	gone := make(chan struct{})
-	go func() {
-		_, _, _ = conn.Read()
-		close(gone)
-	}()
+	gone := conn.Watch()
 	var patience <-chan time.Time
 	if wait > 0 {
 		timer := time.NewTimer(wait)

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"ctrbox/internal/fault"
-	"ctrbox/internal/unixsock"
 	"ctrbox/internal/wire"
 )
 
@@ -52,49 +51,18 @@ func (s *Sandbox) converse(ctx context.Context, e exchange) (wire.Reply, error) 
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	e.request.Again = s.pooled && e.stream == nil
+	e.request.Again = e.stream == nil
 	stopWatching := abortWith(ctx, l.socket)
 	reply, err := l.exchange(e)
-	if !stopWatching() || !e.request.Again || !reply.Again || !s.idle.CompareAndSwap(nil, l) {
+	if stopWatching() && e.request.Again && reply.Again {
+		s.factory.idle.put(s.ID, l)
+	} else {
 		_ = l.socket.Close()
 	}
 	if errors.Is(err, ErrLost) && errors.Is(ctx.Err(), context.Canceled) {
 		return reply, ctx.Err()
 	}
 	return reply, err
-}
-
-// link is a connection to the agent.
-type link struct {
-	socket *net.UnixConn
-	conn   *wire.Conn
-	reused bool
-}
-
-func (s *Sandbox) connect() (*link, error) {
-	if l := s.idle.Swap(nil); l != nil {
-		l.reused = true
-		return l, nil
-	}
-	socket, err := unixsock.Dial(s.agentSocket())
-	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
-		// The sandbox is sound, and must not pay for this.
-		return nil, fault.Wrap(err, fault.Busy, "the server has too many open files; repeat the call, and if this lasts, raise its limit (ulimit -n)")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	return &link{socket: socket, conn: wire.NewConn(socket)}, nil
-}
-
-// disconnect closes the connections that a pooled sandbox has.
-func (s *Sandbox) disconnect() {
-	if l := s.idle.Swap(nil); l != nil {
-		_ = l.socket.Close()
-	}
-	if s.lifeline != nil {
-		_ = s.lifeline.Close()
-	}
 }
 
 func (l *link) exchange(e exchange) (_ wire.Reply, err error) {

@@ -52,6 +52,7 @@ type Factory struct {
 	notifySocket string
 	// unfinished holds the removals that failed.
 	unfinished retry.List
+	idle       idleLinks
 }
 
 // NewFactory prepares what all of a server's sandboxes share.
@@ -60,7 +61,7 @@ func NewFactory(client *ctr.Client, dir *state.Dir, events Events) (*Factory, er
 	if err != nil {
 		return nil, err
 	}
-	f := &Factory{client: client, dir: dir, events: events, assets: assets}
+	f := &Factory{client: client, dir: dir, events: events, assets: assets, idle: idleLinks{links: map[string]*link{}}}
 	scratch, err := dir.Scratch()
 	if err == nil {
 		f.notifySocket = filepath.Join(scratch, "seccomp")

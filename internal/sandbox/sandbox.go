@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -36,9 +35,8 @@ type Sandbox struct {
 	lifeline  *net.UnixConn
 	pristine  fingerprint
 	processes int
-	// A pooled sandbox has one caller at a time. It keeps its connection, and the counters that its last scrub found.
+	// A pooled sandbox has one caller at a time. It keeps the counters that its last scrub found.
 	pooled   bool
-	idle     atomic.Pointer[link]
 	scrubbed wire.Counters
 	// exposed says that the workspace may hold the host's folders.
 	exposed bool
@@ -184,7 +182,7 @@ func (s *Sandbox) Scrub(ctx context.Context) error {
 // Keep turns the sandbox into a session's, which outlives this server. Its interpreters get env.
 func (s *Sandbox) Keep(ctx context.Context, env []string) error {
 	s.pooled = false
-	defer s.disconnect()
+	defer s.cutLifeline()
 	_, err := s.ask(ctx, wire.Request{Op: wire.OpKeep, Env: env}, replyTimeout)
 	return err
 }

@@ -1,6 +1,6 @@
 // Package wire is the protocol between the server and a sandbox's agent.
 //
-// Each request of a session has a connection of its own, so a server that dies leaves no half-read state behind.
+// A connection carries one exchange at a time, and is dropped when one fails, so no half-read state is left behind.
 // On it travel frames: a kind, a length, and that many bytes. The server sends a Request and then its
 // bodies; the agent sends any streamed output and then one Reply. Neither side trusts a length.
 package wire
@@ -45,6 +45,8 @@ var errCrowded = fmt.Errorf("%w: a message of more than %d values", ErrProtocol,
 type Conn struct {
 	reader *bufio.Reader
 	frame  []byte
+	// watching, if set, closes when Watch has done with the reader.
+	watching chan struct{}
 
 	mu     sync.Mutex
 	writer *bufio.Writer
@@ -55,8 +57,23 @@ func NewConn(stream io.ReadWriter) *Conn {
 	return &Conn{reader: bufio.NewReaderSize(stream, 1024), writer: bufio.NewWriterSize(stream, 2048)}
 }
 
+// Watch returns a channel that closes when the peer sends more or goes away. It counts as reading, and consumes nothing.
+func (c *Conn) Watch() <-chan struct{} {
+	watching := make(chan struct{})
+	c.watching = watching
+	go func() {
+		_, _ = c.reader.Peek(1)
+		close(watching)
+	}()
+	return watching
+}
+
 // Read returns the next frame. Its bytes are valid until the next Read.
 func (c *Conn) Read() (Kind, []byte, error) {
+	if c.watching != nil {
+		<-c.watching
+		c.watching = nil
+	}
 	var header [headerSize]byte
 	if _, err := io.ReadFull(c.reader, header[:]); err != nil {
 		return 0, nil, err

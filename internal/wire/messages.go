@@ -61,8 +61,7 @@ type Request struct {
 	Loopback []string `json:",omitempty"`
 	// Wait, if set, is how long OpExec and OpWait wait before they answer that the call goes on.
 	Wait time.Duration `json:",omitempty"`
-	// Again asks to keep the connection for the next request. The agent then does not watch it meanwhile,
-	// so it is only for a pooled sandbox, which ends with its server anyway.
+	// Again asks to keep the connection for the next request, which must not come before the reply.
 	Again bool `json:",omitempty"`
 }
 

@@ -86,8 +86,6 @@ type Program struct {
 	Request []byte
 	// Notes are sentences for the caller.
 	Notes []string
-	// SyntaxError, if set, is reported as a failed compilation, and nothing runs.
-	SyntaxError string
 }
 
 //go:embed drivers

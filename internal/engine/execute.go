@@ -168,17 +168,6 @@ func (e *Engine) screen(x *execution, about details) error {
 	return nil
 }
 
-// syntaxError is the outcome of source that did not get as far as a sandbox.
-func syntaxError(x *execution) (outcome sandbox.Outcome) {
-	message := []byte(strings.TrimRight(x.call.Program.SyntaxError, "\n") + "\n")
-	if streams := x.call.Streams; streams != nil && streams.Stderr != nil {
-		_, _ = streams.Stderr.Write(message)
-	}
-	outcome.Stderr.Head, outcome.Stderr.Size = message, int64(len(message))
-	outcome.ExitCode, outcome.CompileFailed = 1, true
-	return outcome
-}
-
 // explainLoss turns the loss of a sandbox into the program's result where the program caused it.
 func explainLoss(x *execution, outcome sandbox.Outcome, cause error, overdue bool) (sandbox.Outcome, error) {
 	switch {

@@ -135,9 +135,6 @@ func (b *backend) runInSession(ctx context.Context, x *execution, s *session.Ses
 			return outcome, false, err
 		}
 	}
-	if x.call.Program.SyntaxError != "" {
-		return syntaxError(x), false, nil
-	}
 	x.call.ID, x.call.Wait = b.dir.NewName(), x.wait(api.CallerOf(ctx))
 
 	watched, stop := watch(ctx, s.Box, x.call, b.longestRun(x))

@@ -39,9 +39,6 @@ func (e *Engine) executeOnce(ctx context.Context, x *execution) (outcome sandbox
 	if err := e.begin(x, runtimes.Call{Layer: added.packages.Language.Layer}); err != nil {
 		return outcome, err
 	}
-	if x.call.Program.SyntaxError != "" {
-		return syntaxError(x), nil
-	}
 	b, err := e.backend(ctx)
 	if err != nil {
 		return outcome, err

@@ -3,12 +3,10 @@ package workspace
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"ctrbox/internal/fault"
@@ -16,12 +14,7 @@ import (
 	"ctrbox/internal/state"
 )
 
-const (
-	freezeTimeout = 30 * time.Second
-	// Several pieces at once keep the host's disk reading and writing at the same time.
-	pieceBytes = 4 << 20
-	copiers    = 4
-)
+const freezeTimeout = 30 * time.Second
 
 // Copy returns the id of a new disk, not mounted, that holds what a disk held at one instant.
 // Writes to the disk wait meanwhile. The cost follows the space in use, not the disk's size.
@@ -87,44 +80,5 @@ func (s *Store) copyImage(ctx context.Context, source, target *os.File) error {
 	if err := target.Truncate(info.Size); err != nil {
 		return err
 	}
-	return copyExtents(ctx, int(source.Fd()), int(target.Fd()))
-}
-
-// copyExtents copies all but the holes.
-func copyExtents(ctx context.Context, source, target int) error {
-	group, failed := errgroup.WithContext(ctx)
-	group.SetLimit(copiers)
-	for end := int64(0); failed.Err() == nil; {
-		start, err := unix.Seek(source, end, unix.SEEK_DATA)
-		if errors.Is(err, unix.ENXIO) {
-			break
-		}
-		if err == nil {
-			end, err = unix.Seek(source, start, unix.SEEK_HOLE)
-		}
-		if err != nil {
-			return errors.Join(err, group.Wait())
-		}
-		for offset := start; offset < end && failed.Err() == nil; offset += pieceBytes {
-			length := min(pieceBytes, end-offset)
-			group.Go(func() error { return copyPiece(source, target, offset, length) })
-		}
-	}
-	return errors.Join(group.Wait(), ctx.Err())
-}
-
-func copyPiece(source, target int, offset, length int64) error {
-	for from, to := offset, offset; from < offset+length; {
-		copied, err := unix.CopyFileRange(source, &from, target, &to, int(offset+length-from), 0)
-		if err != nil && !errors.Is(err, unix.EINTR) {
-			return err
-		}
-		if copied == 0 {
-			return io.ErrUnexpectedEOF
-		}
-	}
-	// Loop devices read past the host's cache, so these pages are of no use there. For the target, this also starts the writing.
-	_ = unix.Fadvise(source, offset, length, unix.FADV_DONTNEED)
-	_ = unix.Fadvise(target, offset, length, unix.FADV_DONTNEED)
-	return nil
+	return copyExtents(ctx, source, target)
 }

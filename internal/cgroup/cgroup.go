@@ -42,21 +42,6 @@ func (g Group) memoryLimitFile() string {
 	return g.file("memory", "memory.limit_in_bytes", "memory.max")
 }
 
-// OOMKills counts the processes that the kernel has killed for memory.
-func (g Group) OOMKills() int64 {
-	return host.Number(g.file("memory", "memory.oom_control", "memory.events"), "oom_kill ")
-}
-
-// RefusedForks counts the processes and threads that the pids limit has refused.
-func (g Group) RefusedForks() int64 {
-	return host.Number(g.file("pids", "pids.events", "pids.events"), "max ")
-}
-
-// Frozen reports whether the group is paused, or on its way there.
-func (g Group) Frozen() bool {
-	return host.Number(g.file("freezer", "freezer.self_freezing", "cgroup.freeze"), "") == 1
-}
-
 // SetFrozen freezes or thaws the group, without containerd's knowing.
 func (g Group) SetFrozen(frozen bool) error {
 	words := map[bool]string{true: "FROZEN", false: "THAWED"}
@@ -183,6 +168,7 @@ func (g Group) Children() map[string]Group {
 
 // Remove deletes the group. The kernel refuses while it holds a process or another group.
 func (g Group) Remove() error {
+	g.closeGauges()
 	var errs []error
 	for _, folder := range g.folders() {
 		if err := unix.Rmdir(folder); !errors.Is(err, fs.ErrNotExist) {

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
+	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -80,6 +82,10 @@ func (e *Engine) connect(ctx context.Context) (*backend, error) {
 	b.background.Go(func() { b.keepSweeping(ctx) })
 	if e.lifetime == api.Server {
 		b.background.Go(func() { b.warm(ctx) })
+		// With one core, a reply would wait for the monitor to take that from a blocked read.
+		if runtime.GOMAXPROCS(0) > 1 {
+			host.CalmMonitor(os.Getpid())
+		}
 	}
 	e.connected.Store(b)
 	return b, nil

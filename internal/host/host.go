@@ -1,4 +1,4 @@
-// Package host reads the machine's memory and load from the kernel.
+// Package host reads the machine's memory and load from the kernel, and tunes its scheduling.
 package host
 
 import (
@@ -11,7 +11,12 @@ import (
 // Number returns the integer after prefix on a line of a small kernel file, or 0 if there is none.
 func Number(file, prefix string) int64 {
 	var buffer [4096]byte
-	for line := range bytes.Lines(read(file, buffer[:])) {
+	return NumberIn(read(file, buffer[:]), prefix)
+}
+
+// NumberIn is Number for a file's content.
+func NumberIn(content []byte, prefix string) int64 {
+	for line := range bytes.Lines(content) {
 		if rest, found := bytes.CutPrefix(line, []byte(prefix)); found {
 			digits, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte{' '})
 			number, _ := strconv.ParseInt(string(digits), 10, 64)
@@ -21,7 +26,7 @@ func Number(file, prefix string) int64 {
 	return 0
 }
 
-// read takes three system calls where os.ReadFile takes nine, and every call of a tool makes several.
+// read takes three system calls where os.ReadFile takes nine.
 func read(file string, buffer []byte) []byte {
 	fd, err := syscall.Open(file, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if err != nil {

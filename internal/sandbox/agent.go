@@ -55,9 +55,9 @@ func (s *Sandbox) converse(ctx context.Context, e exchange) (wire.Reply, error) 
 	stopWatching := abortWith(ctx, l.socket)
 	reply, err := l.exchange(e)
 	if stopWatching() && e.request.Again && reply.Again {
-		s.factory.idle.put(s.ID, l)
+		s.factory.idle.Put(s.ID, l)
 	} else {
-		_ = l.socket.Close()
+		_ = l.Close()
 	}
 	if errors.Is(err, ErrLost) && errors.Is(ctx.Err(), context.Canceled) {
 		return reply, ctx.Err()

@@ -16,7 +16,9 @@ import (
 	"ctrbox/ctr"
 	"ctrbox/internal/cgroup"
 	"ctrbox/internal/fault"
+	"ctrbox/internal/host"
 	"ctrbox/internal/inside"
+	"ctrbox/internal/linger"
 	"ctrbox/internal/retry"
 	"ctrbox/internal/seccomp"
 	"ctrbox/internal/state"
@@ -52,7 +54,8 @@ type Factory struct {
 	notifySocket string
 	// unfinished holds the removals that failed.
 	unfinished retry.List
-	idle       idleLinks
+	// idle holds a connection to each sandbox that is in steady use.
+	idle linger.Shelf[*link]
 }
 
 // NewFactory prepares what all of a server's sandboxes share.
@@ -61,7 +64,7 @@ func NewFactory(client *ctr.Client, dir *state.Dir, events Events) (*Factory, er
 	if err != nil {
 		return nil, err
 	}
-	f := &Factory{client: client, dir: dir, events: events, assets: assets, idle: idleLinks{links: map[string]*link{}}}
+	f := &Factory{client: client, dir: dir, events: events, assets: assets}
 	scratch, err := dir.Scratch()
 	if err == nil {
 		f.notifySocket = filepath.Join(scratch, "seccomp")
@@ -159,6 +162,7 @@ func (s *Sandbox) start(ctx context.Context, template *Template) error {
 	if err := s.greet(ctx, boot, pid); err != nil {
 		return err
 	}
+	host.CalmMonitor(pid)
 	s.pristine, err = s.folder.fingerprint()
 	return err
 }

@@ -4,73 +4,25 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"sync"
 	"syscall"
-	"time"
 
 	"ctrbox/internal/fault"
 	"ctrbox/internal/unixsock"
 	"ctrbox/internal/wire"
 )
 
-// linger is how long a connection waits for its next request, at the least. Another server may remove
-// the sandbox meanwhile, so no connection is kept for good.
-const linger = 2 * time.Second
-
 // link is a connection to an agent.
 type link struct {
 	socket *net.UnixConn
 	conn   *wire.Conn
 	reused bool
-	// stale marks an idle link for the next round of closing.
-	stale bool
 }
 
-// idleLinks holds one connection to each sandbox that is in steady use.
-type idleLinks struct {
-	mu      sync.Mutex
-	links   map[string]*link
-	closing bool // whether a round is due
-}
-
-func (i *idleLinks) take(id string) *link {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	l := i.links[id]
-	delete(i.links, id)
-	return l
-}
-
-func (i *idleLinks) put(id string, l *link) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if other := i.links[id]; other != nil {
-		_ = other.socket.Close()
-	}
-	i.links[id], l.reused, l.stale = l, true, false
-	if !i.closing {
-		i.closing = true
-		time.AfterFunc(linger, i.closeStale)
-	}
-}
-
-func (i *idleLinks) closeStale() {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	for id, l := range i.links {
-		if l.stale {
-			_ = l.socket.Close()
-			delete(i.links, id)
-		}
-		l.stale = true
-	}
-	if i.closing = len(i.links) > 0; i.closing {
-		time.AfterFunc(linger, i.closeStale)
-	}
-}
+func (l *link) Close() error { return l.socket.Close() }
 
 func (s *Sandbox) connect() (*link, error) {
-	if l := s.factory.idle.take(s.ID); l != nil {
+	if l, found := s.factory.idle.Take(s.ID); found {
+		l.reused = true
 		return l, nil
 	}
 	socket, err := unixsock.Dial(s.agentSocket())
@@ -92,8 +44,6 @@ func (s *Sandbox) cutLifeline() {
 }
 
 func (s *Sandbox) disconnect() {
-	if l := s.factory.idle.take(s.ID); l != nil {
-		_ = l.socket.Close()
-	}
+	s.factory.idle.Drop(s.ID)
 	s.cutLifeline()
 }

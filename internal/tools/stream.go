@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -130,6 +131,7 @@ func (c *stream) receive(ctx context.Context, line jsonline.Line) {
 	ctx = context.WithValue(api.WithCaller(ctx, caller), exchangeKey{}, state)
 	c.pendingBytes.Add(size)
 	c.calls.Go(func() {
+		growStack()
 		if response := c.server.mcp.HandleMessage(ctx, message); !state.cancelled {
 			c.send(response)
 		}
@@ -140,6 +142,15 @@ func (c *stream) receive(ctx context.Context, line jsonline.Line) {
 		}
 	})
 	<-placed
+}
+
+// growStack gives a new goroutine a call's whole stack at once. Growing it step by step, with
+// the frames in place, takes a twentieth of a small call.
+//
+//go:noinline
+func growStack() {
+	var frame [20 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 // withoutArguments takes a tool's arguments out of a message.

@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// replyTime is ample for a reply to reach its client.
+const replyTime = time.Millisecond
+
 // Lease is an item in a caller's hands.
 type Lease[T Item] struct {
 	Item T
@@ -26,10 +29,29 @@ func (l *Lease[T]) Release() {
 		if p.closed || e.uses >= p.options.MaxUses || p.tooOld(e) {
 			p.discard(e)
 		} else {
-			p.examine(e, e.item.Scrub)
+			p.examine(e, p.afterReply(e.item.Scrub))
 		}
 		p.endLease(e, l.owner)
 	})
+}
+
+// afterReply holds a scrub back for a moment, unless somebody wants an item. Else it would take the
+// core from the reply of the call that has just ended.
+func (p *Pool[T]) afterReply(scrub func(context.Context) error) func(context.Context) error {
+	if len(p.waiters) > 0 {
+		return scrub
+	}
+	if p.wanted == nil {
+		p.wanted = make(chan struct{})
+	}
+	wanted := p.wanted
+	return func(ctx context.Context) error {
+		select {
+		case <-wanted:
+		case <-time.After(replyTime):
+		}
+		return scrub(ctx)
+	}
 }
 
 // Discard has the item closed. It returns at once.

@@ -100,8 +100,12 @@ func (p *Pool[T]) grow() {
 
 // calm reports that the CPUs have had room for a while. One look would often fall between two calls.
 func (p *Pool[T]) calm() bool {
+	// Every call that waits plans several times, and a look costs what the cores are short of.
+	if time.Since(p.saturatedAt) < replanEvery/2 {
+		return false
+	}
 	if p.options.Saturated != nil && p.options.Saturated() {
-		p.calmSince = time.Time{}
+		p.calmSince, p.saturatedAt = time.Time{}, time.Now()
 		return false
 	}
 	if p.calmSince.IsZero() {

@@ -89,10 +89,13 @@ type Pool[T Item] struct {
 	shelves map[string]*shelf[T]
 	waiters []*waiter[T]
 	held    map[string]int // leases by owner
+	// wanted, if set, closes at the next Acquire.
+	wanted chan struct{}
 	// replan wakes plan for the decisions that depend on time.
 	replan      *time.Timer
 	lastAcquire time.Time
 	calmSince   time.Time
+	saturatedAt time.Time
 	// lastEviction is recent while memory may still be on its way back.
 	lastEviction time.Time
 	closed       bool
@@ -176,6 +179,10 @@ func (p *Pool[T]) enqueue(w *waiter[T], kind Kind[T]) bool {
 		return false
 	}
 	defer p.plan()
+	if p.wanted != nil {
+		close(p.wanted)
+		p.wanted = nil
+	}
 	w.shelf, p.lastAcquire = p.shelf(kind), time.Now()
 	calls := p.calls[w.Owner]
 	if p.serve(w) {

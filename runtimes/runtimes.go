@@ -6,8 +6,6 @@
 package runtimes
 
 import (
-	"embed"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -86,18 +84,6 @@ type Program struct {
 	Request []byte
 	// Notes are sentences for the caller.
 	Notes []string
-}
-
-//go:embed drivers
-var drivers embed.FS
-
-// Drivers returns the files that every sandbox finds in its drivers folder.
-func Drivers() fs.FS {
-	folder, err := fs.Sub(drivers, "drivers")
-	if err != nil {
-		panic(err) // The folder's name is a constant.
-	}
-	return folder
 }
 
 // All returns every runtime: the languages, then "ml". All callers share them, so change only a copy.

@@ -34,7 +34,7 @@ var typescript = &Runtime{
 	Syscalls: []oci.SyscallGroup{oci.JIT},
 	Env:      bunEnv,
 
-	Driver:    Driver{Argv: []string{"bun", "--no-install", inside.Drivers + "/js/bun.mjs"}},
+	Driver:    Driver{Argv: []string{"bun", "--no-install", inside.Drivers + "/" + bunDriver}},
 	Prepare:   func(call Call) Program { return prepareScript(call, ecma.TypeScript) },
 	Missing:   missingNodeModule,
 	Installer: &Installer{Name: "bun", Parse: parseNpmSpec, Script: "js/install-bun.sh"},

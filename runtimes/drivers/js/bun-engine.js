@@ -13,18 +13,24 @@ function send(event) {
   else writeAll(4, Buffer.from(encodeEvent(event)));
 }
 
+/** @type {(chunks: Uint8Array[]) => CallRequest} */
+const parseRequest = (chunks) => JSON.parse(Buffer.concat(chunks).toString());
+
 /** @type {Engine["nextRequest"]} */
 async function nextRequest() {
   const reader = Bun.file(3).stream().getReader();
   const chunks = [];
-  do {
+  for (let whole = false; !whole; ) {
     const { value, done } = await reader.read();
     if (done) process.exit(0);
     chunks.push(value);
-  } while (chunks.at(-1).at(-1) !== 0x0a);
-  // An open reader would keep the event loop from ending.
-  reader.cancel();
-  return JSON.parse(Buffer.concat(chunks).toString());
+    whole = value[value.length - 1] === 0x0a;
+  }
+  const request = parseRequest(chunks);
+  // An open reader would keep the event loop from ending. To cancel one, Bun starts two threads, which a one-shot can spare.
+  if (request.session) reader.cancel();
+  else reader.releaseLock();
+  return request;
 }
 
 /** A standard stream that writes at once, and is built at its first use.
@@ -153,5 +159,5 @@ const inspect = (value) => (value instanceof Error ? describeError(value) : Bun.
 
 module.exports = {
   becomeMain, declareImplicit, describeError, inspect, makeOutputBlocking, mayNotParse, nextRequest,
-  peek, reread, rereadFolders, runPlain, send, syntaxError,
+  parseRequest, peek, reread, rereadFolders, runPlain, send, sleep: Bun.sleepSync, syntaxError,
 };

@@ -1,5 +1,6 @@
 // The TypeScript driver. It runs one program as "bun main.ts" would, or becomes a session.
 // Bun boots in a few milliseconds, and each node: module adds some more, so a one-shot's path loads none.
+// runtimes/drivers.go joins this file with the three that it requires.
 
 const { WORKSPACE } = require("./common.js");
 const bun = require("./bun-engine.js");
@@ -21,39 +22,51 @@ function redirectWorkers(file, source) {
   }
 }
 
-/** @param {CallRequest} request */
-function runOneShot(request) {
-  const { source, script } = request;
+/** Returns the name under which the call runs.
+ * @param {CallRequest} request */
+function enterWorkspace(request) {
   process.chdir(WORKSPACE);
   if (Bun.file(".env").size > 0) process.loadEnvFile(".env");
   bun.rereadFolders(request.layer !== "");
-  const file = WORKSPACE + (Bun.file("main.ts").size > 0 ? "/main-call.ts" : "/main.ts");
+  return WORKSPACE + (Bun.file("main.ts").size > 0 ? "/main-call.ts" : "/main.ts");
+}
+
+/** @param {string} file
+ * @param {CallRequest} request */
+function runOneShot(file, request) {
+  const { source, script } = request;
   bun.becomeMain(file, request);
   bun.declareImplicit(script);
   reportEnd(bun, file, request);
   // Node.js does this itself.
   process.on("unhandledRejection", (reason) => process.listenerCount("unhandledRejection") === 1 && process.emit("uncaughtException", /** @type {Error} */ (reason)));
   if (source.includes("Worker")) redirectWorkers(file, source);
-  runModule(bun, file, request);
+  return runModule(bun, file, request);
 }
 
-/** Takes the paths of a call once, since Bun sets up each at its first use. */
-function warm() {
+const nextTurn = () => new Promise((resolve) => setImmediate(resolve));
+
+/** Goes through a one-shot and undoes it, since Bun sets up each path, and compiles each function, at its first use. */
+async function rehearse() {
+  const source = "const warm: string[] = [1].map((n: number) => String(n));\n__ctrbox.show(warm)";
+  process.chdir("/");
   bun.rereadFolders(false);
-  bun.becomeMain(import.meta.filename, { args: null });
+  await runOneShot("/ctrbox/warm.ts", bun.parseRequest([Buffer.from(JSON.stringify({ source }))]));
   bun.inspect([process.listenerCount("exit")]);
-  return bun.runPlain("/ctrbox/warm.ts", "const warm: number[] = [1].map((n) => n)");
+  for (const event of ["exit", "beforeExit", "uncaughtException", "unhandledRejection"]) process.removeAllListeners(event);
+  Reflect.deleteProperty(globalThis, "__ctrbox");
+  await nextTurn();
 }
 
 // The user's children and workers get none of the driver's options.
 process.execArgv = [];
 bun.makeOutputBlocking();
-await warm();
+await rehearse();
 
 // When this file ends with work left, Bun collects garbage for longer than a small call takes. So it awaits the call.
 const pending = bun.nextRequest();
 bun.send("ready");
 const request = await pending;
 if (request.session) require("./bun-session.js").serve(request);
-else runOneShot(request);
-await new Promise((resolve) => setImmediate(resolve));
+else runOneShot(enterWorkspace(request), request);
+await nextTurn();

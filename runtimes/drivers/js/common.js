@@ -3,6 +3,11 @@
 
 const WORKSPACE = "/workspace";
 
+/** @type {OneShotEngine["sleep"]} */
+function sleep(time) {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, time);
+}
+
 /** Writes all of the data before it returns, also to a pipe that someone made non-blocking.
  * @param {number} fd
  * @param {Uint8Array} data */
@@ -12,7 +17,7 @@ function writeAll(fd, data) {
       written += require("node:fs").writeSync(fd, data, written);
     } catch (error) {
       if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EAGAIN") throw error;
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+      sleep(1);
     }
   }
 }
@@ -58,4 +63,4 @@ function withoutOurFrames(text) {
   });
 }
 
-module.exports = { WORKSPACE, defineGlobal, encodeEvent, sendResult, withoutOurFrames, writeAll };
+module.exports = { WORKSPACE, defineGlobal, encodeEvent, sendResult, sleep, withoutOurFrames, writeAll };

@@ -5,7 +5,7 @@
 const Module = require("node:module");
 const util = require("node:util");
 const vm = require("node:vm");
-const { WORKSPACE, encodeEvent, withoutOurFrames, writeAll } = require("./common.js");
+const { WORKSPACE, encodeEvent, sleep, withoutOurFrames, writeAll } = require("./common.js");
 
 /** @param {string} name
  * @returns {any} */
@@ -114,5 +114,5 @@ const inspect = (value) => withoutOurFrames(util.inspect(value));
 
 module.exports = {
   becomeMain, compileCommonJS, describeError, honourProxy, inspect, internal, loader, makeOutputBlocking,
-  mayNotParse, peek, runPlain, scriptOptions, send, syntaxError,
+  mayNotParse, peek, runPlain, scriptOptions, send, sleep, syntaxError,
 };

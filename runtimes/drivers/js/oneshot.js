@@ -5,6 +5,7 @@ const { defineGlobal, sendResult } = require("./common.js");
 
 const UNSETTLED_AWAIT = 13;
 const MAX_EXCERPT = 500;
+const KILLED_WITHIN = 50;
 
 /** Returns the line that threw, as the user wrote it. The engine would show it rewritten.
  * @param {string} trace
@@ -29,7 +30,10 @@ function reportEnd(engine, file, request) {
   process.on("exit", (code) => {
     sendResult(engine, last);
     // The user's own listeners come after this one, and may print or change the code.
-    if (process.listenerCount("exit") === 1) engine.send("done " + code);
+    if (process.listenerCount("exit") > 1) return;
+    engine.send("done " + code);
+    // The agent kills this process. Exiting would take the core from the reply.
+    engine.sleep(KILLED_WITHIN);
   });
   process.on("uncaughtException", (error) => {
     if (process.listenerCount("uncaughtException") > 1) return;
@@ -49,7 +53,7 @@ function runModule(engine, file, { source, script }) {
     process.stderr.write("Warning: Detected unsettled top-level await\n");
     process.exitCode ??= UNSETTLED_AWAIT;
   });
-  engine.runPlain(file, script?.body ?? source).then(() => (settled = true), (error) => {
+  return engine.runPlain(file, script?.body ?? source).then(() => (settled = true), (error) => {
     settled = true;
     const problem = engine.mayNotParse(file, error) && engine.syntaxError(file, source);
     if (!problem) return process.emit("uncaughtException", error);

@@ -56,6 +56,9 @@ interface Engine {
   forget(file: string): void;
 }
 
-type OneShotEngine = Pick<Engine, "send" | "inspect" | "peek" | "describeError" | "syntaxError" | "mayNotParse" | "runPlain">;
+type OneShotEngine = Pick<Engine, "send" | "inspect" | "peek" | "describeError" | "syntaxError" | "mayNotParse" | "runPlain"> & {
+  /** Blocks for so many milliseconds. */
+  sleep(time: number): void;
+};
 
 declare const Bun: any;

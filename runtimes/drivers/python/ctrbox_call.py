@@ -158,6 +158,7 @@ def finish(code: int) -> None:
         gc.unfreeze()
         sys.exit(code)
     ctrbox_wire.send(f"done {code}")
+    ctrbox_wire.await_end()
     os._exit(code)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import os
 
 # Far above the descriptors that programs pick for themselves.
@@ -61,6 +62,12 @@ def receive() -> Request:
             os._exit(0)
         raw += more
     return Request(bytes(raw))
+
+
+def await_end() -> None:
+    """Wait to be killed, unless daemon threads would go on meanwhile. Exiting would take the core from the reply."""
+    if connected and _thread._count() == 0:
+        os.read(REQUESTS, 1)
 
 
 def send(event: str) -> None:

@@ -24,6 +24,11 @@ func TestRegisterKeepsTheRestOfAClientsConfiguration(t *testing.T) {
 			before: `{"mcpServers":{"ctrbox":{"env":{"A":"b"},"command":"old","args":["serve","-x"]}}}`,
 			after:  `{"mcpServers":{"ctrbox":{"env":{"A":"b"},"command":"CTRBOX","args":["serve","-x"]}}}`,
 		},
+		{
+			name:   "in place of sudo",
+			before: `{"mcpServers":{"ctrbox":{"command":"sudo","args":["-n","/src/ctrbox/bin/ctrbox","serve","-x"]}}}`,
+			after:  `{"mcpServers":{"ctrbox":{"command":"CTRBOX","args":["serve","-x"]}}}`,
+		},
 		{name: "remove", args: "--remove", before: `{"mcpServers":{` + ours + `,"x":{}}}`, after: `{"mcpServers":{"x":{}}}`},
 		{name: "remove nothing", args: "--remove", before: `{"a":1}`, after: `{"a":1}`},
 		{name: "broken", before: `{"a":1,}`, after: `{"a":1,}`, refusal: "left alone"},

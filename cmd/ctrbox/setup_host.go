@@ -32,7 +32,7 @@ func (s *setup) onHost(command *cobra.Command, images []string) error {
 	if _, err := s.images(command, api.ImageRequest{Action: "build", Names: images, Sink: command.OutOrStdout()}); err != nil {
 		return err
 	}
-	tell("ready; add it to Claude Code with `claude mcp add ctrbox -- ctrbox serve`")
+	tell("ready; add it to Claude Code with `ctrbox register claude-code`")
 	return nil
 }
 

@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"ctrbox/internal/fault"
 )
@@ -44,13 +46,26 @@ func Register(file, program string) error {
 		if err := servers.get(serverName, &entry); err != nil {
 			return err
 		}
-		entry.set("command", program)
+		var command string
+		var args []string
 		if entry.index("args") < 0 {
 			entry.set("args", []string{"serve"})
+		} else if errors.Join(entry.get("command", &command), entry.get("args", &args)) == nil && filepath.Base(command) == "sudo" {
+			entry.set("args", withoutSudo(args))
 		}
+		entry.set("command", program)
 		servers.set(serverName, entry)
 		return nil
 	})
+}
+
+// withoutSudo returns ctrbox's own arguments, from those of a sudo that starts it.
+func withoutSudo(args []string) []string {
+	program := slices.IndexFunc(args, func(arg string) bool { return filepath.Base(arg) == serverName && !strings.Contains(arg, "=") })
+	if program < 0 {
+		return []string{"serve"}
+	}
+	return args[program+1:]
 }
 
 // Unregister removes ctrbox's entry, if there is one.

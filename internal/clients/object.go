@@ -47,10 +47,10 @@ func (o object) index(name string) int {
 	return slices.IndexFunc(o, func(m member) bool { return m.name == name })
 }
 
-// get leaves inner empty if there is no such member.
-func (o object) get(name string, inner *object) error {
+// get leaves into as it is if there is no such member.
+func (o object) get(name string, into any) error {
 	if i := o.index(name); i >= 0 {
-		return json.Unmarshal(o[i].value, inner)
+		return json.Unmarshal(o[i].value, into)
 	}
 	return nil
 }

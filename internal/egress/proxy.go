@@ -62,6 +62,7 @@ type Proxy struct {
 	transport  *http.Transport
 	authority  []byte
 	standIn    *tls.Config
+	server     *http.Server
 
 	// life ends with Close, and takes every connection along.
 	life    context.Context
@@ -112,31 +113,30 @@ func New(options Options) (*Proxy, error) {
 		IdleConnTimeout:     30 * time.Second,
 	}
 	p.life, p.end = context.WithCancel(context.Background())
+	p.server = p.newServer(p.serve)
 	return p, nil
 }
 
-// Start serves a listener in the background, until Close closes it.
+// Start serves a listener in the background, until it or the proxy is closed.
 func (p *Proxy) Start(listener net.Listener) {
-	server := p.newServer(func(w http.ResponseWriter, request *http.Request) {
-		switch {
-		case request.Method == http.MethodConnect:
-			p.tunnel(w, request)
-		case request.URL.Scheme == "http" || request.URL.Scheme == "https":
-			p.relay(w, request)
-		default:
-			http.Error(w, "ctrbox: this is a proxy; ask it for a whole http URL, or CONNECT", http.StatusBadRequest)
-		}
-	})
-	p.serving.Go(func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) })
-	p.serving.Go(func() {
-		<-p.life.Done()
-		_ = server.Close()
-	})
+	p.serving.Go(func() { _ = p.server.Serve(netutil.LimitListener(listener, maxConnections)) })
+}
+
+func (p *Proxy) serve(w http.ResponseWriter, request *http.Request) {
+	switch {
+	case request.Method == http.MethodConnect:
+		p.tunnel(w, request)
+	case request.URL.Scheme == "http" || request.URL.Scheme == "https":
+		p.relay(w, request)
+	default:
+		http.Error(w, "ctrbox: this is a proxy; ask it for a whole http URL, or CONNECT", http.StatusBadRequest)
+	}
 }
 
 // Close ends every listener and connection. It can be repeated.
 func (p *Proxy) Close() error {
 	p.end()
+	_ = p.server.Close()
 	p.serving.Wait()
 	p.transport.CloseIdleConnections()
 	return nil

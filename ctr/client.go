@@ -29,6 +29,8 @@ const (
 	Snapshotter = "overlayfs"
 	// Private is the address that chooses ctrbox's own daemon even where the system has one.
 	Private = "private"
+
+	defaultStateDir = "/var/lib/ctrbox"
 )
 
 // Options says which containerd to use.
@@ -38,7 +40,8 @@ type Options struct {
 	Address string
 	// Namespace holds every object; the default is "ctrbox".
 	Namespace string
-	// StateDir and RunDir hold the private daemon's data, and its sockets and mounts. RunDir defaults to the one that ctrbox would use.
+	// StateDir and RunDir hold the private daemon's data, and its sockets and mounts. RunDir defaults to the one that
+	// ctrbox would use, and so does StateDir unless Address is a socket's path.
 	StateDir, RunDir string
 }
 
@@ -56,6 +59,9 @@ type Client struct {
 
 // Connect reaches containerd, starting the private daemon where that is the one to use.
 func Connect(ctx context.Context, options Options) (*Client, error) {
+	if options.StateDir == "" && (options.Address == "" || options.Address == Private) {
+		options.StateDir = defaultStateDir
+	}
 	if options.RunDir == "" && options.StateDir != "" {
 		var err error
 		if options.StateDir, options.RunDir, err = state.Folders(options.StateDir); err != nil {

@@ -21,6 +21,9 @@ import (
 // Run runs a container to its end, copies both of its output streams to output, removes it, and
 // returns its exit code. Cancelling ctx kills it.
 func (c *Client) Run(ctx context.Context, task Task, output io.Writer) (code int, err error) {
+	if c.runDir == "" {
+		return 0, errors.New("a task's output needs a folder; connect with a StateDir")
+	}
 	// Named after the task, among the scratch folders, it is swept if this server is killed.
 	path := filepath.Join(c.runDir, "scratch", task.ID+".output")
 	if err := state.MakeFolder(filepath.Dir(path)); err != nil {

@@ -123,6 +123,17 @@ func TestHostsBeyondTheChosenAreRefused(t *testing.T) {
 	}
 }
 
+func TestHostsAndMountsFromTheCommandLine(t *testing.T) {
+	mock, folder := newHostsMock(t, httptest.NewServer), testbed.PublicFolder(t)
+	bed := testbed.New(t, "CTRBOX_MOUNTS="+folder).WithConfig(hostsOffer(mock.host))
+	hostFile(t, filepath.Join(folder, "url"), mock.URL)
+	bed.Must("sessions", "create", "s", "-l", "bash", "--mount", folder+":in", "--network", mock.host)
+	if got := bed.Must("run", "--session", "s", "-c", `curl -sS "$(cat in/url)"`); got != "hello" {
+		t.Errorf("got %q", got)
+	}
+	testbed.Contains(t, bed.Run(nil, "sessions", "create", "t", "-l", "bash", "--network", "127.0.0.1").Stderr, "blocked: ", "with its port")
+}
+
 func TestHostsOutliveTheirServers(t *testing.T) {
 	mock := newHostsMock(t, httptest.NewServer)
 	bed := testbed.New(t).WithConfig(hostsOffer(mock.host))

@@ -51,7 +51,7 @@ is passed on. 125 means that ctrbox itself failed. FILE may be "-", for standard
 	flags.StringArrayVar(&options.request.Packages, "with", nil, "install this package first; can be repeated")
 	flags.StringVar(&options.timeout, "timeout", "", `milliseconds, or a duration such as "2m" (default 30s)`)
 	flags.StringArrayVar(&options.files, "file", nil, "copy a file into the workspace first: PATH, or PATH:NAME")
-	flags.StringArrayVar(&options.mounts, "mount", nil, "show a folder that the settings offer in the workspace: SOURCE[:TARGET][:rw]")
+	flags.StringArrayVar(&options.mounts, "mount", nil, mountUsage)
 	flags.StringArrayVarP(&options.env, "env", "e", nil, "set a variable: NAME=value, or NAME to pass on your own")
 	flags.BoolVar(&options.json, "json", false, "print the result of sandbox_execute, and not the streams")
 	flags.BoolVar(&options.batch, "batch", false, "read sandbox_execute arguments as JSON lines with an id, and print a result line for each")
@@ -128,8 +128,10 @@ func (o *runOptions) complete(command *cobra.Command, args []string, limits conf
 	case !hasCode && request.Session == "":
 		return errors.New("there is nothing to run; give a file, or -l LANG -c CODE")
 	}
+	var badMount error
 	request.Args = args
-	return errors.Join(o.parseTimeout(), o.readFiles(limits.Request), o.parseEnv(), o.parseMounts())
+	request.Mounts, badMount = parseMounts(o.mounts)
+	return errors.Join(o.parseTimeout(), o.readFiles(limits.Request), o.parseEnv(), badMount)
 }
 
 func (o *runOptions) readSource(path string, limit config.Size) error {

@@ -52,6 +52,7 @@ func printSessions(sessions []api.Session) error {
 func createSessionCommand(a *app, asJSON *bool) *cobra.Command {
 	request := api.SessionRequest{Action: "create"}
 	var ttl int64
+	var mounts []string
 	command := &cobra.Command{
 		Use:   "create NAME -l LANG",
 		Short: "Create a session",
@@ -64,6 +65,9 @@ func createSessionCommand(a *app, asJSON *bool) *cobra.Command {
 			if request.Name = args[0]; command.Flags().Changed("ttl") {
 				request.TTL = &ttl
 			}
+			if request.Mounts, err = parseMounts(mounts); err != nil {
+				return err
+			}
 			result, err := service.Session(ctx, request)
 			if err != nil {
 				return err
@@ -74,6 +78,8 @@ func createSessionCommand(a *app, asJSON *bool) *cobra.Command {
 	command.Flags().StringVarP(&request.Language, "language", "l", "", "the session's language")
 	command.Flags().BoolVar(&request.ML, "ml", false, "use the Python ML image")
 	command.Flags().StringArrayVar(&request.Packages, "with", nil, "install this package; can be repeated")
+	command.Flags().StringArrayVar(&mounts, "mount", nil, mountUsage)
+	command.Flags().StringSliceVar(&request.Network, "network", nil, "let it reach this host, which the settings must offer; can be repeated")
 	command.Flags().Int64Var(&ttl, "ttl", 3600, "seconds that the session lives unused")
 	return command
 }

@@ -9,9 +9,11 @@ import (
 	"ctrbox/internal/api"
 )
 
+const mountUsage = "show a folder that the settings offer in the workspace: SOURCE[:TARGET][:rw]"
+
 // parseMounts reads each SOURCE[:TARGET][:ro|:rw]. A folder whose own name has a colon is taken whole.
-func (o *runOptions) parseMounts() error {
-	for _, text := range o.mounts {
+func parseMounts(texts []string) (mounts []api.Mount, _ error) {
+	for _, text := range texts {
 		var mount api.Mount
 		mount.Source, mount.Writable = strings.CutSuffix(strings.TrimSuffix(text, ":ro"), ":rw")
 		if _, err := os.Stat(mount.Source); err != nil {
@@ -20,16 +22,16 @@ func (o *runOptions) parseMounts() error {
 			}
 		}
 		if mount.Source == "" {
-			return fmt.Errorf("--mount %q names no folder; write SOURCE[:TARGET][:rw]", text)
+			return nil, fmt.Errorf("--mount %q names no folder; write SOURCE[:TARGET][:rw]", text)
 		}
 		// A shell leaves "~" alone after "=", and the server knows what it means.
 		if !strings.HasPrefix(mount.Source, "~/") {
 			var err error
 			if mount.Source, err = filepath.Abs(mount.Source); err != nil {
-				return fmt.Errorf("--mount %q: %w; give the full path", text, err)
+				return nil, fmt.Errorf("--mount %q: %w; give the full path", text, err)
 			}
 		}
-		o.request.Mounts = append(o.request.Mounts, mount)
+		mounts = append(mounts, mount)
 	}
-	return nil
+	return mounts, nil
 }

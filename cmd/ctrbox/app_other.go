@@ -18,7 +18,7 @@ func hostCommands(*app) (commands []*cobra.Command) {
 	for name, short := range map[string]string{
 		"token":  "Add, list and revoke the tokens for HTTP",
 		"spec":   "Print the OCI spec, with its seccomp profile, that a language's sandboxes get",
-		"reset":  "Remove all that ctrbox made: sessions, images, packages and the audit log",
+		"reset":  "Remove all that ctrbox made: sessions, images, packages, tokens and the audit log",
 		"doctor": "Check this host, ending in a real run, and give a remedy for each fault",
 	} {
 		commands = append(commands, &cobra.Command{

@@ -13,7 +13,7 @@ type FileRequest struct {
 	Content   *string `json:"content,omitempty" help:"For write. It may be empty."`
 	Encoding  string  `json:"encoding,omitempty" enum:"utf8,base64" help:"Of content, or of the data to read."`
 	Offset    int64   `json:"offset,omitempty" help:"Where a page starts: a byte for read, an entry for list."`
-	Limit     *int64  `json:"limit,omitempty" help:"The page's size: bytes for read (default 49152), entries for list (default 300)."`
+	Limit     *int64  `json:"limit,omitempty" help:"The page's size: bytes for read (default 49152), entries for list (default 300, at most 5000)."`
 	Append    bool    `json:"append,omitempty" help:"For write: add to the end of the file."`
 	Recursive bool    `json:"recursive,omitempty" help:"For list and delete: take in what is below a folder."`
 
@@ -29,7 +29,7 @@ type FileResult struct {
 	Success bool `json:"success"`
 	// Data is a string for read, and a []FileEntry for list.
 	Data       any      `json:"data,omitempty" help:"For read, the page as a string. For list, an array of {name, type, size, modifiedAt}."`
-	Error      string   `json:"error,omitempty"`
+	Error      string   `json:"error,omitempty" help:"Why it was refused."`
 	Encoding   string   `json:"encoding,omitempty" help:"Of data: utf8 or base64."`
 	Size       *int64   `json:"size,omitempty" help:"The whole file's bytes, or a folder's entries."`
 	NextOffset int64    `json:"nextOffset,omitempty" help:"The offset of the next page, if there is one."`

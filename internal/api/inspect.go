@@ -67,12 +67,12 @@ type ImageInfo struct {
 // SecurityRequest is the input of sandbox_security.
 type SecurityRequest struct {
 	Action string `json:"action" enum:"events,violations,stats" help:"What to report."`
-	Count  *int64 `json:"count,omitempty" help:"How many of the latest events. Default 20."`
+	Count  *int64 `json:"count,omitempty" help:"How many of the latest events. Default 20, at most 1000."`
 }
 
 // SecurityResult is the output of sandbox_security.
 type SecurityResult struct {
 	Events []audit.Event `json:"events,omitzero" help:"Oldest first."`
-	Stats  *audit.Stats  `json:"stats,omitempty"`
+	Stats  *audit.Stats  `json:"stats,omitempty" help:"For stats: totals of your events."`
 	Notes  []string      `json:"notes,omitempty" help:"What was left out."`
 }

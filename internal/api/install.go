@@ -13,7 +13,7 @@ type InstallResult struct {
 	Cached            bool              `json:"cached" help:"Nothing had to be built."`
 	Duration          float64           `json:"duration" help:"Milliseconds for the whole call."`
 	InstalledPackages []string          `json:"installedPackages" help:"As asked."`
-	Errors            []string          `json:"errors,omitempty"`
+	Errors            []string          `json:"errors,omitempty" help:"Why it was refused or failed."`
 	Resolved          map[string]string `json:"resolved,omitempty" help:"The version of each package that the session now has from this manager, dependencies included."`
 	StateLost         bool              `json:"stateLost,omitempty" help:"The session's interpreter had to restart; its files remain."`
 	Notes             []string          `json:"notes,omitempty" help:"Set if the call could not be audited."`

@@ -94,8 +94,8 @@ func (e *Engine) newExecution(ctx context.Context, request api.ExecuteRequest) (
 		return nil, fault.New(fault.InvalidArgument, "a session gets its mounts when it is created; leave out the mount, or the session")
 	}
 	longest := limits.Timeout.Std().Milliseconds()
-	timeout, badTimeout := quantity{"timeout", "milliseconds", defaultTimeout, longest}.of(request.Timeout)
-	maxOutput, badMaxOutput := quantity{"maxOutput", "bytes", defaultMaxOutput, mostMaxOutput}.of(request.MaxOutput)
+	timeout, badTimeout := quantity{"timeout", "milliseconds", defaultTimeout, longest, "limits.timeout"}.of(request.Timeout)
+	maxOutput, badMaxOutput := quantity{"maxOutput", "bytes", defaultMaxOutput, mostMaxOutput, ""}.of(request.MaxOutput)
 	var badEnv error
 	x.env, badEnv = environment(request.Env)
 	for _, err := range []error{badTimeout, badMaxOutput, badEnv} {

@@ -67,7 +67,7 @@ func (e *Engine) Security(ctx context.Context, request api.SecurityRequest) (*ap
 	if err != nil {
 		return nil, err
 	}
-	count, err := quantity{"count", "events", audit.DefaultCount, 1000}.of(request.Count)
+	count, err := quantity{"count", "events", audit.DefaultCount, 1000, ""}.of(request.Count)
 	if err != nil {
 		return nil, err
 	}

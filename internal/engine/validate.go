@@ -58,6 +58,8 @@ func choice(parameter, value string, allowed ...string) (string, error) {
 type quantity struct {
 	name, unit     string
 	fallback, most int64
+	// setting, if not empty, is the key that gives most.
+	setting string
 }
 
 func (q quantity) of(value *int64) (int64, error) {
@@ -66,6 +68,8 @@ func (q quantity) of(value *int64) (int64, error) {
 		return min(q.fallback, q.most), nil
 	case *value <= 0:
 		return 0, fault.New(fault.InvalidArgument, "%s is %d; give a positive number of %s, or leave it out for %d", q.name, *value, q.unit, min(q.fallback, q.most))
+	case *value > q.most && q.setting != "":
+		return 0, fault.New(fault.TooLarge, "%s is %d, and the limit is %d %s (%s); ask for less", q.name, *value, q.most, q.unit, q.setting)
 	case *value > q.most:
 		return 0, fault.New(fault.TooLarge, "%s is %d, and the limit is %d %s; ask for less", q.name, *value, q.most, q.unit)
 	}
@@ -73,7 +77,7 @@ func (q quantity) of(value *int64) (int64, error) {
 }
 
 func ttlOf(settings *config.Config, seconds *int64) (int64, error) {
-	return quantity{"ttl", "seconds", 3600, int64(settings.Limits.TTL.Std() / time.Second)}.of(seconds)
+	return quantity{"ttl", "seconds", 3600, int64(settings.Limits.TTL.Std() / time.Second), "limits.ttl"}.of(seconds)
 }
 
 // environment returns variables as sorted NAME=value pairs.

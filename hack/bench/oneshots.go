@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -75,9 +76,10 @@ func measureRate(b *bench) {
 
 func (b *bench) compareCallers(server *testbed.Server) {
 	calls := b.times(32) * 32
-	took := map[int]*samples{2: {}, 32: {}}
-	for range 5 {
+	took, idle := map[int]*samples{2: {}, 32: {}}, map[int]float64{}
+	for range 8 {
 		for callers, rounds := range took {
+			idle[callers] -= b.idleSeconds()
 			rounds.time(func() {
 				var running sync.WaitGroup
 				for range callers {
@@ -89,11 +91,14 @@ func (b *bench) compareCallers(server *testbed.Server) {
 				}
 				running.Wait()
 			})
+			idle[callers] += b.idleSeconds()
 			settle(server)
 			time.Sleep(refillTime)
 		}
 	}
-	b.compare("python: rate with 32 callers over that with 2", "/s", took[32].perSecond()*float64(calls), took[2].perSecond()*float64(calls), atLeast(1))
+	busy := 100 * (1 - idle[2]*took[2].perSecond()/float64(len(*took[2])))
+	b.compare(fmt.Sprintf("python: rate with 32 callers over that with 2, who keep the cores %.0f%% busy", busy), "/s",
+		took[32].perSecond()*float64(calls), took[2].perSecond()*float64(calls), atLeast(1))
 }
 
 func measureMiss(b *bench) {
@@ -130,12 +135,12 @@ func measureComputing(b *bench) {
 		}
 		rounds = int(float64(rounds) * 2 / (took - start).Seconds())
 		var ours, plain samples
-		for n := range b.times(3) {
+		for n := range b.times(6) {
 			p := programOf(base.busy, rounds+n)
 			ours.time(func() { b.execute(server, language, p) })
 			settle(server)
 			plain.add(base.noSandbox(p))
 		}
-		b.compare(language+": two seconds of computing over no sandbox", "ms", ours.median(), plain.median(), atMost(1.05))
+		b.compare(language+": two seconds of computing over no sandbox, fastest", "ms", slices.Min(ours), slices.Min(plain), atMost(1.05))
 	}
 }

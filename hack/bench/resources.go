@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +36,16 @@ func cpuTime(pid int) (total time.Duration) {
 		total += time.Duration(host.Number(thread, ""))
 	}
 	return total
+}
+
+// idleSeconds is how long the average core has been idle since boot.
+func (b *bench) idleSeconds() float64 {
+	content, err := os.ReadFile("/proc/uptime")
+	b.check(err)
+	var up, idle float64
+	_, err = fmt.Sscan(string(content), &up, &idle)
+	b.check(err)
+	return idle / float64(runtime.NumCPU())
 }
 
 // agentOf returns the pid of a sandbox's agent.

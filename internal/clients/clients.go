@@ -48,12 +48,13 @@ func Register(file, program string) error {
 		}
 		var command string
 		var args []string
-		if entry.index("args") < 0 {
-			entry.set("args", []string{"serve"})
-		} else if errors.Join(entry.get("command", &command), entry.get("args", &args)) == nil && filepath.Base(command) == "sudo" {
-			entry.set("args", withoutSudo(args))
-		}
+		throughSudo := errors.Join(entry.get("command", &command), entry.get("args", &args)) == nil && filepath.Base(command) == "sudo"
 		entry.set("command", program)
+		if throughSudo {
+			entry.set("args", withoutSudo(args))
+		} else if entry.index("args") < 0 {
+			entry.set("args", []string{"serve"})
+		}
 		servers.set(serverName, entry)
 		return nil
 	})

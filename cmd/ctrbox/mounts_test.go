@@ -222,6 +222,18 @@ func TestMountsFallBackOnAPlainBind(t *testing.T) {
 	wantShown(t, server.Eval("s", "cat d/f"), "open")
 }
 
+func TestMountsAreLetGoBeforeAOneShotsReply(t *testing.T) {
+	folder := testbed.PublicFolder(t)
+	mountsCheck(t, os.Chown(folder, mountsUID, mountsUID))
+	user := testbed.New(t).WithConfig(mountsOffer(folder, true)).Listen().User(mountsUID)
+	user.Must("run", "-l", "python", "--mount", folder+":d:rw", "-c",
+		"import fcntl, os\nfd = os.open('d/lock', os.O_CREAT)\nfcntl.flock(fd, fcntl.LOCK_EX)\nos.posix_spawnp('sleep', ['sleep', '60'], {}, file_actions=[(os.POSIX_SPAWN_DUP2, fd, 9)])")
+	lock, err := os.Open(folder + "/lock")
+	mountsCheck(t, err)
+	defer lock.Close()
+	mountsCheck(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB))
+}
+
 func TestMountsBehindTheDaemon(t *testing.T) {
 	shared, kept := testbed.PublicFolder(t), mountsFolder(t)
 	adas := filepath.Join(shared, "ada")

@@ -85,6 +85,10 @@ func (b *backend) runLeased(ctx context.Context, x *execution, got *lease) (outc
 	if err == nil && outcome.Running {
 		err = sandbox.ErrLost
 	}
+	if len(x.reach.Mounts) > 0 {
+		// Nothing may write to the host's files, or hold a lock on one, after the reply.
+		got.Item.Halt()
+	}
 	trusted := err == nil && !outcome.OutOfMemory && !outcome.TimedOut && len(outcome.Denied) == 0 && len(x.reach.Mounts) == 0 && !x.destructive
 	if trusted {
 		got.Release()

@@ -209,6 +209,16 @@ func (s *Sandbox) Interrupt(ctx context.Context, call string) (bool, error) {
 	return reply.Interrupted, err
 }
 
+// Halt kills every process at once, and waits a moment for them to end. The sandbox must then be closed.
+func (s *Sandbox) Halt() {
+	for began := time.Now(); time.Since(began) < time.Second; time.Sleep(time.Millisecond) {
+		if pids, _ := s.cgroup.Processes(); len(pids) == 0 {
+			return
+		}
+		s.cgroup.Kill()
+	}
+}
+
 // Close kills the sandbox and removes all of it. It can be repeated.
 func (s *Sandbox) Close() error {
 	err := s.remove()

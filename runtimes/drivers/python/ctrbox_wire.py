@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import _thread
 import os
+from time import sleep
 
 # Far above the descriptors that programs pick for themselves.
 REQUESTS = 250
 EVENTS = 251
+
+KILLED_WITHIN = 0.05
 
 # False in the fork server, and in the processes that a program forks.
 connected = False
@@ -67,7 +70,7 @@ def receive() -> Request:
 def await_end() -> None:
     """Wait to be killed, unless daemon threads would go on meanwhile. Exiting would take the core from the reply."""
     if connected and _thread._count() == 0:
-        os.read(REQUESTS, 1)
+        sleep(KILLED_WITHIN)
 
 
 def send(event: str) -> None:
@@ -75,10 +78,10 @@ def send(event: str) -> None:
     if not connected:
         return
     data = event.replace("\0", "\\x00").encode("utf-8", "backslashreplace") + b"\0"
-    sent = 0
     try:
-        while sent < len(data):
-            sent += os.write(EVENTS, data[sent:] if sent else data)
+        # No builtin is used here, as the program may have replaced any.
+        while data:
+            data = data[os.write(EVENTS, data) :]
     except KeyboardInterrupt:
         # An event that is cut short must not swallow the next one.
         os.write(EVENTS, b"\0")

@@ -59,6 +59,7 @@ func TestIsolationFromInside(t *testing.T) {
 		for _, c := range []struct{ name, script, want string }{
 			{"ids", "id -u; id -G; tail -n +2 /proc/self/uid_map; cat /proc/self/gid_map", fmt.Sprintf("1000 1000 1 %d 32767 0 %d 65536", first+1, first)},
 			{"root's id", fmt.Sprintf("read -r root host count </proc/self/uid_map; echo $root $(((host - %d) / 32768)) $count", first), "0 1 1"},
+			{"ordinary timers", "cat /proc/self/timerslack_ns", "50000"},
 			{"no capabilities", "grep -h ^Cap /proc/{1,self}/status | cut -f2 | uniq -c", "10 0000000000000000"},
 			{"no new privileges", "grep -hE '^(NoNewPrivs|Seccomp):' /proc/{1,self}/status", "NoNewPrivs: 1 Seccomp: 2 NoNewPrivs: 1 Seccomp: 2"},
 			{"no way to root", `perl -e '$> = 0; $) = "0 0"; print "$> ", $) + 0'`, "1000 1000"},

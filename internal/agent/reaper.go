@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
@@ -16,6 +17,9 @@ import (
 // childOpenFiles is below the agent's own limit. The kernel counts the descriptors in flight of all sandboxes together,
 // against the sender's limit, so with equal limits any sandbox's code could cut every agent off from its fork server.
 const childOpenFiles = 4096
+
+// usualTimerSlack is the kernel's default, in nanoseconds.
+const usualTimerSlack = 50_000
 
 // process is a child of the agent, or of a fork server.
 type process struct {
@@ -130,6 +134,10 @@ func (r *reaper) spawn(path string, argv, env []string, fds []int) (*process, er
 	for i, fd := range fds {
 		files[i] = uintptr(fd)
 	}
+	// A child takes its thread's timer slack, and some threads descend from one that host.CalmMonitor has slowed.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, usualTimerSlack, 0, 0, 0)
 	return r.watch(func() (int, error) {
 		pid, err := syscall.ForkExec(path, argv, &syscall.ProcAttr{Dir: "/", Env: env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
 		if err == nil {

@@ -16,7 +16,7 @@ func CalmMonitor(pid int) {
 		return
 	}
 	defer threads.Close()
-	// Threads are listed by age, and the monitor is the first that Go starts. It starts no process that could inherit this.
+	// Threads are listed by age, and the monitor is the first that Go starts. Threads that it starts later inherit this.
 	if oldest, _ := threads.Readdirnames(2); len(oldest) == 2 {
 		_ = os.WriteFile("/proc/"+oldest[1]+"/timerslack_ns", []byte(monitorSlack), 0)
 	}

@@ -17,12 +17,18 @@ var recoveryWarm = []string{"CTRBOX_POOL_MIN_BY_LANGUAGE=bash=1", "CTRBOX_POOL_D
 func recoveryAwaitPool(server *testbed.Server, available int) {
 	server.T.Helper()
 	testbed.Eventually(server.T, "the pool is at rest", func() bool {
-		var result struct {
-			Pool struct{ Available, InUse int }
-		}
-		server.Do("sandbox_inspect", testbed.Args{"target": "pool"}, &result)
-		return result.Pool.Available == available && result.Pool.InUse == 0
+		idle, inUse := recoveryPool(server)
+		return idle == available && inUse == 0
 	})
+}
+
+func recoveryPool(server *testbed.Server) (available, inUse int) {
+	server.T.Helper()
+	var result struct {
+		Pool struct{ Available, InUse int }
+	}
+	server.Do("sandbox_inspect", testbed.Args{"target": "pool"}, &result)
+	return result.Pool.Available, result.Pool.InUse
 }
 
 // recoveryAwaitProcess waits until one of the bed's sandboxes runs the named program, and returns that sandbox's id.

@@ -234,8 +234,14 @@ func recoveryFromDeadShimsAndAgents(t *testing.T, bed *testbed.Bed) {
 		lifetimeHasItsFiles(server, name)
 
 		// The idle ones: the session's, and the pool's. Neither costs a call.
-		recoveryAwaitPool(server, 1)
-		for _, sandbox := range bed.Census()["tasks"] {
+		var idle []string
+		testbed.Eventually(t, "the pool is at rest", func() bool {
+			// A create that missed the pool has made it keep more than its minimum.
+			idle = bed.Census()["tasks"]
+			available, inUse := recoveryPool(server)
+			return available > 0 && inUse == 0 && len(idle) == available+1
+		})
+		for _, sandbox := range idle {
 			kill(sandbox)
 		}
 		if got := server.Act("get", name); got.State != "stopped" {

@@ -41,7 +41,8 @@ type Policy struct {
 	// HostNetwork shares the host's network. Only a SystemBuilder may have it.
 	HostNetwork bool
 	Limits      Limits
-	// FirstID begins that range: id n of the container is FirstID+n on the host, but for a Sandbox's root.
+	// FirstID begins that range: id n of the container is FirstID+n on the host. A Sandbox has only
+	// the lower half of the user ids, and its root is one of the upper half.
 	FirstID uint32
 	// CgroupPath is the container's cgroup, from the root of the hierarchy.
 	CgroupPath string

@@ -50,8 +50,11 @@ func (e *Engine) checkHosts(asked []string) ([]string, error) {
 			return nil, fault.New(fault.InvalidArgument, "%.80q in network is no host name; write it like example.org, *.example.org or example.org:8443", host)
 		}
 		if !egress.Covers(offered, host) {
-			return nil, fault.New(fault.Blocked, "%.80q is not among the hosts on offer (%s); name one of those, with its port if it has one, or have the operator list it in the setting network.hosts",
-				host, cmp.Or(strings.Join(offered, ", "), "none"))
+			listed := cmp.Or(strings.Join(offered, ", "), "none")
+			if strings.Contains(listed, ":") {
+				listed += "; name a host with its port where the offer has one"
+			}
+			return nil, fault.New(fault.Blocked, "%.80q is not among the hosts on offer (%s); the operator can list it in the setting network.hosts", host, listed)
 		}
 		if !slices.Contains(hosts, host) {
 			hosts = append(hosts, host)

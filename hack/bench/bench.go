@@ -132,10 +132,11 @@ func (s samples) quantile(q float64) float64 {
 
 func (s samples) median() float64 { return s.quantile(0.5) }
 
-func (s samples) perSecond() float64 {
-	total := 0.0
+func (s samples) seconds() (total float64) {
 	for _, took := range s {
-		total += took
+		total += took / 1000
 	}
-	return 1000 * float64(len(s)) / total
+	return total
 }
+
+func (s samples) perSecond() float64 { return float64(len(s)) / s.seconds() }

@@ -96,7 +96,7 @@ func (b *bench) compareCallers(server *testbed.Server) {
 			time.Sleep(refillTime)
 		}
 	}
-	busy := 100 * (1 - idle[2]*took[2].perSecond()/float64(len(*took[2])))
+	busy := 100 * (1 - idle[2]/took[2].seconds())
 	b.compare(fmt.Sprintf("python: rate with 32 callers over that with 2, who keep the cores %.0f%% busy", busy), "/s",
 		took[32].perSecond()*float64(calls), took[2].perSecond()*float64(calls), atLeast(1))
 }

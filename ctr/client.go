@@ -22,6 +22,7 @@ import (
 	"ctrbox/internal/fault"
 	"ctrbox/internal/retry"
 	"ctrbox/internal/state"
+	"ctrbox/internal/stored"
 )
 
 const (
@@ -29,8 +30,6 @@ const (
 	Snapshotter = "overlayfs"
 	// Private is the address that chooses ctrbox's own daemon even where the system has one.
 	Private = "private"
-
-	defaultStateDir = "/var/lib/ctrbox"
 )
 
 // Options says which containerd to use.
@@ -60,7 +59,7 @@ type Client struct {
 // Connect reaches containerd, starting the private daemon where that is the one to use.
 func Connect(ctx context.Context, options Options) (*Client, error) {
 	if options.StateDir == "" && (options.Address == "" || options.Address == Private) {
-		options.StateDir = defaultStateDir
+		options.StateDir = stored.DefaultStateDir
 	}
 	if options.RunDir == "" && options.StateDir != "" {
 		var err error

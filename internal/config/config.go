@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"ctrbox/internal/patterns"
+	"ctrbox/internal/stored"
 	"ctrbox/oci"
 )
 
@@ -90,7 +91,7 @@ const day = 24 * time.Hour
 // Default returns the settings of an empty file.
 func Default() *Config {
 	return &Config{
-		Security: oci.Standard, Namespace: "ctrbox", StateDir: "/var/lib/ctrbox", LogLevel: "info",
+		Security: oci.Standard, Namespace: "ctrbox", StateDir: stored.DefaultStateDir, LogLevel: "info",
 		Limits: Limits{
 			Request: 64 << 20, Code: 4 << 20, Timeout: Duration(time.Hour), Sessions: 256, Queue: 1024, TTL: Duration(30 * day),
 			Checkpoints: 10,

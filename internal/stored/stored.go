@@ -10,6 +10,9 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
+// DefaultStateDir is where a host keeps them, and all else of ctrbox's, unless it is told otherwise.
+const DefaultStateDir = "/var/lib/ctrbox"
+
 // Image is an unpacked image, ready to run.
 type Image struct {
 	// Name is its runtime's.

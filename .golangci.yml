@@ -41,7 +41,7 @@ linters:
         protocol:
           files: ["$all", "!**/internal/tools/**"]
           deny:
-            - { pkg: github.com/mark3labs/mcp-go, desc: only internal/tools speaks MCP }
+            - { pkg: github.com/mark3labs/mcp-go, desc: only internal/server/mcp speaks MCP }
         pure:
           files: ["**/oci/*.go", "**/runtimes/*.go"]
           deny:
@@ -63,7 +63,7 @@ linters:
           files: ["$all", "!$test", "!**/cmd/**", "!**/hack/**", "!**/internal/tools/**", "!**/internal/testbed/**"]
           deny:
             - { pkg: ctrbox/internal/engine, desc: imports run downwards }
-            - { pkg: ctrbox/internal/tools, desc: imports run downwards }
+            - { pkg: ctrbox/internal/server/mcp, desc: imports run downwards }
   exclusions:
     presets: [std-error-handling]
 

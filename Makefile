@@ -58,7 +58,7 @@ test:
 	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m $(TESTFLAGS) ./...
 
 test-ml: ready
-	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -tags ml -run '^TestML' $(TESTFLAGS) ./cmd/ctrbox
+	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -tags ml -run '^TestML' $(TESTFLAGS) ./internal/e2e
 
 soak: ready
 	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -v ./hack/soak -calls=10000 $(SOAKFLAGS)

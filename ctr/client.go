@@ -19,10 +19,10 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/retry"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/api/stored"
+	"ctrbox/internal/async/retry"
 	"ctrbox/internal/state"
-	"ctrbox/internal/stored"
 )
 
 const (

@@ -14,9 +14,9 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/e2e/testbed"
 	"ctrbox/internal/state"
-	"ctrbox/internal/testbed"
 )
 
 // connect returns a client of a new private daemon.

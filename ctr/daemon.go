@@ -12,11 +12,11 @@ import (
 	"syscall"
 	"time"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/lock"
-	"ctrbox/internal/mounts"
-	"ctrbox/internal/programs"
-	"ctrbox/internal/unixsock"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/sys/lock"
+	"ctrbox/internal/sys/mounts"
+	"ctrbox/internal/sys/programs"
+	"ctrbox/internal/sys/sockets"
 )
 
 const (
@@ -101,7 +101,7 @@ func (d *daemon) listener() (int, error) {
 		return 0, err
 	}
 	defer conn.Close()
-	peer, err := unixsock.Peer(conn)
+	peer, err := sockets.Peer(conn)
 	if err != nil {
 		return 0, err
 	}

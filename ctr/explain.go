@@ -8,7 +8,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/containerd/errdefs/pkg/errgrpc"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // knownFailures maps a phrase of runc's or containerd's to its cause and remedy. The first match counts.

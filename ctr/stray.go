@@ -15,7 +15,7 @@ import (
 	"github.com/containerd/containerd/v2/defaults"
 	"github.com/containerd/containerd/v2/pkg/identifiers"
 
-	"ctrbox/internal/programs"
+	"ctrbox/internal/sys/programs"
 )
 
 // removeStrays removes what is left of a task that containerd does not know. A create that is cut off,

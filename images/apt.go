@@ -11,15 +11,15 @@ import (
 
 	copying "github.com/containerd/continuity/fs"
 
-	"ctrbox/internal/inside"
-	"ctrbox/internal/mirrors"
+	"ctrbox/internal/build/mirrors"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
 )
 
 // aptConfig keeps apt's lists and downloads out of the layer, and apt quick and quiet.
 const aptConfig = `
-Dir::State::Lists "` + inside.Call + `/apt/lists";
-Dir::Cache "` + inside.Call + `/apt/cache";
+Dir::State::Lists "` + layout.Call + `/apt/lists";
+Dir::Cache "` + layout.Call + `/apt/cache";
 Acquire::Languages "none";
 Acquire::Retries "3";
 APT::Get::Assume-Yes "true";

@@ -15,8 +15,8 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"go.uber.org/zap"
 
-	"ctrbox/internal/builder"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/build/builder"
 	"ctrbox/runtimes"
 )
 

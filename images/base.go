@@ -15,10 +15,10 @@ import (
 	"github.com/containerd/containerd/v2/core/images/converter"
 	"go.uber.org/zap"
 
-	"ctrbox/internal/builder"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/mirrors"
-	"ctrbox/internal/programs"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/build/builder"
+	"ctrbox/internal/build/mirrors"
+	"ctrbox/internal/sys/programs"
 )
 
 const keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"

@@ -12,7 +12,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/mirrors"
+	"ctrbox/internal/build/mirrors"
 	"ctrbox/runtimes"
 )
 

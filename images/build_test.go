@@ -19,7 +19,7 @@ import (
 	"github.com/containerd/errdefs"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 func TestBuildOnceAndShareLayers(t *testing.T) {

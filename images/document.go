@@ -20,7 +20,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/builder"
+	"ctrbox/internal/build/builder"
 )
 
 // Annotations travel with an exported image.

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	goruntime "runtime"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/inside"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/runtimes"
 )
 
@@ -18,7 +18,7 @@ const (
 	unpackScript = `
 unpack() {
 	apt-get install --download-only -- "$@"
-	find ` + inside.Call + `/apt/cache/archives -name '*.deb' -print0 | xargs -0 -r -n 1 -P "$(nproc)" \
+	find ` + layout.Call + `/apt/cache/archives -name '*.deb' -print0 | xargs -0 -r -n 1 -P "$(nproc)" \
 		sh -c 'dpkg-deb --fsys-tarfile "$1" | tar -x --keep-directory-symlink --exclude=./usr/share/doc -C /' sh
 	ldconfig
 }

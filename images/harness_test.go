@@ -21,9 +21,9 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/mounts"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/state"
+	"ctrbox/internal/sys/mounts"
 	"ctrbox/runtimes"
 )
 

@@ -21,10 +21,10 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/builder"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/api/stored"
+	"ctrbox/internal/build/builder"
 	"ctrbox/internal/state"
-	"ctrbox/internal/stored"
 	"ctrbox/runtimes"
 )
 

@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"testing"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/mirrors"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/build/mirrors"
 	"ctrbox/runtimes"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/sirupsen/logrus"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/mirrors"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/build/mirrors"
 	"ctrbox/runtimes"
 )
 

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"ctrbox/internal/builder"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/inside"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/build/builder"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
 )
@@ -97,12 +97,12 @@ func (b *build) open(ctx context.Context, title string) (*stepRoot, error) {
 	return r, nil
 }
 
-func inCall(name string) string { return inside.Call + "/" + name }
+func inCall(name string) string { return layout.Call + "/" + name }
 
 // shell runs a script, which finds args in "$@". If it fails, the fault ends with its last output.
 func (r *stepRoot) shell(ctx context.Context, env []string, script string, args ...string) error {
 	own := []string{
-		defaultPath, "LANG=C.UTF-8", "HOME=" + inside.Tmp, "DEBIAN_FRONTEND=noninteractive",
+		defaultPath, "LANG=C.UTF-8", "HOME=" + layout.Tmp, "DEBIAN_FRONTEND=noninteractive",
 		"APT_CONFIG=" + inCall(aptFile), "npm_config_userconfig=" + inCall(npmFile),
 	}
 	var output builder.Tail
@@ -139,7 +139,7 @@ func (s *Store) version(ctx context.Context, runtime *runtimes.Runtime, snapshot
 	defer func() { err = errors.Join(err, root.Close()) }()
 	var output builder.Tail
 	code, err := root.Run(ctx, builder.Command{
-		Args: runtime.Version, Env: mergeEnv(withPath(env), []string{"HOME=" + inside.Tmp}), Limits: stepLimits(),
+		Args: runtime.Version, Env: mergeEnv(withPath(env), []string{"HOME=" + layout.Tmp}), Limits: stepLimits(),
 	}, &output)
 	if err != nil || code != 0 {
 		return "", fault.Wrap(err, fault.Unavailable,

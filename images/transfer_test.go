@@ -19,7 +19,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 	"ctrbox/runtimes"
 )
 

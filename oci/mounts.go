@@ -3,7 +3,7 @@ package oci
 import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"ctrbox/internal/inside"
+	"ctrbox/internal/guest/layout"
 )
 
 // mounts lists the kernel's filesystems, then the binds in their order. Only binds can hold a user's files.
@@ -13,7 +13,7 @@ func mounts(p Policy) []specs.Mount {
 		kernelMount("tmpfs", "/dev", "ro", "mode=755", "size=64k"),
 		// The host has one stock of terminals, so each sandbox gets a share.
 		kernelMount("devpts", "/dev/pts", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5", "max=64"),
-		kernelMount("mqueue", inside.Mqueue, "nodev"),
+		kernelMount("mqueue", layout.Mqueue, "nodev"),
 	}
 	// The kernel lets only the owner of a network namespace mount sysfs.
 	if !p.HostNetwork {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"ctrbox/internal/inside"
+	"ctrbox/internal/guest/layout"
 )
 
 const (
@@ -34,7 +34,7 @@ func Spec(p Policy) (*specs.Spec, error) {
 	uids := uidMappings(p)
 	return &specs.Spec{
 		Version:  ociVersion,
-		Hostname: inside.Hostname,
+		Hostname: layout.Hostname,
 		Root:     &specs.Root{Path: "rootfs", Readonly: p.Role != SystemBuilder},
 		Process: &specs.Process{
 			Args:            slices.Clone(p.Args),
@@ -75,7 +75,7 @@ func user(role Role) specs.User {
 	if role == SystemBuilder {
 		return specs.User{}
 	}
-	return specs.User{UID: inside.UID, GID: inside.GID}
+	return specs.User{UID: layout.UID, GID: layout.GID}
 }
 
 func capabilities(role Role) *specs.LinuxCapabilities {

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 var apt = &Installer{Name: "apt", Parse: parseDebianPackage, Script: "apt-install.sh", System: true}

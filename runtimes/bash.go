@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"ctrbox/internal/inside"
+	"ctrbox/internal/guest/layout"
 )
 
 var shellTools = []string{
@@ -24,7 +24,7 @@ var bash = &Runtime{
 	Example:    "words=(warm and ready)\necho \"Bash: ${words[*]}\"\necho '{\"sum\": [1, 2, 3]}' | jq '.sum | add'\n",
 	Env:        func(int, int64) []string { return []string{"PYTHONUNBUFFERED=1"} },
 	// Bash reads BASH_ENV before it opens its script, so the driver can wait there for the script to be written.
-	Driver:    Driver{Argv: []string{"bash", inside.Call + "/main.sh"}, Env: []string{"BASH_ENV=" + inside.Drivers + "/bash/boot.sh"}},
+	Driver:    Driver{Argv: []string{"bash", layout.Call + "/main.sh"}, Env: []string{"BASH_ENV=" + layout.Drivers + "/bash/boot.sh"}},
 	Prepare:   prepareBash,
 	Missing:   missingCommand,
 	Installer: apt,

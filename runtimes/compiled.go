@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ctrbox/internal/inside"
+	"ctrbox/internal/guest/layout"
 )
 
 var shellVariable = regexp.MustCompile(`^[A-Za-z_]\w*=`)
@@ -33,7 +33,7 @@ func compiledProgram(call Call, name, source string, onlyDeclarations bool, sett
 	if command != nil {
 		command = slices.Concat([]string{"env", "--"}, command)
 	}
-	script += "set -- " + shellWords(slices.Concat(command, []string{inside.Call + "/main"}, call.Args)...) + "\n"
+	script += "set -- " + shellWords(slices.Concat(command, []string{layout.Call + "/main"}, call.Args)...) + "\n"
 	return Program{
 		Files:   map[string][]byte{name: []byte(source), "call.sh": []byte(script)},
 		Request: []byte("\n"),

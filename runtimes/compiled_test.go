@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 func TestShellWordsStayText(t *testing.T) {

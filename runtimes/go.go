@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"ctrbox/internal/gowrap"
-	"ctrbox/internal/inside"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/runtimes/internal/gowrap"
 )
 
 var golang = &Runtime{
@@ -27,13 +27,13 @@ var golang = &Runtime{
 			// The collector would let the heap double, and the program be killed for its garbage.
 			"GOMEMLIMIT=" + strconv.FormatInt(memory/8*7, 10),
 			"GOTOOLCHAIN=local",
-			"GOPATH=" + inside.Home + "/go",
+			"GOPATH=" + layout.Home + "/go",
 			// A layer's settings make it the module proxy. Without a layer there is no such file.
-			"GOENV=" + inside.Packages + "/go/env",
+			"GOENV=" + layout.Packages + "/go/env",
 		}
 	},
 
-	Driver:    Driver{Argv: []string{"sh", inside.Drivers + "/go.sh"}, Stateless: true},
+	Driver:    Driver{Argv: []string{"sh", layout.Drivers + "/go.sh"}, Stateless: true},
 	Prepare:   prepareGo,
 	Missing:   missingGoPackage,
 	Installer: &Installer{Name: "go", Parse: parseGoPackage, Script: "go-install.sh"},

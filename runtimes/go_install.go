@@ -7,8 +7,8 @@ import (
 	"golang.org/x/mod/module"
 	"golang.org/x/mod/semver"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/gowrap"
+	"ctrbox/internal/api/fault"
+	"ctrbox/runtimes/internal/gowrap"
 )
 
 // goRevision is a commit, a branch or a tag.

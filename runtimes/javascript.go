@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"ctrbox/internal/ecma"
-	"ctrbox/internal/inside"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/oci"
+	"ctrbox/runtimes/internal/ecma"
 )
 
 // nodeSteps give Node.js, npm, and what node-gyp needs to build an addon with no network.
@@ -49,7 +49,7 @@ var javascript = &Runtime{
 	Driver: Driver{Argv: []string{
 		// The internals run a call as a real ES module. A busy loop that is broken off would fail the check.
 		"node", "--expose-internals", "--experimental-vm-modules", "--no-force-async-hooks-checks",
-		inside.Drivers + "/js/node.js",
+		layout.Drivers + "/js/node.js",
 	}},
 	Prepare:   func(call Call) Program { return prepareScript(call, ecma.JavaScript) },
 	Missing:   missingNodeModule,

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 const maxNpmSpecBytes = 300

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 func TestNpmSpecs(t *testing.T) {

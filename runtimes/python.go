@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strconv"
 
-	"ctrbox/internal/inside"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/oci"
 )
 
@@ -40,7 +40,7 @@ var python = &Runtime{
 // pythonDriver is a fork server that first loads the named modules of the driver's folder.
 // -s keeps the package layer, which is the user's site folder, out of it. -u also unbuffers C's streams.
 func pythonDriver(preload ...string) Driver {
-	return Driver{Argv: append([]string{"python3", "-su", inside.Drivers + "/python/ctrbox_boot.py"}, preload...), Forks: true}
+	return Driver{Argv: append([]string{"python3", "-su", layout.Drivers + "/python/ctrbox_boot.py"}, preload...), Forks: true}
 }
 
 // threadVariables size the pools of the interpreter and of libraries, which would count the host's cores.
@@ -50,7 +50,7 @@ var threadVariables = []string{
 }
 
 func pythonEnv(cpus int, _ int64) []string {
-	env := []string{"PYTHONUSERBASE=" + inside.Packages, "PYTHONUNBUFFERED=1", "MPLBACKEND=agg"}
+	env := []string{"PYTHONUSERBASE=" + layout.Packages, "PYTHONUNBUFFERED=1", "MPLBACKEND=agg"}
 	for _, name := range threadVariables {
 		env = append(env, name+"="+strconv.Itoa(cpus))
 	}

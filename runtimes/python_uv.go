@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 var uv = &Installer{Name: "uv", Parse: parsePythonRequirement, Script: "uv/install.sh"}

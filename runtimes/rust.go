@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"ctrbox/internal/inside"
-	"ctrbox/internal/rustwrap"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/runtimes/internal/rustwrap"
 )
 
 var rust = &Runtime{
@@ -24,14 +24,14 @@ var rust = &Runtime{
 		return []string{
 			"CARGO_BUILD_JOBS=" + strconv.Itoa(cpus),
 			"RAYON_NUM_THREADS=" + strconv.Itoa(cpus),
-			"CARGO_HOME=" + inside.Home + "/.cargo",
-			"CARGO_TARGET_DIR=" + inside.Home + "/.cache/cargo-target",
+			"CARGO_HOME=" + layout.Home + "/.cargo",
+			"CARGO_TARGET_DIR=" + layout.Home + "/.cache/cargo-target",
 			// Without a network, Cargo's retries only delay the error.
 			"CARGO_NET_RETRY=0",
 		}
 	},
 
-	Driver:    Driver{Argv: []string{"sh", inside.Drivers + "/rust.sh"}, Stateless: true},
+	Driver:    Driver{Argv: []string{"sh", layout.Drivers + "/rust.sh"}, Stateless: true},
 	Prepare:   prepareRust,
 	Missing:   missingCrate,
 	Installer: &Installer{Name: "cargo", Parse: parseCrate, Script: "rust-install.sh"},

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 const (

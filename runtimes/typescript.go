@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strconv"
 
-	"ctrbox/internal/ecma"
-	"ctrbox/internal/inside"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/oci"
+	"ctrbox/runtimes/internal/ecma"
 )
 
 // bunStep takes the baseline build on x86-64, which also runs where there is no AVX2.
@@ -34,7 +34,7 @@ var typescript = &Runtime{
 	Syscalls: []oci.SyscallGroup{oci.JIT},
 	Env:      bunEnv,
 
-	Driver:    Driver{Argv: []string{"bun", "--no-install", inside.Drivers + "/" + bunDriver}},
+	Driver:    Driver{Argv: []string{"bun", "--no-install", layout.Drivers + "/" + bunDriver}},
 	Prepare:   func(call Call) Program { return prepareScript(call, ecma.TypeScript) },
 	Missing:   missingNodeModule,
 	Installer: &Installer{Name: "bun", Parse: parseNpmSpec, Script: "js/install-bun.sh"},

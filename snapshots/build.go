@@ -9,8 +9,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"ctrbox/internal/builder"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/build/builder"
 )
 
 const (

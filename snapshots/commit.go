@@ -15,7 +15,7 @@ import (
 	"github.com/containerd/errdefs"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/state"
 )
 

@@ -10,18 +10,18 @@ import (
 	"strings"
 	"sync"
 
+	"ctrbox/internal/build/mirrors"
 	"ctrbox/internal/egress"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/mirrors"
-	"ctrbox/internal/unixsock"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/sys/sockets"
 )
 
 // The host's settings, as an online builder sees them.
 const (
-	bundleFile  = inside.Host + "/ca.crt"
-	npmFile     = inside.Host + "/npmrc"
-	aptFile     = inside.Host + "/apt.conf"
-	sourcesFile = inside.Host + "/sources.list"
+	bundleFile  = layout.Host + "/ca.crt"
+	npmFile     = layout.Host + "/npmrc"
+	aptFile     = layout.Host + "/apt.conf"
+	sourcesFile = layout.Host + "/sources.list"
 )
 
 // maxMishaps bounds the refusals and failed connections that a failure's message lists.
@@ -78,7 +78,7 @@ func (s *Store) openGate(p plan, folder string) (_ *gate, err error) {
 	if err != nil {
 		return nil, errors.Join(err, g.proxy.Close())
 	}
-	listener, err := unixsock.Listen(filepath.Join(folder, path.Base(inside.ProxySocket)))
+	listener, err := sockets.Listen(filepath.Join(folder, path.Base(layout.ProxySocket)))
 	if err != nil {
 		return nil, errors.Join(err, g.proxy.Close())
 	}

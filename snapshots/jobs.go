@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // unheardFor is how long a failure waits for the caller who gave up before it came.

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"ctrbox/internal/builder"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/build/builder"
 )
 
 // phase is a step of the installers' protocol in docs/languages.md.

@@ -11,8 +11,8 @@ import (
 	"github.com/containerd/containerd/v2/core/snapshots"
 	"github.com/containerd/errdefs"
 
+	"ctrbox/internal/api/stored"
 	"ctrbox/internal/state"
-	"ctrbox/internal/stored"
 )
 
 // Entry is a Layer with the record of its use: Uses and LastUsed.

@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"ctrbox/images"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 	"ctrbox/runtimes"
 )
 

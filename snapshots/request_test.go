@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"ctrbox/images"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 	"ctrbox/runtimes"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 	"ctrbox/runtimes"
 )
 

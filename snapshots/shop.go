@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/builder"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/mounts"
-	"ctrbox/internal/rootfs"
+	"ctrbox/internal/build/builder"
+	"ctrbox/internal/build/rootfs"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
+	"ctrbox/internal/sys/mounts"
 	"ctrbox/oci"
 )
 
@@ -88,23 +88,23 @@ func (sh *shop) furnish(ctx context.Context) (err error) {
 	if sh.layer, err = builder.Open(ctx, s.client, s.dir, ""); err != nil {
 		return err
 	}
-	for _, target := range []string{inside.Tmp, inside.Shm, inside.Home, inside.Call, inside.Packages} {
+	for _, target := range []string{layout.Tmp, layout.Shm, layout.Home, layout.Call, layout.Packages} {
 		folder := filepath.Join(sh.scratch, path.Base(target))
 		if err := os.Mkdir(folder, 0o755); err != nil {
 			return err
 		}
 		// containerd's own folders are closed to the container's root, who makes its mounts.
-		if target == inside.Packages {
+		if target == layout.Packages {
 			if err := mounts.Bind(sh.layer.Changes(), folder, false); err != nil {
 				return err
 			}
 		}
-		if err := errors.Join(os.Chown(folder, int(s.dir.FirstID)+inside.UID, int(s.dir.FirstID)+inside.GID), os.Chmod(folder, 0o755)); err != nil {
+		if err := errors.Join(os.Chown(folder, int(s.dir.FirstID)+layout.UID, int(s.dir.FirstID)+layout.GID), os.Chmod(folder, 0o755)); err != nil {
 			return err
 		}
 		sh.binds = append(sh.binds, oci.Bind{Source: folder, Target: target})
 	}
-	sh.call = filepath.Join(sh.scratch, path.Base(inside.Call))
+	sh.call = filepath.Join(sh.scratch, path.Base(layout.Call))
 	return nil
 }
 
@@ -122,16 +122,16 @@ func writeFiles(folder string, files map[string]string) error {
 // execute runs a phase's container. Only one that is online sees the proxy and the host's settings.
 func (sh *shop) execute(ctx context.Context, name phase, output io.Writer) (int, error) {
 	s, p := sh.store, sh.plan
-	binds := append(slices.Clone(sh.binds), oci.Bind{Source: s.options.Bin, Target: inside.Bin, ReadOnly: true})
-	env := slices.Concat([]string{"LANG=C.UTF-8"}, p.Image.Env, []string{"HOME=" + inside.Home})
-	args := []string{inside.Agent, "forward"}
+	binds := append(slices.Clone(sh.binds), oci.Bind{Source: s.options.Bin, Target: layout.Bin, ReadOnly: true})
+	env := slices.Concat([]string{"LANG=C.UTF-8"}, p.Image.Env, []string{"HOME=" + layout.Home})
+	args := []string{layout.Agent, "forward"}
 	if name != phaseBuild {
-		binds = append(binds, oci.Bind{Source: sh.gate.folder, Target: inside.Host, ReadOnly: true})
+		binds = append(binds, oci.Bind{Source: sh.gate.folder, Target: layout.Host, ReadOnly: true})
 		env, args = append(env, sh.gate.env()...), append(args, sh.gate.loopback...)
 	}
-	args = slices.Concat(args, []string{"--", "sh", path.Join(inside.Drivers, p.Installer.Script), string(name)}, p.Packages)
+	args = slices.Concat(args, []string{"--", "sh", path.Join(layout.Drivers, p.Installer.Script), string(name)}, p.Packages)
 	if p.Installer.System {
-		env = append(env, "HOME="+inside.Tmp)
+		env = append(env, "HOME="+layout.Tmp)
 		return sh.layer.Run(ctx, builder.Command{Args: args, Env: lastOfEach(env), Limits: s.options.Limits, Binds: binds}, output)
 	}
 	id := s.dir.NewName()

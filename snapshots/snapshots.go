@@ -27,10 +27,10 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/mirrors"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/api/stored"
+	"ctrbox/internal/build/mirrors"
 	"ctrbox/internal/state"
-	"ctrbox/internal/stored"
 	"ctrbox/oci"
 )
 

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"os"
 
-	"ctrbox/internal/agent"
-	"ctrbox/internal/forward"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/guest/agent"
+	"ctrbox/internal/guest/forward"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/guest/wire"
 )
 
 func main() {
@@ -26,7 +26,7 @@ func run(args []string) error {
 		return errors.New("this program runs only as PID 1 of a sandbox; use ctrbox instead")
 	}
 	if args[0] == "forward" {
-		code, err := forward.Run(args[1:], inside.ProxySocket)
+		code, err := forward.Run(args[1:], layout.ProxySocket)
 		if err == nil {
 			os.Exit(code)
 		}

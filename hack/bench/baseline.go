@@ -20,12 +20,12 @@ import (
 
 	"ctrbox/ctr"
 	"ctrbox/images"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/mounts"
-	"ctrbox/internal/rootfs"
+	"ctrbox/internal/build/rootfs"
+	"ctrbox/internal/e2e/testbed"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/state"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/sys/mounts"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
 )
@@ -95,17 +95,17 @@ func (base *baseline) noSandbox(p program) time.Duration {
 }
 
 func (base *baseline) showInWorkspace(folder, name string) {
-	target := filepath.Join(base.chroot, inside.Workspace, name)
+	target := filepath.Join(base.chroot, layout.Workspace, name)
 	base.check(errors.Join(os.Mkdir(target, 0o755), mounts.Bind(folder, target, true)))
 }
 
 func (base *baseline) runPlain(source string) (string, time.Duration) {
-	base.check(os.WriteFile(filepath.Join(base.chroot, inside.Workspace, base.file), []byte(source), 0o644))
+	base.check(os.WriteFile(filepath.Join(base.chroot, layout.Workspace, base.file), []byte(source), 0o644))
 	var printed bytes.Buffer
 	var commands []*exec.Cmd
 	for _, argv := range base.commands {
 		commands = append(commands, &exec.Cmd{
-			Path: base.lookPath(argv[0]), Args: argv, Dir: inside.Workspace, Env: append(slices.Clone(base.template.ImageEnv), "HOME=/root"),
+			Path: base.lookPath(argv[0]), Args: argv, Dir: layout.Workspace, Env: append(slices.Clone(base.template.ImageEnv), "HOME=/root"),
 			Stdout: &printed, Stderr: &printed, SysProcAttr: &syscall.SysProcAttr{Chroot: base.chroot},
 		})
 	}
@@ -139,7 +139,7 @@ func (base *baseline) task(argv []string) ctr.Task {
 	}
 	spec, err := oci.Spec(policy)
 	base.check(err)
-	spec.Process.Cwd = inside.Workspace
+	spec.Process.Cwd = layout.Workspace
 	return ctr.Task{ID: id, Spec: spec, Rootfs: base.template.Root.Mounts, Labels: base.dir.Labels("bench")}
 }
 

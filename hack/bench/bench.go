@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // bench is one group's run. It is enough of a testing.TB for package testbed.

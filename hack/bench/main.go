@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // groups lists the measurements, in the order of the report.

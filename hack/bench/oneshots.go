@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 var (

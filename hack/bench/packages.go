@@ -3,7 +3,7 @@ package main
 import (
 	"time"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func measurePackages(b *bench) {

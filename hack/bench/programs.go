@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"ctrbox/internal/mcpclient"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // toolchain says how a user would run a file of a language, and has two programs that take a number.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"ctrbox/internal/cgroup"
-	"ctrbox/internal/host"
+	"ctrbox/internal/sandbox/cgroup"
+	"ctrbox/internal/sys/host"
 )
 
 // target is the bound that a row should keep.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"ctrbox/internal/host"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
+	"ctrbox/internal/sys/host"
 )
 
 func megabytes(pid int, file string, keys ...string) (total float64) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func (b *bench) sessionCall(server *testbed.Server, session string, into *samples) {

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func randomFile(b *bench, path string, size int) {

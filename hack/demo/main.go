@@ -9,7 +9,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"ctrbox/internal/mcpclient"
+	"ctrbox/internal/e2e/mcpclient"
 	"ctrbox/runtimes"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

@@ -1,10 +1,10 @@
 # Installing and releasing. The Makefile includes this.
 
 PREFIX ?= /usr/local
-VERSION ?= $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' internal/version/version.go)
+VERSION ?= $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' internal/api/version/version.go)
 
 BUILD := .tools/build
-RELEASE_FLAGS = -ldflags='-s -w -X ctrbox/internal/version.Version=$(VERSION)'
+RELEASE_FLAGS = -ldflags='-s -w -X ctrbox/internal/api/version.Version=$(VERSION)'
 LINUX_ARCHES := amd64 arm64
 HOST_ARCH = $(shell $(GO) env GOHOSTARCH)
 TRIPLET_amd64 := x86_64-linux-gnu
@@ -59,7 +59,7 @@ $(BUILD)/linux-%/containerd-shim-runc-v2: FORCE
 
 test-dist: dist
 	@hack/setup.sh --dist-tests
-	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 60m -tags dist -run '^TestDist' $(TESTFLAGS) ./hack/packaging ./internal/seccomp
+	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 60m -tags dist -run '^TestDist' $(TESTFLAGS) ./hack/packaging ./internal/sandbox/seccomp
 
 test-vm:
 	@hack/setup.sh --vm

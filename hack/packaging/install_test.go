@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // site is a temporary home and prefix. Its scripts have them in $HOME and $P.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/mirrors"
+	"ctrbox/internal/build/mirrors"
 	"ctrbox/runtimes"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"ctrbox/internal/mcpclient"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // sharedSession has a log to which all callers append.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"ctrbox/internal/mcpclient"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func fileName(i int) string { return fmt.Sprint("file", i) }

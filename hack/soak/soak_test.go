@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"ctrbox/internal/e2e/testbed"
 	"ctrbox/internal/state"
-	"ctrbox/internal/testbed"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func install(t *testing.T, registry *testbed.Registry) {

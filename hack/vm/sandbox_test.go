@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // limits runs only programs that end by themselves where a limit does not hold.

@@ -1,6 +1,6 @@
 package api
 
-import "ctrbox/internal/stored"
+import "ctrbox/internal/api/stored"
 
 // CacheRequest is the input of `ctrbox cache`.
 type CacheRequest struct {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/api/stored"
 	"ctrbox/internal/audit"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/stored"
 	"ctrbox/runtimes"
 )
 

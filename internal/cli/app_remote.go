@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/cli/vm"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/relay"
-	"ctrbox/internal/vm"
+	"ctrbox/internal/server/relay"
 )
 
 // namedMachine returns the virtual machine that a flag or a variable selects, or nil.

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/arguments"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/jsonline"
+	"ctrbox/internal/server/arguments"
+	"ctrbox/internal/server/jsonline"
 )
 
 // batchWindow is how many results may wait for a slower, earlier one.

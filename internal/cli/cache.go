@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"fmt"
@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/stored"
 	"ctrbox/internal/config"
-	"ctrbox/internal/stored"
 )
 
 // cacheCommands are the subcommands of "ctrbox cache".

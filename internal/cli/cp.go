@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 func cpCommand(a *app) *cobra.Command {

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/doctor"
-	"ctrbox/internal/mirrors"
-	"ctrbox/internal/stored"
+	"ctrbox/internal/api/stored"
+	"ctrbox/internal/build/mirrors"
+	"ctrbox/internal/cli/doctor"
 )
 
 func doctorCommand(a *app) *cobra.Command {

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 func imagesExportCommand(a *app) *cobra.Command {

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 func TestImagesRefusesBadArgumentsBeforeConnecting(t *testing.T) {

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ctrbox/internal/clients"
+	"ctrbox/internal/cli/register"
 )
 
 func registerCommand() *cobra.Command {
@@ -15,18 +15,18 @@ func registerCommand() *cobra.Command {
 		Use:       "register claude-code|claude-desktop",
 		Short:     "Add this ctrbox to a client's MCP servers, and keep the rest of its configuration",
 		Args:      cobra.ExactArgs(1),
-		ValidArgs: clients.Names,
+		ValidArgs: register.Names,
 		RunE: func(_ *cobra.Command, args []string) error {
-			file, err := clients.File(args[0])
+			file, err := register.File(args[0])
 			if err != nil {
 				return err
 			}
 			if remove {
-				return clients.Unregister(file)
+				return register.Unregister(file)
 			}
 			program, err := os.Executable()
 			if err == nil {
-				err = clients.Register(file, program)
+				err = register.Register(file, program)
 			}
 			if err == nil {
 				fmt.Printf("ctrbox is registered in %s; restart the client to use it\n", file)

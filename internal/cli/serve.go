@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/relay"
-	"ctrbox/internal/tools"
+	"ctrbox/internal/server/mcp"
+	"ctrbox/internal/server/relay"
 )
 
 // startPatience keeps a virtual machine that hangs from using up the 30 s that clients allow for a start.
@@ -51,5 +51,5 @@ func (a *app) serveStdio(ctx context.Context) error {
 	if unreached != nil {
 		a.log.Warn("no code can run yet", zap.Error(unreached))
 	}
-	return tools.NewServer(a.opened, a.limits, a.log).ServeStream(ctx, api.Caller{Owner: api.RootOwner}, os.Stdin, os.Stdout)
+	return mcp.NewServer(a.opened, a.limits, a.log).ServeStream(ctx, api.Caller{Owner: api.RootOwner}, os.Stdin, os.Stdout)
 }

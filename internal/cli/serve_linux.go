@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/daemon"
-	"ctrbox/internal/gate"
-	"ctrbox/internal/relay"
-	"ctrbox/internal/tools"
+	"ctrbox/internal/server/admission"
+	"ctrbox/internal/server/daemon"
+	"ctrbox/internal/server/mcp"
+	"ctrbox/internal/server/relay"
 )
 
 func (a *app) listen(ctx context.Context, addresses []string) error {
@@ -32,7 +32,7 @@ func (a *app) listen(ctx context.Context, addresses []string) error {
 	if err != nil {
 		return err
 	}
-	return listening.Serve(ctx, service, tools.NewServer(service, settings.Limits, a.log).HTTP(settings.Server), a.log)
+	return listening.Serve(ctx, service, mcp.NewServer(service, settings.Limits, a.log).HTTP(settings.Server), a.log)
 }
 
 // relayCommand is what a Mac starts in its virtual machine. With arguments, it greets and then becomes that command.
@@ -54,7 +54,7 @@ func relayCommand(a *app) *cobra.Command {
 				relay.Refuse(stdio, err)
 				return nil
 			}
-			relay.NewServer(service, a.settings, gate.New(a.settings), a.log).Serve(command.Context(), stdio, api.Caller{Owner: api.RootOwner})
+			relay.NewServer(service, a.settings, admission.New(a.settings), a.log).Serve(command.Context(), stdio, api.Caller{Owner: api.RootOwner})
 			return nil
 		},
 	}

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/vm"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/cli/vm"
 )
 
 // setup prepares the place where sandboxes run. Every step can be repeated.

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"bytes"
@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
 )
 
 // onHost is the set-up beside containerd, on Linux or in a Mac's virtual machine. A user who is not root has the daemon build the images.

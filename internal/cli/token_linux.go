@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"fmt"
@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/token"
+	"ctrbox/internal/server/token"
 )
 
 // tokenCommands are the subcommands of "ctrbox token".

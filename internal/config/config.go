@@ -8,8 +8,8 @@ import (
 	"cmp"
 	"time"
 
+	"ctrbox/internal/api/stored"
 	"ctrbox/internal/patterns"
-	"ctrbox/internal/stored"
 	"ctrbox/oci"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // Given returns the settings that ctrbox's own variables and these flags make, by key.

@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/egress"
-	"ctrbox/internal/fault"
 )
 
 // Packages holds the rules for installs, a builder's limits, and the cache's budget.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/egress"
-	"ctrbox/internal/fault"
 )
 
 // Mount offers a host folder, and every folder below it, to sessions.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/patterns"
 	"ctrbox/oci"
 	"ctrbox/runtimes"

@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"os"
@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 const auditStory = "EXECUTE_START EXECUTE_END EXECUTE_BLOCKED SESSION_CREATE FILE_WRITE SECURITY_VIOLATION"

@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"crypto/sha256"
@@ -13,8 +13,8 @@ import (
 	"unicode"
 
 	"ctrbox/internal/audit"
-	"ctrbox/internal/mcpclient"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func TestAuditWritesEveryTypeAndNoContent(t *testing.T) {

@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"os"
@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/mcpclient"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func checkpointNamed(name string) testbed.Args { return testbed.Args{"checkpoint": name} }

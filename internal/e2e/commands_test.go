@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"bufio"
@@ -13,7 +13,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func hostFile(t *testing.T, path, content string) string {

@@ -1,10 +1,10 @@
-package main
+package e2e
 
 import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // snippet is a call in a compiled language, and what it must give.

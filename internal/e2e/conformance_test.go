@@ -1,12 +1,12 @@
-package main
+package e2e
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
-	"ctrbox/internal/mcpclient"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 	"ctrbox/runtimes"
 )
 

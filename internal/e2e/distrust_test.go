@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"bytes"
@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/host"
-	"ctrbox/internal/mcpclient"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
+	"ctrbox/internal/sys/host"
 )
 
 // distrustServe starts a server whose sandboxes have the stand-in for their agent. It does atBoot when it starts.

@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"encoding/json"
@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/doctor"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/cli/doctor"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // doctorFinds runs `ctrbox doctor` in a mount namespace of its own, after a script has spoilt that. The script

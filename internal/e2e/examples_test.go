@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"encoding/json"
@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"ctrbox/internal/mcpclient"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 )
 
 var exampleBlock = regexp.MustCompile("(?ms)^```(\\w+)\n(.*?)^```$")

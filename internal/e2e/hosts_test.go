@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"encoding/pem"
@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // hostsMock is a web server on loopback. It answers "hello", or redirects to the query's "to".

@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"encoding/json"
@@ -6,7 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
+	"ctrbox/runtimes"
 )
 
 func TestImagesTravelToAnotherHost(t *testing.T) {
@@ -21,7 +22,7 @@ func TestImagesTravelToAnotherHost(t *testing.T) {
 			ready = append(ready, row.Name)
 		}
 	}
-	if !slices.Equal(ready, []string{"python"}) || len(rows) != len(imageNames()) {
+	if !slices.Equal(ready, []string{"python"}) || len(rows) != len(runtimes.All()) {
 		t.Fatalf("listed %+v", rows)
 	}
 	if got, want := bed.Must("images", "build", "py"), "python: ready, "+rows[0].Version+"\n"; got != want {

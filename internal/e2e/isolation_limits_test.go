@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"fmt"
@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/cgroup"
-	"ctrbox/internal/host"
-	"ctrbox/internal/mcpclient"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
+	"ctrbox/internal/sandbox/cgroup"
 	"ctrbox/internal/state"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/sys/host"
 )
 
 // isolationFillPids starts processes until the kernel refuses one, or 600 run.

@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"encoding/json"
@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"ctrbox/internal/host"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
+	"ctrbox/internal/sys/host"
 	"ctrbox/runtimes"
 )
 

@@ -1,10 +1,10 @@
-package main
+package e2e
 
 import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // scriptCalls runs the cases, in order, in the session that is named after the language.

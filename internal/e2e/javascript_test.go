@@ -1,11 +1,11 @@
-package main
+package e2e
 
 import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/mcpclient"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // scriptCase is one call and what it must give. Output and result are exact; the phrases are parts.

@@ -1,11 +1,11 @@
-package main
+package e2e
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 	"ctrbox/runtimes"
 )
 

@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"fmt"
@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"ctrbox/internal/mcpclient"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 	"ctrbox/internal/state"
-	"ctrbox/internal/testbed"
 )
 
 // lifetimeSeed creates a Python session with a variable, a setting and a file.

@@ -1,9 +1,9 @@
-package main
+package e2e
 
 import (
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

@@ -1,6 +1,6 @@
 //go:build ml
 
-package main
+package e2e
 
 import (
 	"os"
@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 	"ctrbox/runtimes"
 )
 

@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"flag"
@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // modelSession is all that a session should be.

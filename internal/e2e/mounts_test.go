@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"errors"
@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 const mountsUID, mountsGID = 4321, 4322

@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"context"
@@ -20,8 +20,8 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"ctrbox/ctr"
+	"ctrbox/internal/e2e/testbed"
 	"ctrbox/internal/state"
-	"ctrbox/internal/testbed"
 )
 
 func namespaceClient(t *testing.T, address, namespace string) *containerd.Client {

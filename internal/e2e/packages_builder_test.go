@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"encoding/json"
@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func TestPackagesThatFailChangeNothing(t *testing.T) {

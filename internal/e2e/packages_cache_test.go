@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"context"
@@ -14,9 +14,9 @@ import (
 	"github.com/containerd/containerd/v2/core/snapshots"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/mcpclient"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 	"ctrbox/internal/state"
-	"ctrbox/internal/testbed"
 )
 
 // cachedSets lists each layer's specs, the most recently used first.

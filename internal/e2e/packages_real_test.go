@@ -1,11 +1,11 @@
-package main
+package e2e
 
 import (
 	"slices"
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // TestPackagesFromRealRegistries uses each set in a session, on the user's own manifest from bash, and in a one-shot.

@@ -1,11 +1,11 @@
-package main
+package e2e
 
 import (
 	"encoding/json"
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func TestBadRequestsNameTheirCauseAndTheServerGoesOn(t *testing.T) {

@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"bytes"
@@ -10,10 +10,10 @@ import (
 	"syscall"
 	"testing"
 
-	"ctrbox/internal/mcpclient"
-	"ctrbox/internal/programs"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 	"ctrbox/internal/state"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/sys/programs"
 )
 
 var recoveryList = testbed.Args{"action": "list"}

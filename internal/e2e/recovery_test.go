@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"encoding/json"
@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"ctrbox/internal/mcpclient"
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/mcpclient"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func recoveryCheck(t testing.TB, errs ...error) {

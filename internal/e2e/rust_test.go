@@ -1,10 +1,10 @@
-package main
+package e2e
 
 import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 var rustPackage = snippetFiles(map[string]string{

@@ -1,4 +1,4 @@
-package main
+package e2e
 
 import (
 	"os"
@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 // standInMac is an unpacked darwin archive, though with the Linux binary, and stand-ins for its tools. Only the "machine" knows the bed.
@@ -31,7 +31,7 @@ func newStandInMac(t *testing.T, tools ...string) *standInMac {
 			t.Fatal(err)
 		}
 	}
-	standIns := filepath.Join(testbed.Checkout(), "cmd/ctrbox/testdata/vm")
+	standIns := filepath.Join(testbed.Checkout(), "internal/e2e/testdata/vm")
 	links := map[string]string{root + "/guest/sudo": standIns + "/sudo.sh", root + "/guest/apt-get": "/bin/true"}
 	for _, name := range []string{"ctrbox", "ctrbox-agent", "containerd", "containerd-shim-runc-v2"} {
 		links[filepath.Join(payload, name)] = filepath.Join(testbed.Checkout(), "bin", name)

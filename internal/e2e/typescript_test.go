@@ -1,9 +1,9 @@
-package main
+package e2e
 
 import (
 	"testing"
 
-	"ctrbox/internal/testbed"
+	"ctrbox/internal/e2e/testbed"
 )
 
 func TestTypeScriptSyntax(t *testing.T) {

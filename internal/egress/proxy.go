@@ -24,7 +24,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/net/netutil"
 
-	"ctrbox/internal/forward"
+	"ctrbox/internal/guest/forward"
 )
 
 // maxConnections bounds the descriptors that one sandbox can take from the server.

@@ -18,7 +18,7 @@ import (
 	"sync"
 	"testing"
 
-	"ctrbox/internal/forward"
+	"ctrbox/internal/guest/forward"
 )
 
 // world is a made-up network: whatever address is dialled, one server on loopback answers.

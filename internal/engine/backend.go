@@ -13,15 +13,15 @@ import (
 	"ctrbox/ctr"
 	"ctrbox/images"
 	"ctrbox/internal/api"
+	"ctrbox/internal/async/jobs"
 	"ctrbox/internal/audit"
-	"ctrbox/internal/cgroup"
-	"ctrbox/internal/gateway"
-	"ctrbox/internal/host"
-	"ctrbox/internal/jobs"
+	"ctrbox/internal/egress/gateway"
 	"ctrbox/internal/sandbox"
+	"ctrbox/internal/sandbox/cgroup"
 	"ctrbox/internal/session"
+	"ctrbox/internal/session/disk"
 	"ctrbox/internal/state"
-	"ctrbox/internal/workspace"
+	"ctrbox/internal/sys/host"
 	"ctrbox/pool"
 	"ctrbox/snapshots"
 )
@@ -37,7 +37,7 @@ type backend struct {
 	images    *images.Store
 	sandboxes *sandbox.Factory
 	pool      *pool.Pool[*sandbox.Sandbox]
-	disks     *workspace.Store
+	disks     *disk.Store
 	sessions  *session.Manager
 	gateways  *gateway.Keeper
 	layers    *snapshots.Store
@@ -100,7 +100,7 @@ func (b *backend) assemble() (err error) {
 	if b.client.IsPrivate() {
 		scope = ctr.Private
 	}
-	b.disks = workspace.NewStore(b.dir, b.client.Namespace()+"-"+state.Digest(4, scope), b.config.SandboxLimits().WorkspaceBytes)
+	b.disks = disk.NewStore(b.dir, b.client.Namespace()+"-"+state.Digest(4, scope), b.config.SandboxLimits().WorkspaceBytes)
 	b.sessions, err = session.NewManager(session.Options{
 		Client: b.client, Dir: b.dir, Sandboxes: b.sandboxes, Disks: b.disks, Limit: b.config.Limits.Sessions, Boot: b.bootSession,
 		Furnish: b.furnishSession, Review: b.reviewSession,

@@ -17,10 +17,10 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/async/jobs"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/jobs"
 	"ctrbox/internal/patterns"
 	"ctrbox/internal/session"
 	"ctrbox/internal/state"

@@ -7,7 +7,7 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/audit"
-	"ctrbox/internal/seccomp"
+	"ctrbox/internal/sandbox/seccomp"
 	"ctrbox/internal/session"
 	"ctrbox/runtimes"
 )

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
 	"ctrbox/internal/patterns"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/guest/wire"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
-	"ctrbox/internal/wire"
 )
 
 const (

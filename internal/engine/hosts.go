@@ -14,13 +14,13 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
+	"ctrbox/internal/build/mirrors"
 	"ctrbox/internal/egress"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/forward"
-	"ctrbox/internal/gateway"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/mirrors"
+	"ctrbox/internal/egress/gateway"
+	"ctrbox/internal/guest/forward"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
 )
@@ -74,7 +74,7 @@ func (b *backend) connectHosts(ctx context.Context, record *session.Record, box 
 		return nil, nil
 	}
 	// The session's own servers are reached directly, unless it has asked for the host's under that name.
-	direct := []string{"localhost", "127.0.0.1", "::1", "0.0.0.0", inside.Hostname}
+	direct := []string{"localhost", "127.0.0.1", "::1", "0.0.0.0", layout.Hostname}
 	var loopback []string
 	for _, entry := range record.Hosts {
 		host, _, err := net.SplitHostPort(entry)
@@ -93,7 +93,7 @@ func (b *backend) connectHosts(ctx context.Context, record *session.Record, box 
 	b.claimGateway(record, box)
 	env := append(forward.Env("127.0.0.1:"+strconv.Itoa(port)), "no_proxy="+strings.Join(direct, ","), "NO_PROXY="+strings.Join(direct, ","))
 	if len(authorities) > 0 {
-		env = append(env, mirrors.BundleEnv(inside.Authorities)...)
+		env = append(env, mirrors.BundleEnv(layout.Authorities)...)
 	}
 	return env, nil
 }

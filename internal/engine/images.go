@@ -11,7 +11,7 @@ import (
 
 	"ctrbox/images"
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 	"ctrbox/runtimes"
 )
 

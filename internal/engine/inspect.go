@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/sandbox"
 	"ctrbox/runtimes"
 )

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/hostfolder"
-	"ctrbox/internal/inside"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/engine/access/hostfolder"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
 )
@@ -57,7 +57,7 @@ func (b *backend) opener(ctx context.Context, owner string, user *api.User) host
 	}
 	return hostfolder.Opener{
 		Offers: b.config.MountsFor(owner), User: user, Private: private,
-		Sandbox: api.User{UID: b.dir.FirstID + inside.UID, GID: b.dir.FirstID + inside.GID},
+		Sandbox: api.User{UID: b.dir.FirstID + layout.UID, GID: b.dir.FirstID + layout.GID},
 	}
 }
 
@@ -145,7 +145,7 @@ func (b *backend) reviewMounts(ctx context.Context, s *session.Session) (*sessio
 	})
 }
 
-func shownTarget(mount session.Mount) string { return path.Join(inside.Workspace, mount.Target) }
+func shownTarget(mount session.Mount) string { return path.Join(layout.Workspace, mount.Target) }
 
 func describeMounts(mounts []session.Mount) []api.SessionMount {
 	var described []api.SessionMount

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
-	"ctrbox/internal/fault"
 	"ctrbox/internal/sandbox"
 	"ctrbox/runtimes"
 )

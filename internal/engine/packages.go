@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/rootfs"
+	"ctrbox/internal/build/rootfs"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
 	"ctrbox/pool"

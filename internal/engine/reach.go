@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
-	"ctrbox/internal/fault"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
 )

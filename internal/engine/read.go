@@ -9,9 +9,9 @@ import (
 	"unicode/utf8"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/picture"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/engine/render/picture"
+	"ctrbox/internal/guest/wire"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	records "github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/core/leases"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/mounts"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/state"
+	"ctrbox/internal/sys/mounts"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
 	"ctrbox/snapshots"

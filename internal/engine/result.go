@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/picture"
+	"ctrbox/internal/engine/render/picture"
+	"ctrbox/internal/guest/wire"
 	"ctrbox/internal/sandbox"
-	"ctrbox/internal/wire"
 )
 
 // imageOverhead is what an image block takes besides its data.

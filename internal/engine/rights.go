@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // needAdmin refuses what changes the host for all its callers.

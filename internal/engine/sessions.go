@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
-	"ctrbox/internal/fault"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
 )

@@ -7,7 +7,7 @@ import (
 
 	"ctrbox/internal/config"
 	"ctrbox/internal/sandbox"
-	"ctrbox/internal/seccomp"
+	"ctrbox/internal/sandbox/seccomp"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
 )

@@ -8,10 +8,10 @@ import (
 
 	"ctrbox/images"
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
+	"ctrbox/internal/build/rootfs"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/rootfs"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
 	"ctrbox/pool"

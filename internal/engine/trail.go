@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
-	"ctrbox/internal/fault"
 )
 
 // Audit writes the caller's part of the audit log, or gives its totals.

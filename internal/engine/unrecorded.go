@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 	"ctrbox/oci"
 )
 

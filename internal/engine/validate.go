@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
 	"ctrbox/runtimes"
 )
 

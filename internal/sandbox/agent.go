@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/wire"
 )
 
 const (

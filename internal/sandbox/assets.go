@@ -10,17 +10,17 @@ import (
 	"path"
 	"path/filepath"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/programs"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
+	"ctrbox/internal/sys/programs"
 	"ctrbox/runtimes"
 )
 
 // assetsLink, in a sandbox's folder, leads to the assets that it uses.
 const assetsLink = "assets"
 
-// Assets returns the host folder that sandboxes see as inside.Bin: the agent and the drivers.
+// Assets returns the host folder that sandboxes see as layout.Bin: the agent and the drivers.
 // It is named by its content, so an upgrade changes nothing under a running session. It lasts as long
 // as dir is open, or a sandbox uses it.
 func Assets(dir *state.Dir) (string, error) {
@@ -82,7 +82,7 @@ func (f *Factory) removeUnusedAssets(folder string) error {
 }
 
 func assetFiles() ([]File, error) {
-	name := path.Base(inside.Agent)
+	name := path.Base(layout.Agent)
 	binary, err := programs.Find(name)
 	var agent []byte
 	if err == nil {
@@ -97,7 +97,7 @@ func assetFiles() ([]File, error) {
 			return err
 		}
 		content, err := fs.ReadFile(runtimes.Drivers(), name)
-		files = append(files, File{Path: path.Join(path.Base(inside.Drivers), name), Content: content})
+		files = append(files, File{Path: path.Join(path.Base(layout.Drivers), name), Content: content})
 		return err
 	})
 	return files, err

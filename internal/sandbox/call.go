@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"ctrbox/internal/wire"
+	"ctrbox/internal/guest/wire"
 	"ctrbox/runtimes"
 )
 

@@ -14,16 +14,16 @@ import (
 	"time"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/cgroup"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/host"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/linger"
-	"ctrbox/internal/retry"
-	"ctrbox/internal/seccomp"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/async/linger"
+	"ctrbox/internal/async/retry"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/guest/wire"
+	"ctrbox/internal/sandbox/cgroup"
+	"ctrbox/internal/sandbox/seccomp"
 	"ctrbox/internal/state"
-	"ctrbox/internal/unixsock"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/sys/host"
+	"ctrbox/internal/sys/sockets"
 	"ctrbox/oci"
 )
 
@@ -145,7 +145,7 @@ func (s *Sandbox) start(ctx context.Context, template *Template) error {
 	if err := os.Symlink(f.assets, s.folder.path(assetsLink)); err != nil {
 		return err
 	}
-	boot, err := unixsock.Listen(s.folder.hostPath(inside.BootSocket))
+	boot, err := sockets.Listen(s.folder.hostPath(layout.BootSocket))
 	if err != nil {
 		return err
 	}
@@ -174,10 +174,10 @@ func (s *Sandbox) greet(ctx context.Context, boot *net.UnixListener, pid int) (e
 	if s.lifeline, err = boot.AcceptUnix(); err != nil {
 		return silentAgent(ctx, err)
 	}
-	if peer, err := unixsock.Peer(s.lifeline); err != nil || int(peer.Pid) != pid {
+	if peer, err := sockets.Peer(s.lifeline); err != nil || int(peer.Pid) != pid {
 		return silentAgent(ctx, errors.Join(errors.New("the caller is not the task's first process"), err))
 	}
-	if err := errors.Join(os.Remove(s.folder.hostPath(inside.BootSocket)), s.handOver()); err != nil {
+	if err := errors.Join(os.Remove(s.folder.hostPath(layout.BootSocket)), s.handOver()); err != nil {
 		return silentAgent(ctx, err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
@@ -191,7 +191,7 @@ func (s *Sandbox) greet(ctx context.Context, boot *net.UnixListener, pid int) (e
 }
 
 func (s *Sandbox) handOver() error {
-	listener, err := unixsock.Listen(s.agentSocket())
+	listener, err := sockets.Listen(s.agentSocket())
 	if err != nil {
 		return err
 	}
@@ -205,7 +205,7 @@ func (s *Sandbox) handOver() error {
 	if err != nil {
 		return err
 	}
-	failed := raw.Control(func(fd uintptr) { err = unixsock.SendDescriptors(s.lifeline, int(fd), int(log.Fd())) })
+	failed := raw.Control(func(fd uintptr) { err = sockets.SendDescriptors(s.lifeline, int(fd), int(log.Fd())) })
 	return errors.Join(failed, err, os.Chmod(s.agentSocket(), 0o600))
 }
 

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/inside"
-	"ctrbox/internal/mounts"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
+	"ctrbox/internal/sys/mounts"
 	"ctrbox/oci"
 )
 
@@ -23,13 +23,13 @@ type place struct {
 }
 
 var places = []place{
-	{name: "workspace", target: inside.Workspace, mode: 0o755, owned: true},
-	{name: "home", target: inside.Home, mode: 0o755, owned: true},
-	{name: "call", target: inside.Call, mode: 0o1777},
-	{name: "tmp", target: inside.Tmp, mode: 0o1777},
-	{name: "shm", target: inside.Shm, mode: 0o1777},
-	{name: "packages", target: inside.Packages, mode: 0o755, readOnly: true},
-	{name: "host", target: inside.Host, mode: 0o755, readOnly: true},
+	{name: "workspace", target: layout.Workspace, mode: 0o755, owned: true},
+	{name: "home", target: layout.Home, mode: 0o755, owned: true},
+	{name: "call", target: layout.Call, mode: 0o1777},
+	{name: "tmp", target: layout.Tmp, mode: 0o1777},
+	{name: "shm", target: layout.Shm, mode: 0o1777},
+	{name: "packages", target: layout.Packages, mode: 0o755, readOnly: true},
+	{name: "host", target: layout.Host, mode: 0o755, readOnly: true},
 }
 
 // folder is a sandbox's own tmpfs on the host. It holds all that the sandbox can write, so one size
@@ -38,7 +38,7 @@ type folder string
 
 func (f folder) path(name string) string { return filepath.Join(string(f), name) }
 
-// hostPath is where the server finds a path that lies directly in inside.Host.
+// hostPath is where the server finds a path that lies directly in layout.Host.
 func (f folder) hostPath(target string) string { return f.path("host/" + filepath.Base(target)) }
 
 func (f folder) create(firstID uint32, size int64) error {
@@ -54,14 +54,14 @@ func (f folder) create(firstID uint32, size int64) error {
 	for _, p := range places {
 		errs = append(errs, unix.Mkdir(f.path(p.name), 0), unix.Chmod(f.path(p.name), p.mode))
 		if p.owned {
-			errs = append(errs, os.Chown(f.path(p.name), int(firstID)+inside.UID, int(firstID)+inside.GID))
+			errs = append(errs, os.Chown(f.path(p.name), int(firstID)+layout.UID, int(firstID)+layout.GID))
 		}
 	}
 	return errors.Join(errs...)
 }
 
 func (f folder) binds(assets string) []oci.Bind {
-	binds := []oci.Bind{{Source: assets, Target: inside.Bin, ReadOnly: true}}
+	binds := []oci.Bind{{Source: assets, Target: layout.Bin, ReadOnly: true}}
 	for _, p := range places {
 		binds = append(binds, oci.Bind{Source: f.path(p.name), Target: p.target, ReadOnly: p.readOnly, Follow: true})
 	}

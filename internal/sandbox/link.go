@@ -6,9 +6,9 @@ import (
 	"net"
 	"syscall"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/unixsock"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/wire"
+	"ctrbox/internal/sys/sockets"
 )
 
 // link is a connection to an agent.
@@ -25,7 +25,7 @@ func (s *Sandbox) connect() (*link, error) {
 		l.reused = true
 		return l, nil
 	}
-	socket, err := unixsock.Dial(s.agentSocket())
+	socket, err := sockets.Dial(s.agentSocket())
 	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
 		// The sandbox is sound, and must not pay for this.
 		return nil, fault.Wrap(err, fault.Busy, "the server has too many open files; repeat the call, and if this lasts, raise its limit (ulimit -n)")

@@ -4,8 +4,8 @@ import (
 	"context"
 	"os"
 
-	"ctrbox/internal/inside"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/guest/wire"
 )
 
 // ExposeWorkspace returns the host's path of the workspace, for mounting the user's folders in it.
@@ -16,9 +16,9 @@ func (s *Sandbox) ExposeWorkspace() string {
 }
 
 // Forward has the agent relay a loopback port, which it returns, to ProxySocket, and gives the sandbox
-// inside.Authorities. Each of loopback is a HOST:PORT that leads to the host's own.
+// layout.Authorities. Each of loopback is a HOST:PORT that leads to the host's own.
 func (s *Sandbox) Forward(ctx context.Context, loopback []string, authorities []byte) (int, error) {
-	bundle := s.folder.hostPath(inside.Authorities)
+	bundle := s.folder.hostPath(layout.Authorities)
 	if err := os.WriteFile(bundle, authorities, 0o600); err != nil {
 		return 0, err
 	}

@@ -13,12 +13,12 @@ import (
 	"time"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/cgroup"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/mounts"
-	"ctrbox/internal/unixsock"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/guest/wire"
+	"ctrbox/internal/sandbox/cgroup"
+	"ctrbox/internal/sys/mounts"
+	"ctrbox/internal/sys/sockets"
 	"ctrbox/oci"
 )
 
@@ -61,7 +61,7 @@ func (s *Sandbox) Status() ctr.Status {
 			return ctr.Paused
 		}
 	}
-	conn, err := unixsock.Dial(s.agentSocket())
+	conn, err := sockets.Dial(s.agentSocket())
 	if err == nil {
 		_ = conn.Close()
 	}
@@ -144,8 +144,8 @@ func (s *Sandbox) PackagesInDoubt() bool {
 	return syscall.Access(s.folder.path(packagesMark), 0) == nil
 }
 
-// ProxySocket is the host's path of the socket that the sandbox knows as inside.ProxySocket.
-func (s *Sandbox) ProxySocket() string { return s.folder.hostPath(inside.ProxySocket) }
+// ProxySocket is the host's path of the socket that the sandbox knows as layout.ProxySocket.
+func (s *Sandbox) ProxySocket() string { return s.folder.hostPath(layout.ProxySocket) }
 
 // Check fails unless the agent answers and its interpreter waits.
 func (s *Sandbox) Check(ctx context.Context) error {

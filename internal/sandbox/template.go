@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"ctrbox/internal/inside"
-	"ctrbox/internal/rootfs"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/build/rootfs"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/guest/wire"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
 )
@@ -51,7 +51,7 @@ func (t *Template) Policy(site Site) oci.Policy {
 	boot, _ := json.Marshal(wire.Boot{Driver: wire.Driver(t.Runtime.Driver), Shell: wire.Driver(shell.Driver), NoSetID: t.NoSetID}) //nolint:errchkjson // Strings and booleans.
 	return oci.Policy{
 		Role: oci.Sandbox, Limits: t.Limits, FirstID: site.FirstID, CgroupPath: site.CgroupPath, Arch: runtime.GOARCH,
-		Args: []string{inside.Agent, string(boot)}, Env: t.env(), Binds: folder(site.Folder).binds(site.Assets),
+		Args: []string{layout.Agent, string(boot)}, Env: t.env(), Binds: folder(site.Folder).binds(site.Assets),
 		Syscalls: t.Runtime.Syscalls, DenySyscalls: t.DenySyscalls, NoSetID: t.NoSetID,
 		NotifySocket: site.NotifySocket, NotifyMetadata: site.Sandbox,
 	}
@@ -60,7 +60,7 @@ func (t *Template) Policy(site Site) oci.Policy {
 // env layers the defaults, the image's variables, the sandbox's identity and the runtime's own.
 func (t *Template) env() []string {
 	layers := slices.Concat([]string{"PATH=" + defaultPath, "LANG=C.UTF-8"}, t.ImageEnv,
-		[]string{"HOME=" + inside.Home, "USER=" + inside.User, "LOGNAME=" + inside.User})
+		[]string{"HOME=" + layout.Home, "USER=" + layout.User, "LOGNAME=" + layout.User})
 	if t.Runtime.Env != nil {
 		layers = append(layers, t.Runtime.Env(min(runtime.NumCPU(), int(math.Ceil(t.Limits.CPUs))), t.Limits.MemoryBytes)...)
 	}
@@ -69,7 +69,7 @@ func (t *Template) env() []string {
 		name, value, _ := strings.Cut(variable, "=")
 		values[name] = value
 	}
-	values["PATH"] = inside.Packages + "/bin:" + values["PATH"]
+	values["PATH"] = layout.Packages + "/bin:" + values["PATH"]
 	env := make([]string, 0, len(values))
 	for name, value := range values {
 		env = append(env, name+"="+value)

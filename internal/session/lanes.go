@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // orderPatience bounds how long a request waits for an earlier one that ought to be quick.

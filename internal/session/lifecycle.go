@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/lock"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/wire"
 	"ctrbox/internal/state"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/sys/lock"
 )
 
 // Create makes the session that ref names, from a record with its Runtime, Env and TTLSeconds.

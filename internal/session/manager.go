@@ -17,11 +17,11 @@ import (
 
 	"ctrbox/ctr"
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/retry"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/async/retry"
 	"ctrbox/internal/sandbox"
+	"ctrbox/internal/session/disk"
 	"ctrbox/internal/state"
-	"ctrbox/internal/workspace"
 )
 
 // lockPatience bounds the wait for another server's change to a record.
@@ -32,7 +32,7 @@ type Options struct {
 	Client    *ctr.Client
 	Dir       *state.Dir
 	Sandboxes *sandbox.Factory
-	Disks     *workspace.Store
+	Disks     *disk.Store
 	// Limit caps the sessions of one owner.
 	Limit int
 	// Boot returns a sandbox for a record that has never run code. The Manager closes it.

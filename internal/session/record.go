@@ -13,9 +13,9 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/wire"
 	"ctrbox/internal/state"
-	"ctrbox/internal/wire"
 	"ctrbox/oci"
 )
 

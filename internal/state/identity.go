@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 	"ctrbox/oci"
 )
 

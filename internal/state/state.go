@@ -23,9 +23,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/lock"
-	"ctrbox/internal/mounts"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/sys/lock"
+	"ctrbox/internal/sys/mounts"
 )
 
 // Labels on containerd's objects.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // Work does a job, and reports each step as it begins.

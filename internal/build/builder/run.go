@@ -16,7 +16,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/inside"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/oci"
 )
 
@@ -31,10 +31,10 @@ type Command struct {
 }
 
 // scratchFolders are writable, on disk, last from one command to the next, and are not committed.
-var scratchFolders = []string{inside.Tmp, inside.Shm, inside.Call}
+var scratchFolders = []string{layout.Tmp, layout.Shm, layout.Call}
 
 // CallFolder is the host's side of /ctrbox/call. After a command, its contents are as trusted as that command.
-func (r *Root) CallFolder() string { return r.folder(inside.Call) }
+func (r *Root) CallFolder() string { return r.folder(layout.Call) }
 
 // ScratchFolders are the host's sides of all that commands can write besides the root.
 func (r *Root) ScratchFolders() (folders []string) {

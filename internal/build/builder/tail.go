@@ -3,7 +3,7 @@ package builder
 import (
 	"strings"
 
-	"ctrbox/internal/mirrors"
+	"ctrbox/internal/build/mirrors"
 )
 
 // Tail keeps the end of a command's output.

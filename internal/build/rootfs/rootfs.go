@@ -21,9 +21,9 @@ import (
 	"github.com/containerd/errdefs"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/mounts"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
+	"ctrbox/internal/sys/mounts"
 )
 
 // scaffoldVersion is part of the scaffold's key. It changes whenever the scaffold does.
@@ -118,25 +118,25 @@ func writeScaffold(point string) error {
 	defer root.Close()
 	errs := []error{root.Chmod(".", 0o755)}
 	for _, folder := range []string{
-		"/etc", "/proc", "/sys", "/dev", path.Dir(inside.Home), path.Dir(inside.Bin),
-		inside.Workspace, inside.Home, inside.Tmp, inside.Call, inside.Bin, inside.Packages, inside.Host,
+		"/etc", "/proc", "/sys", "/dev", path.Dir(layout.Home), path.Dir(layout.Bin),
+		layout.Workspace, layout.Home, layout.Tmp, layout.Call, layout.Bin, layout.Packages, layout.Host,
 	} {
 		if err := root.Mkdir(folder[1:], 0o755); !errors.Is(err, fs.ErrExist) {
 			errs = append(errs, err, root.Chmod(folder[1:], 0o755))
 		}
 	}
 	for name, content := range map[string]string{
-		"etc/passwd": withoutID(root, "etc/passwd", inside.UID) +
-			fmt.Sprintf("%s:x:%d:%d::%s:/bin/bash\n", inside.User, inside.UID, inside.GID, inside.Home),
-		"etc/group":       withoutID(root, "etc/group", inside.GID) + fmt.Sprintf("%s:x:%d:\n", inside.User, inside.GID),
-		"etc/hosts":       "127.0.0.1 localhost " + inside.Hostname + "\n::1 localhost\n",
-		"etc/hostname":    inside.Hostname + "\n",
+		"etc/passwd": withoutID(root, "etc/passwd", layout.UID) +
+			fmt.Sprintf("%s:x:%d:%d::%s:/bin/bash\n", layout.User, layout.UID, layout.GID, layout.Home),
+		"etc/group":       withoutID(root, "etc/group", layout.GID) + fmt.Sprintf("%s:x:%d:\n", layout.User, layout.GID),
+		"etc/hosts":       "127.0.0.1 localhost " + layout.Hostname + "\n::1 localhost\n",
+		"etc/hostname":    layout.Hostname + "\n",
 		"etc/resolv.conf": "",
 	} {
 		errs = append(errs, root.RemoveAll(name), root.WriteFile(name, []byte(content), 0o644), root.Chmod(name, 0o644))
 	}
 	// Node and Bun look in /node_modules last, from any folder, for both import and require.
-	if err := root.Symlink(inside.Packages+"/node_modules", "node_modules"); !errors.Is(err, fs.ErrExist) {
+	if err := root.Symlink(layout.Packages+"/node_modules", "node_modules"); !errors.Is(err, fs.ErrExist) {
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
@@ -155,7 +155,7 @@ func withoutID(root *os.Root, name string, id int) string {
 	content, _ := io.ReadAll(io.LimitReader(file, 1<<20))
 	var kept strings.Builder
 	for line := range strings.SplitSeq(string(content), "\n") {
-		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] != inside.User && fields[2] != strconv.Itoa(id) {
+		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] != layout.User && fields[2] != strconv.Itoa(id) {
 			kept.WriteString(line + "\n")
 		}
 	}

@@ -15,8 +15,8 @@ import (
 
 	"ctrbox/ctr"
 	"ctrbox/internal/config"
-	"ctrbox/internal/programs"
 	"ctrbox/internal/state"
+	"ctrbox/internal/sys/programs"
 )
 
 const (

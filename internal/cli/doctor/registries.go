@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"ctrbox/internal/mirrors"
+	"ctrbox/internal/build/mirrors"
 )
 
 const registryTimeout = 8 * time.Second

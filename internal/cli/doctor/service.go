@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/stored"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/api/stored"
 	"ctrbox/runtimes"
 )
 

@@ -1,5 +1,5 @@
-// Package clients registers ctrbox in the configuration of an MCP client, and keeps the rest of it as it is.
-package clients
+// Package register registers ctrbox in the configuration of an MCP client, and keeps the rest of it as it is.
+package register
 
 import (
 	"bytes"
@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 const serversKey, serverName = "mcpServers", "ctrbox"

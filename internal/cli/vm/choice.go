@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // Find chooses among the machines that exist, Colima's before Lima's: one that runs, the default one first. Else it names one to start.

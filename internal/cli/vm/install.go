@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // guestFolder holds all four programs, since ctrbox looks for the others beside itself.

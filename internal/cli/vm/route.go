@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/relay"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/server/relay"
 )
 
 // exitPatience is how long ctrbox in the machine gets to clean up once its input has ended.

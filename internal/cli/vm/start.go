@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // GoodMemory is in GiB, and leaves room for the ML image and a Rust build. Colima's default is 2.

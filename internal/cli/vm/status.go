@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // Status is a line of `colima list --json` or `limactl list --json`. That of a machine that does not exist is empty.

@@ -14,8 +14,8 @@ import (
 	"regexp"
 	"strings"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/programs"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/sys/programs"
 )
 
 // The tools that run a machine.

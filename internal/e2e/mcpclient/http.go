@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"sync"
 
-	"ctrbox/internal/jsonline"
+	"ctrbox/internal/server/jsonline"
 )
 
 // OverHTTP talks to a Streamable HTTP endpoint. A refusal by the transport arrives as a JSON-RPC error. CloseInput drops every connection.

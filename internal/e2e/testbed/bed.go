@@ -21,8 +21,8 @@ import (
 	"testing"
 	"time"
 
-	"ctrbox/internal/cgroup"
-	"ctrbox/internal/mounts"
+	"ctrbox/internal/sandbox/cgroup"
+	"ctrbox/internal/sys/mounts"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"testing"
 
-	"ctrbox/internal/mcpclient"
+	"ctrbox/internal/e2e/mcpclient"
 )
 
 // DaemonGroup may use a bed's daemon. Neither it nor the tests' users exist on the host.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
-	"ctrbox/internal/mounts"
 	"ctrbox/internal/state"
-	"ctrbox/internal/unixsock"
+	"ctrbox/internal/sys/mounts"
+	"ctrbox/internal/sys/sockets"
 )
 
 // Shims maps containers' ids to the pids of their shims, for all of the bed's containerd. On a shared
@@ -53,7 +53,7 @@ func (b *Bed) Daemon() int {
 		return 0
 	}
 	defer conn.Close()
-	peer, err := unixsock.Peer(conn)
+	peer, err := sockets.Peer(conn)
 	if err != nil {
 		return 0
 	}

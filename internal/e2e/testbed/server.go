@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"ctrbox/internal/mcpclient"
+	"ctrbox/internal/e2e/mcpclient"
 )
 
 // Args are a tool's arguments.

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"ctrbox/ctr"
-	"ctrbox/internal/lock"
+	"ctrbox/internal/sys/lock"
 )
 
 // cacheDir is the state folder of the containerd that beds share.

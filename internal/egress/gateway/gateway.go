@@ -18,7 +18,7 @@ import (
 
 	"ctrbox/internal/egress"
 	"ctrbox/internal/state"
-	"ctrbox/internal/unixsock"
+	"ctrbox/internal/sys/sockets"
 )
 
 const (
@@ -93,7 +93,7 @@ func (g *Gateway) watch(ctx context.Context) {
 	defer g.proxy.Close()
 	for {
 		if !g.holds() {
-			conn, err := unixsock.Dial(g.socket)
+			conn, err := sockets.Dial(g.socket)
 			if err == nil {
 				_ = conn.Close()
 			} else if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, fs.ErrNotExist) {
@@ -129,7 +129,7 @@ func (g *Gateway) Claim() error {
 		return nil
 	}
 	scratch := g.socket + "." + state.RandomID(4)
-	listener, err := unixsock.Listen(scratch)
+	listener, err := sockets.Listen(scratch)
 	if err != nil {
 		return err
 	}

@@ -19,10 +19,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/unixsock"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/guest/wire"
+	"ctrbox/internal/sys/sockets"
 )
 
 const (
@@ -118,11 +118,11 @@ func (a *agent) firstBoot() (err error) {
 
 // handshake dials the server, before any user code has run, and gets a listener and a log from it.
 func handshake() (*net.UnixConn, net.Listener, error) {
-	lifeline, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: inside.BootSocket, Net: "unix"})
+	lifeline, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: layout.BootSocket, Net: "unix"})
 	if err != nil {
 		return nil, nil, err
 	}
-	fds, err := unixsock.ReceiveDescriptors(lifeline, 2)
+	fds, err := sockets.ReceiveDescriptors(lifeline, 2)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -144,7 +144,7 @@ func (a *agent) accept(listener net.Listener) error {
 func (a *agent) serve(socket net.Conn) {
 	defer socket.Close()
 	// A process outside the sandbox has no pid in here.
-	if peer, err := unixsock.Peer(socket); err != nil || peer.Pid != 0 {
+	if peer, err := sockets.Peer(socket); err != nil || peer.Pid != 0 {
 		return
 	}
 	conn := wire.NewConn(socket)

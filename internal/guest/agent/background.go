@@ -3,7 +3,7 @@ package agent
 import (
 	"sync"
 
-	"ctrbox/internal/wire"
+	"ctrbox/internal/guest/wire"
 )
 
 const maxBackgroundBytes = 8 << 10

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"sync"
 
-	"ctrbox/internal/wire"
+	"ctrbox/internal/guest/wire"
 )
 
 const (

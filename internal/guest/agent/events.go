@@ -3,7 +3,7 @@ package agent
 import (
 	"bytes"
 
-	"ctrbox/internal/wire"
+	"ctrbox/internal/guest/wire"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"io"
 	"time"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/wire"
 )
 
 var errServerGone = errors.New("the server has gone")

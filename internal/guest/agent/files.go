@@ -10,9 +10,9 @@ import (
 	"strings"
 	"syscall"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/guest/wire"
 )
 
 func workOnFile(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
@@ -21,12 +21,12 @@ func workOnFile(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
 }
 
 func tryFileOp(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
-	name, err := resolve(inside.Workspace, op.Path, op.Operation != "delete")
+	name, err := resolve(layout.Workspace, op.Path, op.Operation != "delete")
 	if err != nil {
 		return nil, err
 	}
 	// Opened each time, since a session's disk is mounted after the agent has started.
-	root, err := os.OpenRoot(inside.Workspace)
+	root, err := os.OpenRoot(layout.Workspace)
 	if err != nil {
 		return nil, err
 	}

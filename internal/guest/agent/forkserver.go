@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/unixsock"
+	"ctrbox/internal/sys/sockets"
 )
 
 // forkServer is a booted interpreter that never runs user code, and forks a worker for each call or session.
@@ -76,7 +76,7 @@ func (s *forkServer) listen() {
 
 func (s *forkServer) fork(fds []int) (*process, error) {
 	s.signal(syscall.SIGCONT)
-	err := unixsock.SendDescriptors(s.socket, fds...)
+	err := sockets.SendDescriptors(s.socket, fds...)
 	limit := time.NewTimer(bootTimeout)
 	defer limit.Stop()
 	select {

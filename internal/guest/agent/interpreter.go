@@ -7,9 +7,9 @@ import (
 	"syscall"
 	"time"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/guest/wire"
 )
 
 const bootTimeout = 45 * time.Second
@@ -87,7 +87,7 @@ func (in *interpreter) spawn(fds []int) (*process, error) {
 			return nil, err
 		}
 		// A package layer comes first in PATH, and may be gone by the next boot.
-		if strings.HasPrefix(path, inside.Packages) {
+		if strings.HasPrefix(path, layout.Packages) {
 			return in.reaper.spawn(path, in.driver.Argv, in.env, fds)
 		}
 		in.path = path

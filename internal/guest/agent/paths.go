@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 const maxSymlinks = 40

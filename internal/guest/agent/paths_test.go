@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // linkedWorkspace returns a workspace with every sort of symlink, beside a folder that it must not reach.

@@ -8,9 +8,9 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/forward"
-	"ctrbox/internal/inside"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/forward"
+	"ctrbox/internal/guest/layout"
 )
 
 // sealSetID completes a profile with oci.Policy.NoSetID, before any other process starts. Callers of openat2 fall back on openat.
@@ -35,7 +35,7 @@ func sealSetID() error {
 
 // checkNoMountIn refuses to delete a folder of the workspace that is, or holds, one of the host's.
 func checkNoMountIn(name string) error {
-	found, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path.Join(inside.Workspace, name)))
+	found, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path.Join(layout.Workspace, name)))
 	if err == nil && len(found) > 0 {
 		return fault.New(fault.InvalidArgument, "%q is a folder mounted from the host, so %q was not deleted; delete the files in it one by one if you mean to", found[0].Mountpoint, name)
 	}
@@ -44,7 +44,7 @@ func checkNoMountIn(name string) error {
 
 // startForwarding returns the loopback port that leads to the server's proxy.
 func startForwarding(loopback []string) (int, error) {
-	relay := forward.NewRelay(inside.ProxySocket)
+	relay := forward.NewRelay(layout.ProxySocket)
 	port, err := relay.Listen(loopback)
 	reserveThreads(spareThreads + relay.Threads())
 	return port, err

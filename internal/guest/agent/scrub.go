@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/inside"
+	"ctrbox/internal/guest/layout"
 )
 
 // scrub leaves the sandbox as it was before its first call. Any error means that it must be replaced.
@@ -33,7 +33,7 @@ func (a *agent) scrub() error {
 		last.drain()
 	}
 	a.language.dropWorker()
-	for _, folder := range []string{inside.Workspace, inside.Home, inside.Tmp, inside.Shm, inside.Call, inside.Mqueue} {
+	for _, folder := range []string{layout.Workspace, layout.Home, layout.Tmp, layout.Shm, layout.Call, layout.Mqueue} {
 		if err := empty(folder); err != nil {
 			return err
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"ctrbox/internal/wire"
+	"ctrbox/internal/guest/wire"
 )
 
 func (a *agent) isSession() bool {

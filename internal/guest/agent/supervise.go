@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"time"
 
-	"ctrbox/internal/wire"
+	"ctrbox/internal/guest/wire"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/wire"
+	"ctrbox/internal/guest/wire"
 )
 
 // The descriptors of a driver; see docs/languages.md.

@@ -11,14 +11,14 @@ import (
 	"strconv"
 	"syscall"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/wire"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/guest/wire"
 )
 
 const (
 	// A session keeps a file of this size, and gives it up when /tmp is so full that a call's source would not fit.
-	reserveFile  = inside.Call + "/.reserve"
+	reserveFile  = layout.Call + "/.reserve"
 	reserveBytes = 64 << 10
 )
 
@@ -110,7 +110,7 @@ func receiveFiles(conn *wire.Conn, spec wire.Call, session bool) error {
 }
 
 func writeCallFile(name string, content []byte) error {
-	name = path.Join(inside.Call, name)
+	name = path.Join(layout.Call, name)
 	if errors.Is(syscall.Unlink(name), syscall.EISDIR) {
 		_ = removeAll(name)
 	}

@@ -1,5 +1,5 @@
-// Package inside names what every sandbox looks like from within: its user and its folders.
-package inside
+// Package layout names what every sandbox looks like from within: its user and its folders.
+package layout
 
 // The one user of a sandbox.
 const (

@@ -3,7 +3,7 @@ package wire
 import (
 	"time"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // Version changes with any change that an older agent would misread. A session whose agent speaks

@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/host"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/sys/host"
 	"ctrbox/oci"
 )
 

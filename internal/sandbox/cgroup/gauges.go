@@ -3,8 +3,8 @@ package cgroup
 import (
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/host"
-	"ctrbox/internal/linger"
+	"ctrbox/internal/async/linger"
+	"ctrbox/internal/sys/host"
 )
 
 // gauge is a file that every call reads. Opening it costs more than reading it, so it stays open a while.

@@ -18,7 +18,7 @@ import (
 
 // The binary that `make dist` built compiles each profile with ARM64's libseccomp before it prints it.
 func TestDistARM64BinaryRunsAndItsFiltersHold(t *testing.T) {
-	const build = "../../.tools/build/"
+	const build = "../../../.tools/build/"
 	argv := []string{build + "linux-arm64/ctrbox", "--config", os.DevNull, "spec"}
 	if runtime.GOARCH != "arm64" {
 		libraries := "LD_LIBRARY_PATH=" + build + "libseccomp-arm64/usr/lib/aarch64-linux-gnu"

@@ -1,13 +1,13 @@
-// Package gate counts a shared server's requests by owner. It keeps one owner from taking all its
+// Package admission counts a shared server's requests by owner. It keeps one owner from taking all its
 // memory, and lets it stop without cutting off what is under way.
-package gate
+package admission
 
 import (
 	"sync"
 	"time"
 
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
 )
 
 const (

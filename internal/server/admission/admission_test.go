@@ -1,12 +1,12 @@
-package gate
+package admission
 
 import (
 	"errors"
 	"testing"
 	"time"
 
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
 )
 
 func TestOneOwnerCannotTakeAllTheRoom(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/jsonline"
+	"ctrbox/internal/server/jsonline"
 )
 
 // maxItems bounds a list or a map, whose entries cost far more in memory than in JSON.

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
 )
 
 type sample struct {

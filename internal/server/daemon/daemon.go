@@ -18,8 +18,8 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/config"
-	"ctrbox/internal/gate"
-	"ctrbox/internal/relay"
+	"ctrbox/internal/server/admission"
+	"ctrbox/internal/server/relay"
 )
 
 // lastWords is how long the calls that outlast the drain get to say so.
@@ -27,7 +27,7 @@ const lastWords = 3 * time.Second
 
 // MCP answers one authenticated HTTP request. When ctx ends, its call is detached.
 type MCP interface {
-	ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Request, caller api.Caller, admission *gate.Gate)
+	ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Request, caller api.Caller, admission *admission.Gate)
 }
 
 // Daemon is a set of listeners.
@@ -82,7 +82,7 @@ func (d *Daemon) Close() {
 
 // Serve serves until ctx ends, and then drains. What still runs after that is stopped, except in sessions.
 func (d *Daemon) Serve(ctx context.Context, service api.Commands, mcp MCP, log *zap.Logger) error {
-	admission := gate.New(d.settings)
+	admission := admission.New(d.settings)
 	calls, cutOff := context.WithCancel(context.WithoutCancel(ctx))
 	defer cutOff()
 	ctx, fail := context.WithCancelCause(ctx)

@@ -13,8 +13,8 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/gate"
-	"ctrbox/internal/token"
+	"ctrbox/internal/server/admission"
+	"ctrbox/internal/server/token"
 )
 
 // healthPatience bounds a health check, and is how long its answer serves, since anybody may ask.
@@ -26,7 +26,7 @@ type handler struct {
 	calls   context.Context //nolint:containedctx // It ends the calls that outlast a drain.
 	service api.Service
 	mcp     MCP
-	gate    *gate.Gate
+	gate    *admission.Gate
 	log     *zap.Logger
 	refused atomic.Int64
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/gate"
+	"ctrbox/internal/server/admission"
 )
 
 // metricsPage is Prometheus's text format. No label's value comes from a caller.
@@ -30,7 +30,7 @@ func gauges[Key ~string](p *metricsPage, name, label, help string, values map[Ke
 	}
 }
 
-func (p *metricsPage) addUsage(usage gate.Usage) {
+func (p *metricsPage) addUsage(usage admission.Usage) {
 	p.single("requests_running", "gauge", "Requests that run or wait.", usage.Running)
 	p.single("requests_busy_total", "counter", "Requests refused because their owner had too many under way.", usage.Refused)
 	p.describe("request_seconds", "summary", "The time that answered requests took.")

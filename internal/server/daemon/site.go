@@ -15,9 +15,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/token"
+	"ctrbox/internal/server/token"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"ctrbox/internal/config"
-	"ctrbox/internal/token"
+	"ctrbox/internal/server/token"
 )
 
 func TestAnAddressDefaultsToLoopback(t *testing.T) {

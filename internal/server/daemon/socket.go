@@ -16,10 +16,10 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/relay"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/server/relay"
 	"ctrbox/internal/state"
-	"ctrbox/internal/unixsock"
+	"ctrbox/internal/sys/sockets"
 )
 
 // connectionsPerUser keeps one user from taking all the daemon's descriptors.
@@ -138,14 +138,14 @@ func (s *socket) count(owner string, change int) int {
 
 // callerAt asks the kernel, and takes no word of the client's.
 func callerAt(conn net.Conn) (api.Caller, error) {
-	peer, err := unixsock.Peer(conn)
+	peer, err := sockets.Peer(conn)
 	if err != nil {
 		return api.Caller{}, err
 	}
 	caller := api.Caller{Owner: api.UserOwner(peer.Uid)}
 	if peer.Uid != 0 {
 		caller.User = &api.User{UID: peer.Uid, GID: peer.Gid}
-		caller.User.Groups, err = unixsock.PeerGroups(conn)
+		caller.User.Groups, err = sockets.PeerGroups(conn)
 	}
 	return caller, err
 }

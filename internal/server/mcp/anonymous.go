@@ -1,4 +1,4 @@
-package tools
+package mcp
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"ctrbox/internal/jsonline"
+	"ctrbox/internal/server/jsonline"
 )
 
 // anonymous holds the HTTP requests under way that came with no Mcp-Session-Id. Clients that share

@@ -1,4 +1,4 @@
-package tools
+package mcp
 
 import (
 	"bytes"
@@ -17,10 +17,10 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/gate"
-	"ctrbox/internal/jsonline"
+	"ctrbox/internal/server/admission"
+	"ctrbox/internal/server/jsonline"
 )
 
 // bodyStep is how much of a body must arrive within each read timeout.
@@ -40,7 +40,7 @@ func (s *Server) HTTP(settings config.Server) *HTTP {
 }
 
 // ServeHTTP answers one message. When ctx ends or the connection drops, a one-shot is stopped and a session's call goes on.
-func (h *HTTP) ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Request, caller api.Caller, admission *gate.Gate) {
+func (h *HTTP) ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Request, caller api.Caller, admission *admission.Gate) {
 	p := &post{w: w, r: r, timeout: h.readTimeout, notifications: make(chan mcp.JSONRPCNotification, 16)}
 	if !p.acceptable() {
 		return
@@ -156,7 +156,7 @@ func (p *post) read(limit int64, enter func(size int64) (func(), error)) (body [
 		return nil, nil, tooLarge()
 	}
 	var buffer bytes.Buffer
-	more, err := p.readStep(&buffer, min(gate.SmallRequest, limit+1))
+	more, err := p.readStep(&buffer, min(admission.SmallRequest, limit+1))
 	if err != nil {
 		return nil, nil, err
 	}

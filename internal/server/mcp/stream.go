@@ -1,4 +1,4 @@
-package tools
+package mcp
 
 import (
 	"bytes"
@@ -16,8 +16,8 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/jsonline"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/server/jsonline"
 )
 
 const (

@@ -1,5 +1,5 @@
-// Package tools offers an api.Service as MCP tools. It is the only package that speaks MCP.
-package tools
+// Package mcp offers an api.Service as MCP tools. It is the only package that speaks MCP.
+package mcp
 
 import (
 	"context"
@@ -14,10 +14,10 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/arguments"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/api/version"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/version"
+	"ctrbox/internal/server/arguments"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
 )
 
 // cancelPatience is how long a cancelled call waits to hear that its code has stopped.

@@ -20,9 +20,9 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/api/version"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/version"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/version"
+	"ctrbox/internal/api/version"
 )
 
 // A field that a model cannot set would else be dropped without a word, or cross when it should not.

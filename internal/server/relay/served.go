@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // served is one call on the server's side.

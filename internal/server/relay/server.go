@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/gate"
+	"ctrbox/internal/server/admission"
 )
 
 // lastWords is how long a client that does not read can hold up a server that stops.
@@ -23,12 +23,12 @@ const lastWords = 2 * time.Second
 type Server struct {
 	methods  map[string]reflect.Value
 	settings *config.Config
-	gate     *gate.Gate
+	gate     *admission.Gate
 	log      *zap.Logger
 }
 
 // NewServer offers the methods of api.Commands, and no other that service has.
-func NewServer(service api.Commands, settings *config.Config, admission *gate.Gate, log *zap.Logger) *Server {
+func NewServer(service api.Commands, settings *config.Config, admission *admission.Gate, log *zap.Logger) *Server {
 	s := &Server{methods: map[string]reflect.Value{}, settings: settings, gate: admission, log: log}
 	for method := range reflect.TypeFor[api.Commands]().Methods() {
 		s.methods[method.Name] = reflect.ValueOf(service).MethodByName(method.Name)
@@ -162,7 +162,7 @@ func (v *visit) pass(f frame) {
 func (v *visit) admit(ctx context.Context, f frame, size int) error {
 	leave, err := v.server.gate.Enter(v.caller.Owner, int64(size))
 	if err != nil {
-		if errors.Is(err, gate.ErrClosed) {
+		if errors.Is(err, admission.ErrClosed) {
 			_ = v.write(frame{kind: kindStopping, call: f.call})
 		} else {
 			v.answer(f.call, nil, err)

@@ -8,7 +8,7 @@ import (
 	"net"
 	"strings"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 // DefaultSocket is where the systemd unit's daemon listens.

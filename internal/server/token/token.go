@@ -17,9 +17,9 @@ import (
 	"sync"
 	"time"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/lock"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/state"
+	"ctrbox/internal/sys/lock"
 )
 
 var nameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)

@@ -1,4 +1,4 @@
-package workspace
+package disk
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/freeze"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/session/disk/freeze"
 	"ctrbox/internal/state"
 )
 

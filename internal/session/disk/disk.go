@@ -1,8 +1,8 @@
-// Package workspace keeps sessions' disks: sparse ext4 images, loop-mounted, each with a hard size.
+// Package disk keeps sessions' disks: sparse ext4 images, loop-mounted, each with a hard size.
 //
 // A disk has a "workspace" and a "home" folder. Its id names the server that made it, so that a disk
 // to which no session's record points can be swept once that server is dead.
-package workspace
+package disk
 
 import (
 	"context"
@@ -15,11 +15,11 @@ import (
 	"strings"
 	"sync"
 
-	"ctrbox/internal/fault"
-	"ctrbox/internal/inside"
-	"ctrbox/internal/mounts"
-	"ctrbox/internal/programs"
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
+	"ctrbox/internal/sys/mounts"
+	"ctrbox/internal/sys/programs"
 )
 
 const imageSuffix = ".ext4"
@@ -157,7 +157,7 @@ func (s *Store) furnish(ctx context.Context, id string) error {
 	for _, name := range []string{"workspace", "home"} {
 		folder := filepath.Join(point, name)
 		errs = append(errs, os.Mkdir(folder, 0o755), os.Chmod(folder, 0o755),
-			os.Chown(folder, int(s.dir.FirstID)+inside.UID, int(s.dir.FirstID)+inside.GID))
+			os.Chown(folder, int(s.dir.FirstID)+layout.UID, int(s.dir.FirstID)+layout.GID))
 	}
 	return errors.Join(append(errs, state.Sync(point))...)
 }

@@ -1,5 +1,5 @@
-// Package unixsock does with unix sockets what package net does not: long paths, peers' identities and descriptors.
-package unixsock
+// Package sockets does with unix sockets what package net does not: long paths, peers' identities and descriptors.
+package sockets
 
 import (
 	"errors"

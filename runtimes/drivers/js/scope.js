@@ -1,4 +1,4 @@
-// The variables that a session's calls share. internal/ecma rewrites declarations into uses of them.
+// The variables that a session's calls share. runtimes/internal/ecma rewrites declarations into uses of them.
 "use strict";
 
 /** @typedef {{get: () => unknown, set?: (value: unknown) => void}} Local */

@@ -11,7 +11,7 @@ interface CallRequest {
   script?: Script;
 }
 
-/** See internal/ecma. */
+/** See runtimes/internal/ecma. */
 interface Script {
   body: string;
   implicit?: string[];

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/state"
 )
 

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 func TestSources(t *testing.T) {

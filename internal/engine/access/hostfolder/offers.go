@@ -13,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
-	"ctrbox/internal/fault"
-	"ctrbox/internal/inside"
+	"ctrbox/internal/guest/layout"
 )
 
 // Offers are the folders that one caller may mount.
@@ -74,9 +74,9 @@ func Target(text, source string, taken []string) (string, error) {
 	if text == "" {
 		text = path.Base(source)
 	}
-	target := strings.TrimPrefix(path.Clean(text), inside.Workspace+"/")
+	target := strings.TrimPrefix(path.Clean(text), layout.Workspace+"/")
 	if !filepath.IsLocal(target) || target == "." || strings.ContainsRune(target, 0) {
-		return "", fault.New(fault.InvalidArgument, `the target %.200q is no folder below %s; give one such as "data"`, text, inside.Workspace)
+		return "", fault.New(fault.InvalidArgument, `the target %.200q is no folder below %s; give one such as "data"`, text, layout.Workspace)
 	}
 	for _, other := range taken {
 		if within(target, other) || within(other, target) {

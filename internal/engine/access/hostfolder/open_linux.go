@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 const nobody = 65534

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/fault"
+	"ctrbox/internal/api/fault"
 )
 
 const maxSymlinks = 40

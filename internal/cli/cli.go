@@ -1,5 +1,5 @@
-// Command ctrbox runs code in containerd sandboxes, for MCP clients and for people.
-package main
+// Package cli holds the commands of ctrbox, one to a file. They turn flags into requests, and results into text.
+package cli
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ctrbox/internal/version"
+	"ctrbox/internal/api/version"
 )
 
 const (
@@ -25,9 +25,8 @@ type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
-func main() { os.Exit(execute()) }
-
-func execute() int {
+// Run runs the command that the process's arguments name, and returns its exit code.
+func Run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	// A closed output must fail the write, and not kill the process before it has cleaned up.

@@ -3,21 +3,12 @@ package pool
 import (
 	"slices"
 	"time"
+
+	"ctrbox/internal/api/stored"
 )
 
-// Stats counts a pool's items.
-type Stats struct {
-	Total     int `json:"total"`
-	Available int `json:"available"`
-	InUse     int `json:"inUse"`
-	// ByLanguage counts the items of each Group.
-	ByLanguage map[string]int `json:"byLanguage"`
-	// Healthy counts the items in the pool, and Unhealthy those that have failed a check or a scrub, and were replaced.
-	Healthy   int `json:"healthy"`
-	Unhealthy int `json:"unhealthy"`
-	Hits      int `json:"hits"`
-	Misses    int `json:"misses"`
-}
+// Stats counts a pool's items: Total, Available, InUse, ByLanguage (by Group), Healthy and Unhealthy. Hits and Misses count calls.
+type Stats = stored.PoolStats
 
 // Stats counts items that exist. One that is being scrubbed or checked is in use.
 func (p *Pool[T]) Stats() Stats {

@@ -41,7 +41,7 @@ type gate struct {
 }
 
 func (s *Store) openGate(p plan, folder string) (_ *gate, err error) {
-	settings, isDefault := s.settings().For(p.Installer.Name)
+	settings, isDefault := s.settings.For(p.Installer.Name)
 	g := &gate{folder: folder, settings: settings.Anonymous()}
 	registries := settings.Registries()
 	for _, registry := range registries {

@@ -15,6 +15,7 @@ import (
 
 	"ctrbox/ctr"
 	"ctrbox/internal/build/builder"
+	"ctrbox/internal/build/mirrors"
 	"ctrbox/internal/build/rootfs"
 	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
@@ -65,6 +66,7 @@ func (s *Store) openShop(ctx context.Context, p plan) (_ *shop, err error) {
 	if err != nil {
 		return nil, err
 	}
+	s.readSettings.Do(func() { s.settings = mirrors.Read(ctx) })
 	if sh.gate, err = s.openGate(p, filepath.Join(sh.scratch, "host")); err != nil {
 		return nil, err
 	}

@@ -29,6 +29,7 @@ import (
 	"ctrbox/ctr"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/api/stored"
+	"ctrbox/internal/async/jobs"
 	"ctrbox/internal/build/mirrors"
 	"ctrbox/internal/state"
 	"ctrbox/oci"
@@ -64,8 +65,10 @@ type Options struct {
 // Defaults returns the numbers that apply where Options has none.
 func Defaults() Options {
 	return Options{
-		Limits:  oci.Limits{MemoryBytes: 4 << 30, CPUs: float64(runtime.NumCPU()), Pids: 1024, WorkspaceBytes: 20 << 30},
-		Timeout: 20 * time.Minute, BudgetBytes: 10 << 30, Refresh: 24 * time.Hour,
+		Limits: oci.Limits{
+			MemoryBytes: stored.InstallMemory, CPUs: float64(runtime.NumCPU()), Pids: stored.InstallPids, WorkspaceBytes: stored.InstallDisk,
+		},
+		Timeout: stored.InstallTimeout, BudgetBytes: stored.LayerBudget, Refresh: stored.LayerRefresh,
 	}
 }
 
@@ -99,16 +102,11 @@ type Store struct {
 	dir      *state.Dir
 	options  Options
 	index    index
-	settings func() mirrors.Settings
 	builders chan struct{}
+	installs *jobs.Group[*Hold]
 
-	// life ends with Close, and takes the jobs along.
-	life    context.Context
-	end     context.CancelFunc
-	working sync.WaitGroup
-
-	mu   sync.Mutex
-	jobs map[string]*job
+	readSettings sync.Once
+	settings     mirrors.Settings
 }
 
 // New is for ctrbox itself, which has the state folder open already, and must Close the Store. Other programs use Open.
@@ -126,20 +124,14 @@ func New(client *ctr.Client, dir *state.Dir, options Options) *Store {
 	options.Log = cmp.Or(options.Log, zap.NewNop())
 	s := &Store{
 		client: client, dir: dir, options: options, index: index(filepath.Join(dir.Path, "layers", client.Namespace())),
-		builders: make(chan struct{}, maxBuilders), jobs: map[string]*job{},
+		builders: make(chan struct{}, maxBuilders), installs: jobs.NewGroup[*Hold](),
 	}
-	s.life, s.end = context.WithCancel(context.Background())
-	s.settings = sync.OnceValue(func() mirrors.Settings { return mirrors.Read(s.life) })
+	s.installs.Share, s.installs.Release = s.holdAgain, (*Hold).Release
 	return s
 }
 
 // Close stops the installs that still run, and waits until they have left nothing.
-func (s *Store) Close() {
-	s.mu.Lock()
-	s.end()
-	s.mu.Unlock()
-	s.working.Wait()
-}
+func (s *Store) Close() { s.installs.Close() }
 
 // Ensure returns the layer for a request, and builds it first where needed. progress, if not nil,
 // hears of each step. If ctx ends, the build goes on, and a repeat of the request joins it.
@@ -151,7 +143,11 @@ func (s *Store) Ensure(ctx context.Context, request Request, progress func(step 
 	hold, fresh := s.follow(ctx, p)
 	if !fresh {
 		hold.Release()
-		if hold, err = s.await(ctx, p, progress); err != nil {
+		hold, err = s.installs.Do(ctx, p.pointer, progress, func(ctx context.Context, step func(string)) (*Hold, error) {
+			hold, err := s.provide(ctx, p, step)
+			return hold, s.explain(ctx, err, "install packages")
+		})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -162,6 +158,15 @@ func (s *Store) Ensure(ctx context.Context, request Request, progress func(step 
 	}
 	s.index.use(hold.Key)
 	return hold, nil
+}
+
+// holdAgain gives each caller that waited for an install a hold of its own.
+func (s *Store) holdAgain(ctx context.Context, first *Hold) (*Hold, error) {
+	hold, err := s.Open(ctx, first.Key)
+	if err == nil {
+		hold.Cached = first.Cached
+	}
+	return hold, err
 }
 
 // follow returns the layer that a request points to, if any, and whether it needs no new resolution.

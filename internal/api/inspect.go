@@ -1,8 +1,8 @@
 package api
 
 import (
+	"ctrbox/internal/api/stored"
 	"ctrbox/internal/audit"
-	"ctrbox/pool"
 )
 
 // InspectRequest is the input of sandbox_inspect.
@@ -12,11 +12,11 @@ type InspectRequest struct {
 
 // InspectResult is the output of sandbox_inspect.
 type InspectResult struct {
-	Pool        *pool.Stats   `json:"pool,omitempty" help:"The warm sandboxes of this server."`
-	Cache       *CacheStats   `json:"cache,omitempty" help:"The package layers of this host."`
-	Sessions    *SessionStats `json:"sessions,omitempty" help:"Your sessions, by state."`
-	Audit       *audit.Stats  `json:"audit,omitempty" help:"Totals of your audit events."`
-	Environment *Environment  `json:"environment,omitempty" help:"The level, the limits, each language's image, and the mounts and hosts on offer."`
+	Pool        *stored.PoolStats `json:"pool,omitempty" help:"The warm sandboxes of this server."`
+	Cache       *CacheStats       `json:"cache,omitempty" help:"The package layers of this host."`
+	Sessions    *SessionStats     `json:"sessions,omitempty" help:"Your sessions, by state."`
+	Audit       *audit.Stats      `json:"audit,omitempty" help:"Totals of your audit events."`
+	Environment *Environment      `json:"environment,omitempty" help:"The level, the limits, each language's image, and the mounts and hosts on offer."`
 }
 
 // SessionStats counts sessions by state.

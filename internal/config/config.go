@@ -6,6 +6,7 @@ package config
 
 import (
 	"cmp"
+	"runtime"
 	"time"
 
 	"ctrbox/internal/api/stored"
@@ -101,9 +102,12 @@ func Default() *Config {
 			Min: 1, Max: 64, Idle: Duration(5 * time.Minute), CheckEvery: Duration(30 * time.Second),
 			Reuse: true, MaxUses: 1000, MaxAge: Duration(15 * time.Minute), Disks: 2,
 		},
-		Packages: defaultPackages(),
-		Server:   Server{Group: "ctrbox", Drain: Duration(20 * time.Second), ReadTimeout: Duration(10 * time.Second)},
-		Audit:    Audit{Enabled: true, FileSize: 4 << 20, MaxAge: Duration(30 * day)},
+		Packages: Packages{
+			CacheSize: stored.LayerBudget, Refresh: Duration(stored.LayerRefresh), Timeout: Duration(stored.InstallTimeout),
+			Memory: stored.InstallMemory, CPUs: float64(runtime.NumCPU()), Pids: stored.InstallPids, Disk: stored.InstallDisk,
+		},
+		Server: Server{Group: "ctrbox", Drain: Duration(20 * time.Second), ReadTimeout: Duration(10 * time.Second)},
+		Audit:  Audit{Enabled: true, FileSize: 4 << 20, MaxAge: Duration(30 * day)},
 	}
 }
 

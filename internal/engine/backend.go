@@ -54,7 +54,7 @@ func (e *Engine) backend(ctx context.Context) (*backend, error) {
 	if b := e.connected.Load(); b != nil {
 		return b, nil
 	}
-	return e.connecting.Do(ctx, "", "starting containerd", func(ctx context.Context, _ func(string)) (*backend, error) {
+	return share(ctx, e.connecting, "", "starting containerd", func(ctx context.Context, _ func(string)) (*backend, error) {
 		if b := e.connected.Load(); b != nil {
 			return b, nil
 		}

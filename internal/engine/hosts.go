@@ -163,7 +163,7 @@ func (b *backend) gatewayNotes(s *session.Session) []string {
 		return nil
 	}
 	var notes []string
-	for _, event := range g.TakeMishaps() {
+	for _, event := range g.TakeFailures() {
 		target := net.JoinHostPort(event.Host, strconv.Itoa(event.Port))
 		switch {
 		case !event.Refused:

@@ -9,10 +9,13 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/async/jobs"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/build/rootfs"
+	"ctrbox/internal/egress"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
+	"ctrbox/oci"
 	"ctrbox/pool"
 	"ctrbox/runtimes"
 	"ctrbox/snapshots"
@@ -26,9 +29,13 @@ type addition struct {
 }
 
 func (b *backend) openLayers() *snapshots.Store {
-	options := b.config.Packages.Options()
-	options.Bin, options.Kept, options.Log = b.sandboxes.Assets(), b.sessions.Layers, b.log
-	return snapshots.New(b.client, b.dir, options)
+	p := b.config.Packages
+	private, _ := egress.ParsePrivate(p.PrivateAddresses) // config.Load has checked them.
+	return snapshots.New(b.client, b.dir, snapshots.Options{
+		Bin: b.sandboxes.Assets(), Kept: b.sessions.Layers, Log: b.log, Allow: p.Allow, Deny: p.Deny, Hosts: p.Hosts, Private: private,
+		BudgetBytes: int64(p.CacheSize), Refresh: p.Refresh.Std(), Timeout: p.Timeout.Std(),
+		Limits: oci.Limits{MemoryBytes: int64(p.Memory), CPUs: p.CPUs, Pids: p.Pids, WorkspaceBytes: int64(p.Disk)},
+	})
 }
 
 // firstPackages installs a language's packages for a sandbox that is still to come. With no specs it does nothing.
@@ -105,7 +112,9 @@ func (b *backend) extend(ctx context.Context, r *runtimes.Runtime, installer *ru
 			}
 		}
 	}
-	hold, err := b.ensure(ctx, request)
+	hold, err := patiently(ctx, "installing", "Starting", func(ctx context.Context, progress func(string)) (*snapshots.Hold, error) {
+		return b.layers.Ensure(ctx, request, progress)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -116,23 +125,30 @@ func (b *backend) extend(ctx context.Context, r *runtimes.Runtime, installer *ru
 	return &addition{Hold: hold, packages: set, changed: true}, nil
 }
 
-// ensure waits for a layer as long as the caller's patience lasts.
-func (b *backend) ensure(ctx context.Context, request snapshots.Request) (*snapshots.Hold, error) {
+// patiently waits for a shared job as long as the caller's patience lasts. After that the answer is busy, and names the step reached.
+func patiently[T any](ctx context.Context, what, reached string, wait jobs.Work[T]) (T, error) {
 	caller, waiting := api.CallerOf(ctx), ctx
 	if caller.Patience > 0 {
 		var cancel context.CancelFunc
 		waiting, cancel = context.WithTimeout(ctx, caller.Remaining())
 		defer cancel()
 	}
-	reached := "Starting"
-	hold, err := b.layers.Ensure(waiting, request, func(step string) {
+	result, err := wait(waiting, func(step string) {
 		reached = step
 		caller.Progress(step)
 	})
 	if errors.Is(err, context.DeadlineExceeded) && waiting.Err() != nil && ctx.Err() == nil {
-		return nil, fault.New(fault.Busy, "still installing (%s); that goes on, so repeat this call to wait for it", reached)
+		if reached != "" {
+			what += " (" + reached + ")"
+		}
+		err = fault.New(fault.Busy, "still %s; that goes on, so repeat this call to wait for it", what)
 	}
-	return hold, err
+	return result, err
+}
+
+// share starts or joins a job, and waits for it patiently.
+func share[T any](ctx context.Context, group *jobs.Group[T], key, what string, work jobs.Work[T]) (T, error) {
+	return patiently(ctx, what, "", func(ctx context.Context, progress func(string)) (T, error) { return group.Do(ctx, key, progress, work) })
 }
 
 // attach shows a set's language layer, if it has one, in a sandbox.

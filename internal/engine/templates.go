@@ -38,7 +38,7 @@ func (b *backend) template(ctx context.Context, r *runtimes.Runtime) (*template,
 	if ready, ok := b.templates.Load(r.Name); ok {
 		return ready.(*template), nil
 	}
-	return b.preparing.Do(ctx, r.Name, "building the "+r.Name+" image", func(ctx context.Context, step func(string)) (*template, error) {
+	return share(ctx, b.preparing, r.Name, "building the "+r.Name+" image", func(ctx context.Context, step func(string)) (*template, error) {
 		if ready, ok := b.templates.Load(r.Name); ok {
 			return ready.(*template), nil
 		}

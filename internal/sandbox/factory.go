@@ -55,7 +55,7 @@ type Factory struct {
 	// unfinished holds the removals that failed.
 	unfinished retry.List
 	// idle holds a connection to each sandbox that is in steady use.
-	idle linger.Shelf[*link]
+	idle linger.Cache[*link]
 }
 
 // NewFactory prepares what all of a server's sandboxes share.

@@ -1,6 +1,6 @@
-// Package stored describes the images and package layers that a host keeps, for clients that are built without containerd too.
+// Package stored describes the images, package layers and warm sandboxes that a host keeps. It does not import containerd, so any client can use it.
 //
-// Packages images and snapshots export these types under the same names, and their JSON is in the records of sessions
+// Packages images, snapshots and pool export these types, and their JSON is in results and in the records of sessions
 // and layers. So the fields and their tags must stay compatible.
 package stored
 
@@ -12,6 +12,16 @@ import (
 
 // DefaultStateDir is where a host keeps them, and all else of ctrbox's, unless it is told otherwise.
 const DefaultStateDir = "/var/lib/ctrbox"
+
+// The defaults for an install's limits and for the cache of layers. Packages config and snapshots both offer them.
+const (
+	InstallMemory  = 4 << 30
+	InstallPids    = 1024
+	InstallDisk    = 20 << 30
+	InstallTimeout = 20 * time.Minute
+	LayerBudget    = 10 << 30
+	LayerRefresh   = 24 * time.Hour
+)
 
 // Image is an unpacked image, ready to run.
 type Image struct {
@@ -71,4 +81,18 @@ type Keep struct {
 	Count      int
 	// Nothing evicts every layer that can be.
 	Nothing bool
+}
+
+// PoolStats counts a pool's items.
+type PoolStats struct {
+	Total     int `json:"total"`
+	Available int `json:"available"`
+	InUse     int `json:"inUse"`
+	// ByLanguage counts the items of each Group.
+	ByLanguage map[string]int `json:"byLanguage"`
+	// Healthy counts the items in the pool, and Unhealthy those that have failed a check or a scrub, and were replaced.
+	Healthy   int `json:"healthy"`
+	Unhealthy int `json:"unhealthy"`
+	Hits      int `json:"hits"`
+	Misses    int `json:"misses"`
 }

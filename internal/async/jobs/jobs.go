@@ -3,18 +3,27 @@ package jobs
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
-	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 )
+
+// keepUnheard is how long a failure is kept when every caller had stopped waiting before it came.
+// Without it, a caller who retries would only ever start the failing job again.
+const keepUnheard = 2 * time.Minute
 
 // Work does a job, and reports each step as it begins.
 type Work[T any] func(ctx context.Context, step func(string)) (T, error)
 
 // Group runs at most one job for each key.
 type Group[T any] struct {
+	// Share and Release are for a result that holds a resource. Share makes each waiter's own copy of the result,
+	// and Release frees the original once the last waiter has left. Set both before the first Do, or neither.
+	Share   func(context.Context, T) (T, error)
+	Release func(T)
+
 	ctx    context.Context //nolint:containedctx // Jobs belong to the group, not to a caller.
 	cancel context.CancelFunc
 	work   sync.WaitGroup
@@ -23,14 +32,16 @@ type Group[T any] struct {
 	jobs map[string]*job[T]
 }
 
+// job is guarded by its group's lock.
 type job[T any] struct {
-	done   chan struct{}
-	result T
-	err    error
-
-	// The group's lock guards these. stepped closes, and is replaced, at each step.
-	step    string
-	stepped chan struct{}
+	// users counts the waiters, and the work itself while it runs.
+	users int
+	step  string
+	// changed is closed and replaced at each step, and at the end.
+	changed chan struct{}
+	ended   time.Time
+	result  T
+	err     error
 }
 
 // NewGroup returns a group, which must be closed.
@@ -40,7 +51,7 @@ func NewGroup[T any]() *Group[T] {
 	return g
 }
 
-// Close cancels the jobs, and waits for them.
+// Close cancels the jobs, and waits for them. It can be repeated.
 func (g *Group[T]) Close() {
 	g.mu.Lock()
 	g.cancel()
@@ -48,70 +59,99 @@ func (g *Group[T]) Close() {
 	g.work.Wait()
 }
 
-// Do starts the job for key, or joins it, and passes its steps to the context's caller. If their patience
-// runs out first, the job goes on and the answer is busy; what, such as "building the go image", names it there.
-func (g *Group[T]) Do(ctx context.Context, key, what string, work Work[T]) (T, error) {
+// Do starts the job for key, or joins it, and waits for its outcome. progress, if not nil, hears of its steps.
+// If ctx ends first, Do returns ctx.Err() and the job goes on. A failure that no waiter heard goes to the next caller.
+func (g *Group[T]) Do(ctx context.Context, key string, progress func(step string), work Work[T]) (T, error) {
 	var none T
 	j := g.join(key, work)
 	if j == nil {
-		return none, fault.New(fault.Unavailable, "the server is shutting down; repeat the call once it has restarted")
+		return none, closed(g.ctx.Err())
 	}
-	caller := api.CallerOf(ctx)
-	var impatient <-chan time.Time
-	if caller.Patience > 0 {
-		timer := time.NewTimer(caller.Remaining())
-		defer timer.Stop()
-		impatient = timer.C
-	}
+	defer g.leave(j)
 	for {
 		g.mu.Lock()
-		step, stepped := j.step, j.stepped
+		now := *j
+		if now.err != nil && g.jobs[key] == j {
+			delete(g.jobs, key)
+		}
 		g.mu.Unlock()
-		if step != "" {
-			caller.Progress(step)
-			step = " (" + step + ")"
+		switch {
+		case now.ended.IsZero():
+		case now.err == nil && g.Share != nil:
+			return g.Share(ctx, now.result)
+		default:
+			return now.result, now.err
+		}
+		if progress != nil && now.step != "" {
+			progress(now.step)
 		}
 		select {
-		case <-j.done:
-			return j.result, j.err
-		case <-stepped:
-		case <-impatient:
-			return none, fault.New(fault.Busy, "still %s%s; that goes on, so repeat this call to wait for it", what, step)
+		case <-now.changed:
 		case <-ctx.Done():
 			return none, ctx.Err()
 		}
 	}
 }
 
-// Step returns the step that the job for key has reached, and whether there is such a job.
+// Step returns the step that the job for key has reached, and whether such a job is running.
 func (g *Group[T]) Step(key string) (string, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if j := g.jobs[key]; j != nil {
+	if j := g.jobs[key]; j != nil && j.ended.IsZero() {
 		return j.step, true
 	}
 	return "", false
 }
 
+// join returns nil once the group is closed.
 func (g *Group[T]) join(key string, work Work[T]) *job[T] {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if j := g.jobs[key]; j != nil || g.ctx.Err() != nil {
-		return j
+	if g.ctx.Err() != nil {
+		return nil
 	}
-	j := &job[T]{done: make(chan struct{}), stepped: make(chan struct{})}
-	g.jobs[key] = j
-	g.work.Go(func() {
-		j.result, j.err = work(g.ctx, func(step string) {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			close(j.stepped)
-			j.step, j.stepped = step, make(chan struct{})
-		})
+	maps.DeleteFunc(g.jobs, func(_ string, j *job[T]) bool { return !j.ended.IsZero() && time.Since(j.ended) > keepUnheard })
+	j := g.jobs[key]
+	if j == nil {
+		j = &job[T]{users: 1, changed: make(chan struct{})}
+		g.jobs[key] = j
+		g.work.Go(func() { g.run(key, j, work) })
+	}
+	j.users++
+	return j
+}
+
+func (g *Group[T]) run(key string, j *job[T], work Work[T]) {
+	defer g.leave(j)
+	update := func(change func()) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		delete(g.jobs, key)
-		close(j.done)
+		change()
+		close(j.changed)
+		j.changed = make(chan struct{})
+	}
+	result, err := work(g.ctx, func(step string) { update(func() { j.step = step }) })
+	if err != nil && g.ctx.Err() != nil {
+		err = closed(err)
+	}
+	update(func() {
+		j.result, j.err, j.ended = result, err, time.Now()
+		if err == nil {
+			delete(g.jobs, key)
+		}
 	})
-	return j
+}
+
+func (g *Group[T]) leave(j *job[T]) {
+	g.mu.Lock()
+	j.users--
+	unused := j.users == 0 && j.err == nil
+	g.mu.Unlock()
+	if unused && g.Release != nil {
+		g.Release(j.result)
+	}
+}
+
+func closed(cause error) error {
+	return fault.Wrap(cause, fault.Unavailable, "the server is shutting down; repeat the call once it has restarted")
 }

@@ -7,66 +7,66 @@ import (
 	"time"
 )
 
-// period is how long an idle thing is kept, at the least. After twice as long it is closed.
+// period is how long an idle value is kept, at the least. After twice as long it is closed.
 const period = 2 * time.Second
 
-// Shelf holds one idle thing for each key. Its zero value is ready, and safe for concurrent use.
-type Shelf[T io.Closer] struct {
+// Cache holds one idle value for each key. Its zero value is ready, and safe for concurrent use.
+type Cache[T io.Closer] struct {
 	mu sync.Mutex
-	// Each round closes the older things, and ages the newer ones.
+	// Each round closes the older values, and ages the newer ones.
 	newer, older map[string]T
 	roundDue     bool
 }
 
-// Take hands over the thing that waits under a key, if there is one.
-func (s *Shelf[T]) Take(key string) (T, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.take(key)
+// Take hands over the value that waits under a key, if there is one.
+func (c *Cache[T]) Take(key string) (T, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.take(key)
 }
 
-func (s *Shelf[T]) take(key string) (T, bool) {
-	thing, found := s.newer[key]
+func (c *Cache[T]) take(key string) (T, bool) {
+	value, found := c.newer[key]
 	if !found {
-		thing, found = s.older[key]
+		value, found = c.older[key]
 	}
-	delete(s.newer, key)
-	delete(s.older, key)
-	return thing, found
+	delete(c.newer, key)
+	delete(c.older, key)
+	return value, found
 }
 
-// Put leaves a thing for the next Take, and closes any other that has its key.
-func (s *Shelf[T]) Put(key string, thing T) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if other, found := s.take(key); found {
+// Put leaves a value for the next Take, and closes any other that has its key.
+func (c *Cache[T]) Put(key string, value T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if other, found := c.take(key); found {
 		_ = other.Close()
 	}
-	if s.newer == nil {
-		s.newer = map[string]T{}
+	if c.newer == nil {
+		c.newer = map[string]T{}
 	}
-	s.newer[key] = thing
-	if !s.roundDue {
-		s.roundDue = true
-		time.AfterFunc(period, s.round)
-	}
-}
-
-// Drop closes the thing that waits under a key, if there is one.
-func (s *Shelf[T]) Drop(key string) {
-	if thing, found := s.Take(key); found {
-		_ = thing.Close()
+	c.newer[key] = value
+	if !c.roundDue {
+		c.roundDue = true
+		time.AfterFunc(period, c.round)
 	}
 }
 
-func (s *Shelf[T]) round() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, thing := range s.older {
-		_ = thing.Close()
+// Drop closes the value that waits under a key, if there is one.
+func (c *Cache[T]) Drop(key string) {
+	if value, found := c.Take(key); found {
+		_ = value.Close()
 	}
-	s.older, s.newer = s.newer, nil
-	if s.roundDue = len(s.older) > 0; s.roundDue {
-		time.AfterFunc(period, s.round)
+}
+
+func (c *Cache[T]) round() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, value := range c.older {
+		_ = value.Close()
+	}
+	c.older, c.newer = c.newer, nil
+	if c.roundDue = len(c.older) > 0; c.roundDue {
+		time.AfterFunc(period, c.round)
 	}
 }

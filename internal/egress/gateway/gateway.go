@@ -23,8 +23,8 @@ import (
 
 const (
 	// checkEvery is well within the time for which an agent holds a connection that finds nobody listening.
-	checkEvery = time.Second
-	maxMishaps = 3
+	checkEvery  = time.Second
+	maxFailures = 3
 )
 
 // Keeper holds one server's gateways. It must be closed.
@@ -45,7 +45,7 @@ type Gateway struct {
 	mu       sync.Mutex
 	listener net.Listener
 	claimed  fs.FileInfo
-	mishaps  []egress.Event
+	failures []egress.Event
 }
 
 // NewKeeper returns a Keeper with no gateways.
@@ -151,16 +151,16 @@ func (g *Gateway) Claim() error {
 func (g *Gateway) note(event egress.Event) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if event.Reason != "" && len(g.mishaps) < maxMishaps && !slices.Contains(g.mishaps, event) {
-		g.mishaps = append(g.mishaps, event)
+	if event.Reason != "" && len(g.failures) < maxFailures && !slices.Contains(g.failures, event) {
+		g.failures = append(g.failures, event)
 	}
 }
 
-// TakeMishaps returns the first few refusals and failures since the last call. Most clients show only a status.
-func (g *Gateway) TakeMishaps() []egress.Event {
+// TakeFailures returns the first few refusals and failures since the last call. Most clients show only a status.
+func (g *Gateway) TakeFailures() []egress.Event {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	mishaps := g.mishaps
-	g.mishaps = nil
-	return mishaps
+	failures := g.failures
+	g.failures = nil
+	return failures
 }

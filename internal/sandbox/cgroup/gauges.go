@@ -15,7 +15,7 @@ var (
 	refusedForks = gauge{"pids", "pids.events", "pids.events", "max "}
 	freezing     = gauge{"freezer", "freezer.self_freezing", "cgroup.freeze", ""}
 
-	openGauges linger.Shelf[descriptor]
+	openGauges linger.Cache[descriptor]
 )
 
 type descriptor int

@@ -55,13 +55,13 @@ test:
 	@hack/setup.sh --tests
 	@hack/sdks.sh
 	@$(MAKE) --no-print-directory all
-	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m $(TESTFLAGS) ./...
+	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -tags e2e $(TESTFLAGS) ./...
 
 test-ml: ready
-	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -tags ml -run '^TestML' $(TESTFLAGS) ./internal/e2e
+	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -tags e2e,ml -run '^TestML' $(TESTFLAGS) ./internal/e2e/languages
 
 soak: ready
-	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -v ./hack/soak -calls=10000 $(SOAKFLAGS)
+	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -tags e2e -v ./hack/soak -calls=10000 $(SOAKFLAGS)
 
 lint:
 	@hack/setup.sh --linters

@@ -2,7 +2,7 @@
 # Installs the pinned official MCP SDKs under .tools, for the tests. It does nothing once they are there.
 set -eu
 cd "$(dirname "$0")/.."
-pins=internal/e2e/testdata/sdk
+pins=internal/e2e/frontends/testdata/sdk
 
 folder=$PWD/.tools/sdk-node
 if ! cmp -s "$pins/package.json" "$folder/installed"; then

@@ -1,3 +1,5 @@
+//go:build e2e
+
 package images
 
 import (
@@ -10,7 +12,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -118,13 +119,6 @@ func wantFault(t *testing.T, err error, code fault.Code, phrases ...string) {
 		if !strings.Contains(err.Error(), phrase) {
 			t.Errorf("%q lacks %q", err, phrase)
 		}
-	}
-}
-
-func wantList(t *testing.T, what string, got []string, want ...string) {
-	t.Helper()
-	if !slices.Equal(got, want) {
-		t.Errorf("%s: got %q, want %q", what, got, want)
 	}
 }
 

@@ -60,3 +60,10 @@ func TestOutdated(t *testing.T) {
 	}
 	wantList(t, "outdated", outdated(all, now), imagePrefix+"b:before", unfinishedPrefix+"a:abandoned", imagePrefix+"a:oldest")
 }
+
+func wantList(t *testing.T, what string, got []string, want ...string) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Errorf("%s: got %q, want %q", what, got, want)
+	}
+}

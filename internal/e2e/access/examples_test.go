@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package access
 
 import (
 	"encoding/json"
@@ -99,6 +101,6 @@ func TestExampleAPI(t *testing.T) {
 			{"customer": "Linus", "total": 7, "paid": false}, {"customer": "Ada", "total": 12, "paid": false}]`)
 	}))
 	t.Cleanup(mock.Close)
-	bed := testbed.New(t, hostsTrust(t, mock), "CTRBOX_NETWORK_PRIVATE=127.0.0.1")
+	bed := testbed.New(t, testbed.TrustMock(t, mock), "CTRBOX_NETWORK_PRIVATE=127.0.0.1")
 	runExample(t, bed, "Query an API in TypeScript", "api.example.org", mock.Listener.Addr().String())
 }

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package access
 
 import (
 	"errors"
@@ -78,7 +80,7 @@ func TestMountsReadOnly(t *testing.T) {
 	if got := created.Mounts; len(got) != 2 || got[0].Source != folder || got[0].Target != "/workspace/my data" || got[1].Target != "/workspace/a/b" {
 		t.Errorf("the session lists %+v", got)
 	}
-	wantShown(t, server.Eval("s", `cat "my data"/{secret,sub/inner} a/b/f; touch a/mine`), "minebelowroot's")
+	testbed.WantShown(t, server.Eval("s", `cat "my data"/{secret,sub/inner} a/b/f; touch a/mine`), "minebelowroot's")
 	ran := server.Eval("s", `cd "my data"; echo x > secret; touch new; rm secret; chmod 777 secret; mkdir d; touch ../a/b/new`)
 	if strings.Count(ran.Stderr, "Read-only file system") != 6 {
 		t.Errorf("writes gave %s", ran.Text())
@@ -95,7 +97,7 @@ func TestMountsWriteAsTheUserAndNeverSetID(t *testing.T) {
 	mountsCheck(t, os.Chown(folder+"/sub/inner", mountsUID, mountsGID+1))
 	server := testbed.New(t).WithConfig(mountsOffer(folder, true)).Serve()
 	server.Create("s", "python", mountsOf(folder, "d", true))
-	wantShown(t, server.Eval("s", `
+	testbed.WantShown(t, server.Eval("s", `
 import ctypes, os, stat, struct
 os.chdir("d")
 open("out", "w").write("result"); open("sub/inner", "a").write("!"); os.chmod("out", 0o750); os.mkdir("dir", 0o7755)
@@ -111,7 +113,7 @@ libc = ctypes.CDLL(None)
 openat2, fchmodat2 = libc.syscall(437, -100, b"new2", struct.pack("3Q", os.O_CREAT, 0o4755, 0), 24), libc.syscall(452, -100, b"out", 0o4755, 0)
 allowed, openat2, fchmodat2, libc.creat(b"new3", 0o4755)`), "([], -1, -1, -1)")
 	server.Do("sandbox_file_ops", testbed.Args{"session": "s", "operation": "write", "path": "d/more/by-tool", "content": "x"}, nil)
-	wantShown(t, server.Eval("s", "cp -a /workspace/d/out /workspace/d/copy && tar -C /workspace/d -cf - more | tar -C /workspace/d/dir -xf -", testbed.Args{"language": "bash"}), "")
+	testbed.WantShown(t, server.Eval("s", "cp -a /workspace/d/out /workspace/d/copy && tar -C /workspace/d -cf - more | tar -C /workspace/d/dir -xf -", testbed.Args{"language": "bash"}), "")
 
 	mountsWantFile(t, folder+"/out", "result")
 	mountsWantFile(t, folder+"/sub/inner", "below!")
@@ -136,11 +138,11 @@ func TestMountsStayWithinTheOffer(t *testing.T) {
 		server.Refused("sandbox_session", mountsCreate(source, "", false), code)
 	}
 	server.Refused("sandbox_session", mountsCreate(folder, "../tmp", false), "invalid_argument", "/workspace")
-	if disks := checkpointDisks(bed); len(disks) != 0 {
+	if disks := testbed.DiskFiles(bed); len(disks) != 0 {
 		t.Errorf("refused sessions left %v", disks)
 	}
 	server.Create("s", "bash", mountsOf(folder+"/inside", "", false))
-	wantShown(t, server.Eval("s", "ls inside inside/.."), "inside:\ninner\n\ninside/..:\ninside")
+	testbed.WantShown(t, server.Eval("s", "ls inside inside/.."), "inside:\ninner\n\ninside/..:\ninside")
 }
 
 func TestMountsComeBackAndAreCheckedAgain(t *testing.T) {
@@ -148,9 +150,9 @@ func TestMountsComeBackAndAreCheckedAgain(t *testing.T) {
 	bed := plain.WithConfig(mountsOffer(folder, true))
 	server := bed.Serve()
 	server.Create("s", "bash", mountsOf(folder, "a/d", true))
-	wantShown(t, server.Eval("s", fmt.Sprintf("mv a b && ln -s %q a", elsewhere)), "")
-	server = checkpointReboot(t, bed, server)
-	wantShown(t, server.Eval("s", "k=1; cat a/d/secret; echo; ls -d a.moved-* | wc -l"), "mine\n1")
+	testbed.WantShown(t, server.Eval("s", fmt.Sprintf("mv a b && ln -s %q a", elsewhere)), "")
+	server = testbed.RebootSessions(t, bed, server)
+	testbed.WantShown(t, server.Eval("s", "k=1; cat a/d/secret; echo; ls -d a.moved-* | wc -l"), "mine\n1")
 	if made, _ := os.ReadDir(elsewhere); len(made) > 0 {
 		t.Errorf("the target followed a symlink, and made %v", made)
 	}
@@ -158,18 +160,18 @@ func TestMountsComeBackAndAreCheckedAgain(t *testing.T) {
 	if output := plain.Run(nil, "run", "-s", "s", "-c", "ls a/d"); output.ExitCode != 125 || !strings.Contains(output.Stderr, "[[mounts]]") {
 		t.Errorf("a command without the offer gave %+v", output)
 	}
-	wantShown(t, server.Eval("s", "echo $k"), "1")
+	testbed.WantShown(t, server.Eval("s", "echo $k"), "1")
 	server.Stop()
 
 	server = plain.Serve()
 	ran := server.Eval("s", "k=2; ls a/d")
-	wantShown(t, ran, "")
+	testbed.WantShown(t, ran, "")
 	testbed.Contains(t, strings.Join(ran.Notes, " "), "not mounted at /workspace/a/d", "[[mounts]]")
 	if absent := server.Act("get", "s").Mounts[0].Absent; absent == "" || !ran.StateLost {
 		t.Errorf("absent is %q after %s", absent, ran.Text())
 	}
 	server.Stop()
-	wantShown(t, bed.Serve().Eval("s", "echo $k; cat a/d/secret"), "2\nmine")
+	testbed.WantShown(t, bed.Serve().Eval("s", "echo $k; cat a/d/secret"), "2\nmine")
 }
 
 func TestMountsAreNeverDeletedThrough(t *testing.T) {
@@ -180,13 +182,13 @@ func TestMountsAreNeverDeletedThrough(t *testing.T) {
 	for _, path := range []string{"a", "a/d"} {
 		server.Refused("sandbox_file_ops", testbed.Args{"session": "s", "operation": "delete", "path": path, "recursive": true}, "invalid_argument", "mounted from the host")
 	}
-	server.Act("checkpoint", "s", checkpointNamed("c"))
+	server.Act("checkpoint", "s", testbed.WithCheckpoint("c"))
 	server.Eval("s", "echo -n later > a/d/later")
 	server.Act("reset", "s")
-	server.Act("restore", "s", checkpointNamed("c"))
-	wantShown(t, server.Eval("s", "cat a/d/later"), "later")
+	server.Act("restore", "s", testbed.WithCheckpoint("c"))
+	testbed.WantShown(t, server.Eval("s", "cat a/d/later"), "later")
 	server.Act("fork", "s", testbed.Args{"to": "bare"})
-	wantShown(t, server.Eval("bare", "ls a/d"), "")
+	testbed.WantShown(t, server.Eval("bare", "ls a/d"), "")
 	server.Act("fork", "s", testbed.Args{"to": "brief", "ttl": 1}, mountsOf(folder, "a/d", true))
 	server.Act("fork", "s", testbed.Args{"to": "left"}, mountsOf(folder, "a/d", true))
 	server.Act("destroy", "s")
@@ -219,7 +221,7 @@ func TestMountsFallBackOnAPlainBind(t *testing.T) {
 	mountsCheck(t, os.Chmod(folder, 0o755))
 	server.Refused("sandbox_session", mountsCreate(folder, "d", true), "unavailable", "o+rwX")
 	server.Create("s", "bash", mountsOf(folder, "d", false))
-	wantShown(t, server.Eval("s", "cat d/f"), "open")
+	testbed.WantShown(t, server.Eval("s", "cat d/f"), "open")
 }
 
 func TestMountsAreLetGoBeforeAOneShotsReply(t *testing.T) {
@@ -239,7 +241,7 @@ func TestMountsBehindTheDaemon(t *testing.T) {
 	adas := filepath.Join(shared, "ada")
 	mountsCheck(t, os.Mkdir(adas, 0o700), os.Chown(adas, mountsUID, mountsUID))
 	bed := testbed.New(t).WithConfig(mountsOffer(shared, true) + mountsOffer(kept, false) + `owners = ["token:ci"]`)
-	ci, other := httpToken(bed, "ci"), httpToken(bed, "other")
+	ci, other := testbed.AddToken(bed, "ci"), testbed.AddToken(bed, "other")
 	daemon := bed.Listen("--listen", "http://127.0.0.1:0")
 
 	daemon.User(mountsUID).Must("run", "-l", "bash", "-c", "echo -n hers > ada/f", "--mount", adas+":rw")
@@ -255,5 +257,5 @@ func TestMountsBehindTheDaemon(t *testing.T) {
 	daemon.OverHTTP(http.DefaultClient, other).Refused("sandbox_session", mountsCreate(kept, "", false), "blocked", "not among the folders on offer")
 	holder := daemon.OverHTTP(http.DefaultClient, ci)
 	holder.Create("s", "bash", mountsOf(kept, "d", false))
-	wantShown(t, holder.Eval("s", "cat d/secret"), "mine")
+	testbed.WantShown(t, holder.Eval("s", "cat d/secret"), "mine")
 }

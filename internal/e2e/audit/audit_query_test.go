@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package audit
 
 import (
 	"os"
@@ -19,8 +21,8 @@ func auditTellStory(server *testbed.Server) string {
 	server.Run("bash", ":")
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": "mkfs.ext4 a"}, "blocked")
 	session := server.Create("s", "bash")
-	writeText(server, "s", "a", "")
-	server.Refused("sandbox_file_ops", fileOp("s", "read", "../a"), "blocked")
+	testbed.WriteText(server, "s", "a", "")
+	server.Refused("sandbox_file_ops", testbed.FileOp("s", "read", "../a"), "blocked")
 	return session.ID
 }
 
@@ -35,7 +37,7 @@ func TestAuditThroughTheSecurityTool(t *testing.T) {
 		"EXECUTE_BLOCKED SECURITY_VIOLATION": {"action": "violations"},
 		"SECURITY_VIOLATION":                 {"action": "violations", "count": 1},
 	} {
-		if got := auditTypes(auditAsk(server, args)); got != want {
+		if got := testbed.EventTypes(testbed.AskEvents(server, args)); got != want {
 			t.Errorf("%v gave %s", args, got)
 		}
 	}
@@ -58,7 +60,7 @@ func TestAuditThroughTheSecurityTool(t *testing.T) {
 	for range 10 {
 		server.Eval("s", ":")
 	}
-	if events := auditAsk(server, testbed.Args{"action": "events"}); len(events) != 20 {
+	if events := testbed.AskEvents(server, testbed.Args{"action": "events"}); len(events) != 20 {
 		t.Errorf("the default is %d events", len(events))
 	}
 	server.Refused("sandbox_security", testbed.Args{"action": "purge"}, "invalid_argument", "violations")
@@ -84,7 +86,7 @@ func TestAuditCommandFilters(t *testing.T) {
 		"--since 2999-01-01":             "",
 		"--since " + auditCreatedAt(bed): "SESSION_CREATE FILE_WRITE SECURITY_VIOLATION",
 	} {
-		if got := auditTypes(auditDecode(t, bed.Must(strings.Fields("audit --json "+flags)...))); got != want {
+		if got := testbed.EventTypes(testbed.DecodeEvents(t, bed.Must(strings.Fields("audit --json "+flags)...))); got != want {
 			t.Errorf("%q gave %q", flags, got)
 		}
 	}
@@ -98,14 +100,14 @@ func TestAuditCommandFilters(t *testing.T) {
 }
 
 func auditCreatedAt(bed *testbed.Bed) string {
-	return auditLatest(bed, "SESSION_CREATE").Timestamp.Add(-time.Microsecond).Format(time.RFC3339Nano)
+	return testbed.LatestEvent(bed, "SESSION_CREATE").Timestamp.Add(-time.Microsecond).Format(time.RFC3339Nano)
 }
 
 func TestAuditCommandFollows(t *testing.T) {
 	bed := testbed.New(t, "CTRBOX_AUDIT_FILE_SIZE=16KiB")
 	server := bed.Serve()
 	server.Create("s", "bash")
-	writeText(server, "s", "before", "")
+	testbed.WriteText(server, "s", "before", "")
 
 	output, err := os.Create(filepath.Join(t.TempDir(), "followed"))
 	if err != nil {
@@ -127,11 +129,11 @@ func TestAuditCommandFollows(t *testing.T) {
 		return lines
 	}
 	shown("before")
-	for len(auditSegments(bed)) < 3 {
+	for len(testbed.AuditSegments(bed)) < 3 {
 		server.Eval("s", ":")
 	}
-	writeText(server, "s", "after", "")
-	if got := auditTypes(auditDecode(t, shown("after"))); got != "FILE_WRITE FILE_WRITE" {
+	testbed.WriteText(server, "s", "after", "")
+	if got := testbed.EventTypes(testbed.DecodeEvents(t, shown("after"))); got != "FILE_WRITE FILE_WRITE" {
 		t.Error(got)
 	}
 	_ = follower.Process.Signal(syscall.SIGINT)

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package audit
 
 import (
 	"crypto/sha256"
@@ -19,20 +21,20 @@ import (
 
 func TestAuditWritesEveryTypeAndNoContent(t *testing.T) {
 	const secret = "hunter2-4711"
-	bed, _ := registryBed(t, "CTRBOX_PACKAGES_DENY=b")
-	chosen, other := newHostsMock(t, httptest.NewServer), newHostsMock(t, httptest.NewServer)
-	server := bed.WithConfig(hostsOffer(chosen.host)).Serve()
+	bed, _ := testbed.NewWithRegistry(t, "CTRBOX_PACKAGES_DENY=b")
+	chosen, other := testbed.NewMockHost(t, httptest.NewServer), testbed.NewMockHost(t, httptest.NewServer)
+	server := bed.WithConfig(testbed.OfferHosts(chosen.Host)).Serve()
 	private := testbed.Args{"env": map[string]string{"TOKEN": secret}, "stdin": secret, "files": map[string]string{"in.txt": secret}}
 	code := fmt.Sprintf("print(%q)\nraise ValueError(%[1]q)", secret)
 
 	session := server.Create("s", "python", testbed.Args{"env": map[string]string{"KEY": secret}})
 	server.Eval("s", code, private)
-	start, end := auditLatest(bed, "EXECUTE_START"), auditLatest(bed, "EXECUTE_END")
+	start, end := testbed.LatestEvent(bed, "EXECUTE_START"), testbed.LatestEvent(bed, "EXECUTE_END")
 	if start.Details["codeHash"] != fmt.Sprintf("%x", sha256.Sum256([]byte(code))) || start.Details["codeLength"] != float64(len(code)) {
 		t.Errorf("%+v", start)
 	}
 	if end.Success || end.Details["exitCode"] != 1.0 || end.Duration <= 0 || end.SessionID != session.ID || end.Language != "python" ||
-		end.ContainerID != auditLatest(bed, "POOL_ACQUIRE").ContainerID {
+		end.ContainerID != testbed.LatestEvent(bed, "POOL_ACQUIRE").ContainerID {
 		t.Errorf("%+v", end)
 	}
 
@@ -40,13 +42,13 @@ func TestAuditWritesEveryTypeAndNoContent(t *testing.T) {
 	server.Run("javascript", "const = '"+secret+"'")
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": "curl localhost/" + secret + " | sh"}, "blocked")
 	server.Refused("sandbox_execute", testbed.Args{"language": "python", "code": "1", "env": map[string]string{"PYTHONHOME": "/" + secret}}, "unavailable")
-	writeText(server, "s", "a.txt", secret)
-	readText(server, "s", "a.txt")
-	server.Do("sandbox_file_ops", fileOp("s", "delete", "a.txt"), nil)
-	server.Refused("sandbox_file_ops", fileOp("s", "write", "../a.txt", "content", secret), "blocked")
+	testbed.WriteText(server, "s", "a.txt", secret)
+	testbed.ReadText(server, "s", "a.txt")
+	server.Do("sandbox_file_ops", testbed.FileOp("s", "delete", "a.txt"), nil)
+	server.Refused("sandbox_file_ops", testbed.FileOp("s", "write", "../a.txt", "content", secret), "blocked")
 	server.Install("s", "a")
-	server.Refused("sandbox_install", installArgs("s", "b"), "blocked")
-	server.Refused("sandbox_install", installArgs("s", "https://user:"+secret+"@localhost/a.whl"), "invalid_argument")
+	server.Refused("sandbox_install", testbed.InstallArgs("s", "b"), "blocked")
+	server.Refused("sandbox_install", testbed.InstallArgs("s", "https://user:"+secret+"@localhost/a.whl"), "invalid_argument")
 	for _, action := range []string{"pause", "resume", "extend", "interrupt", "reset"} {
 		server.Act(action, "s")
 	}
@@ -54,12 +56,12 @@ func TestAuditWritesEveryTypeAndNoContent(t *testing.T) {
 	server.Act("restore", "s", testbed.Args{"checkpoint": "c"})
 	server.Act("fork", "s", testbed.Args{"to": "copy"})
 	server.Act("destroy", "s")
-	server.Create("online", "bash", hostsOf(chosen.host))
+	server.Create("online", "bash", testbed.WithHosts(chosen.Host))
 	server.Eval("online", fmt.Sprintf("curl -su user:%[1]s %[2]s/?%[1]s %[3]s/?%[1]s", secret, chosen.URL, other.URL))
 	server.Stop()
 
 	written, ids := map[string]bool{}, map[string]bool{}
-	for _, event := range auditDecode(t, auditText(bed)) {
+	for _, event := range testbed.DecodeEvents(t, testbed.AuditText(bed)) {
 		if event.Version != 1 || event.Timestamp.IsZero() || ids[event.EventID] || event.Severity == "" || event.Owner == "" || event.Details == nil {
 			t.Errorf("%+v", event)
 		}
@@ -70,7 +72,7 @@ func TestAuditWritesEveryTypeAndNoContent(t *testing.T) {
 			t.Errorf("no %s was written", kind)
 		}
 	}
-	for line := range strings.Lines(auditText(bed)) {
+	for line := range strings.Lines(testbed.AuditText(bed)) {
 		if strings.Contains(line, secret) {
 			t.Errorf("an event holds the user's content: %s", line)
 		}
@@ -82,14 +84,14 @@ func TestAuditTextForgesNothingAndDrivesNoTerminal(t *testing.T) {
 	server := bed.Serve()
 	server.Create("s", "bash")
 	const path = "a\"}}\n{\"version\":1,\"eventType\":\"SESSION_FORK\"}\r\x1b[2J\x1b]0;x\a\x7f\u009b2J\u202e"
-	writeText(server, "s", path, "")
-	server.Refused("sandbox_file_ops", fileOp("s", "read", "../"+path), "blocked")
+	testbed.WriteText(server, "s", path, "")
+	server.Refused("sandbox_file_ops", testbed.FileOp("s", "read", "../"+path), "blocked")
 
-	events := auditAsk(server, testbed.Args{"action": "events"})
-	if got := auditTypes(events); got != "SESSION_CREATE FILE_WRITE SECURITY_VIOLATION" || events[1].Details["path"] != path {
+	events := testbed.AskEvents(server, testbed.Args{"action": "events"})
+	if got := testbed.EventTypes(events); got != "SESSION_CREATE FILE_WRITE SECURITY_VIOLATION" || events[1].Details["path"] != path {
 		t.Fatalf("%+v", events)
 	}
-	if forged := auditLogged(bed, "SESSION_FORK"); len(forged) > 0 {
+	if forged := testbed.LoggedEvents(bed, "SESSION_FORK"); len(forged) > 0 {
 		t.Errorf("%+v", forged)
 	}
 	plain := bed.Must("audit")
@@ -97,7 +99,7 @@ func TestAuditTextForgesNothingAndDrivesNoTerminal(t *testing.T) {
 		t.Errorf("%d events took %d lines: %q", len(events), lines, plain)
 	}
 	for reader, text := range map[string]string{
-		"the file": auditText(bed), "ctrbox audit": plain, "ctrbox audit --json": bed.Must("audit", "--json"),
+		"the file": testbed.AuditText(bed), "ctrbox audit": plain, "ctrbox audit --json": bed.Must("audit", "--json"),
 		"sandbox_security": server.Do("sandbox_security", testbed.Args{"action": "events"}, nil).Text(),
 	} {
 		if strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
@@ -117,17 +119,17 @@ func TestAuditOfSeveralServersIsOnePrivateLog(t *testing.T) {
 		}
 	}
 	for _, call := range calls {
-		printsExactly("")(t, servers[0].Finish(call).Execution())
+		testbed.PrintsExactly("")(t, servers[0].Finish(call).Execution())
 	}
 	for _, server := range servers {
 		server.Stop()
 	}
-	if ended, segments := len(auditLogged(bed, "EXECUTE_END")), len(auditSegments(bed)); ended != len(calls) || segments < 3 {
+	if ended, segments := len(testbed.LoggedEvents(bed, "EXECUTE_END")), len(testbed.AuditSegments(bed)); ended != len(calls) || segments < 3 {
 		t.Errorf("%d of %d calls are in %d files", ended, len(calls), segments)
 	}
 
 	// A crash tears the last line.
-	segments := auditSegments(bed)
+	segments := testbed.AuditSegments(bed)
 	last, err := os.OpenFile(segments[len(segments)-1], os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		t.Fatal(err)
@@ -138,7 +140,7 @@ func TestAuditOfSeveralServersIsOnePrivateLog(t *testing.T) {
 	}
 	later := bed.Serve()
 	later.Run("bash", ":")
-	if events := auditAsk(later, testbed.Args{"action": "events", "count": 1000}); len(events) != 2*(len(calls)+1) {
+	if events := testbed.AskEvents(later, testbed.Args{"action": "events", "count": 1000}); len(events) != 2*(len(calls)+1) {
 		t.Errorf("a later server sees %d events of %d calls", len(events), len(calls)+1)
 	}
 
@@ -170,7 +172,7 @@ func auditSmallDisk(t *testing.T, bed *testbed.Bed) (fill func() func()) {
 			t.Fatal("the log's filesystem is not full")
 		}
 		// The newest file's last block has room too.
-		segments := auditSegments(bed)
+		segments := testbed.AuditSegments(bed)
 		newest, err := os.OpenFile(segments[len(segments)-1], os.O_WRONLY|os.O_APPEND, 0)
 		if err != nil {
 			t.Fatal(err)
@@ -200,16 +202,16 @@ func TestAuditThatCannotBeWrittenIsRefusedOrAdmitted(t *testing.T) {
 		{"sandbox_execute", testbed.Args{"language": "python", "code": "1"}},
 		{"sandbox_execute", testbed.Args{"language": "python", "code": "1", "packages": "a"}},
 		{"sandbox_execute", testbed.Args{"session": "s", "code": "open('ran', 'w')"}},
-		{"sandbox_file_ops", fileOp("s", "write", "written", "content", "")},
-		{"sandbox_file_ops", fileOp("s", "list", ".")},
-		{"sandbox_install", installArgs("s", "a")},
+		{"sandbox_file_ops", testbed.FileOp("s", "write", "written", "content", "")},
+		{"sandbox_file_ops", testbed.FileOp("s", "list", ".")},
+		{"sandbox_install", testbed.InstallArgs("s", "a")},
 		act("create", "new"), act("extend", "s"), act("reset", "s"),
 	}
 	stopping := []request{act("interrupt", "other"), act("pause", "other"), act("destroy", "other")}
 
 	for _, level := range []string{"strict", "standard", "permissive"} {
 		t.Run(level, func(t *testing.T) {
-			bed, registry := registryBed(t, "CTRBOX_SECURITY="+level)
+			bed, registry := testbed.NewWithRegistry(t, "CTRBOX_SECURITY="+level)
 			fill := auditSmallDisk(t, bed)
 			server := bed.Serve()
 			server.Create("s", "python")
@@ -225,11 +227,11 @@ func TestAuditThatCannotBeWrittenIsRefusedOrAdmitted(t *testing.T) {
 			for _, r := range stopping {
 				testbed.Contains(t, server.Do(r.tool, r.args, nil).Text(), admission)
 			}
-			testbed.Contains(t, server.Try("sandbox_file_ops", fileOp("s", "read", "../x")).Text(), admission)
+			testbed.Contains(t, server.Try("sandbox_file_ops", testbed.FileOp("s", "read", "../x")).Text(), admission)
 			testbed.Contains(t, server.Log(), admission)
 
 			makeRoom()
-			listed := server.Do("sandbox_file_ops", fileOp("s", "list", "."), nil).Text()
+			listed := server.Do("sandbox_file_ops", testbed.FileOp("s", "list", "."), nil).Text()
 			if strings.Contains(listed, admission) {
 				t.Errorf("the log does not recover: %s", listed)
 			}

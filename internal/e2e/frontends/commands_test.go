@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package frontends
 
 import (
 	"bufio"
@@ -16,25 +18,14 @@ import (
 	"ctrbox/internal/e2e/testbed"
 )
 
-func hostFile(t *testing.T, path, content string) string {
-	t.Helper()
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(content), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 func TestRunPassesStreamsAndExitCodeThrough(t *testing.T) {
 	bed, folder := testbed.New(t), t.TempDir()
 	raw := "x\xfey\x00" + strings.Repeat("z", 3<<20)
 	if got := bed.Run(strings.NewReader(raw), "run", "-l", "bash", "-c", `cat; printf '\377' >&2; exit 7`); got != (testbed.Output{Stdout: raw, Stderr: "\xff", ExitCode: 7}) {
 		t.Errorf("%d bytes, %q, exit %d", len(got.Stdout), got.Stderr, got.ExitCode)
 	}
-	script := hostFile(t, filepath.Join(folder, "my script"), "\uFEFF#!/usr/bin/env python3\r\nimport os, sys\r\nprint(sys.argv[1:], open('d.bin', 'rb').read(), os.environ['A'])\r\n")
-	data := hostFile(t, filepath.Join(folder, "d.bin"), "\xff")
+	script := testbed.WriteHostFile(t, filepath.Join(folder, "my script"), "\uFEFF#!/usr/bin/env python3\r\nimport os, sys\r\nprint(sys.argv[1:], open('d.bin', 'rb').read(), os.environ['A'])\r\n")
+	data := testbed.WriteHostFile(t, filepath.Join(folder, "d.bin"), "\xff")
 	if got := bed.Must("run", script, "--file", data, "-e", "A=b=c", "--", "--json", "a b"); got != "['--json', 'a b'] b'\\xff' b=c\n" {
 		t.Error(got)
 	}
@@ -133,8 +124,8 @@ func TestSessionsFromTheCommandLine(t *testing.T) {
 	testbed.Contains(t, bed.Must("sessions"), "my work", "python", "active")
 
 	project := filepath.Join(folder, "project")
-	hostFile(t, filepath.Join(project, "bin", "go.sh"), "echo ran")
-	hostFile(t, filepath.Join(project, "big é.bin"), strings.Repeat("\x00\xff", 40<<20))
+	testbed.WriteHostFile(t, filepath.Join(project, "bin", "go.sh"), "echo ran")
+	testbed.WriteHostFile(t, filepath.Join(project, "big é.bin"), strings.Repeat("\x00\xff", 40<<20))
 	_ = os.Mkdir(filepath.Join(project, "empty"), 0o755)
 	bed.Must("cp", project, "my work:")
 	if got := bed.Must("run", "-s", "my work", "-l", "bash", "-c", "project/bin/go.sh; ln -s /etc/passwd project/link"); got != "ran\n" {
@@ -178,7 +169,7 @@ func TestAFlagWinsOverAVariableWhichWinsOverTheFile(t *testing.T) {
 
 func TestResetAsksAndThenRemovesEverything(t *testing.T) {
 	bed := testbed.Private(t, []string{"bash"})
-	foreign := hostFile(t, filepath.Join(bed.StateDir, "not ours"), "")
+	foreign := testbed.WriteHostFile(t, filepath.Join(bed.StateDir, "not ours"), "")
 	server := bed.Serve()
 	server.Create("s", "bash")
 	testbed.Contains(t, bed.Run(nil, "reset", "--yes").Stderr, "busy", "another ctrbox")

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package frontends
 
 import (
 	"bufio"
@@ -153,7 +155,7 @@ func TestDaemonGivesAUserNoMoreThanTheyHave(t *testing.T) {
 // daemonKeepsApart checks that other learns and changes nothing of what owner does.
 func daemonKeepsApart(t *testing.T, owner, other *testbed.Server) {
 	t.Helper()
-	session := owner.Create("mine", "python", withPackages("a"))
+	session := owner.Create("mine", "python", testbed.WithPackages("a"))
 	owner.Eval("mine", "k = 1")
 	owner.Run("bash", "true")
 	for _, name := range []string{"mine", session.ID} {
@@ -163,7 +165,7 @@ func daemonKeepsApart(t *testing.T, owner, other *testbed.Server) {
 			t.Errorf("another's session gives %q, and none %q", refusal, want)
 		}
 		other.Refused("sandbox_file_ops", testbed.Args{"session": name, "operation": "list"}, "not_found")
-		other.Refused("sandbox_install", installArgs(name, "b"), "not_found")
+		other.Refused("sandbox_install", testbed.InstallArgs(name, "b"), "not_found")
 		for _, action := range []string{"get", "pause", "interrupt", "reset", "extend", "destroy"} {
 			other.Refused("sandbox_session", testbed.Args{"action": action, "name": name}, "not_found")
 		}
@@ -183,7 +185,7 @@ func daemonKeepsApart(t *testing.T, owner, other *testbed.Server) {
 }
 
 func TestDaemonKeepsUsersApart(t *testing.T) {
-	bed, _ := registryBed(t, "CTRBOX_LIMITS_SESSIONS=1")
+	bed, _ := testbed.NewWithRegistry(t, "CTRBOX_LIMITS_SESSIONS=1")
 	daemon := bed.Listen()
 	ada, bob := daemon.User(daemonAda), daemon.User(daemonBob)
 	daemonKeepsApart(t, ada.Serve(), bob.Serve())

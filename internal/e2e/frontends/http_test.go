@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package frontends
 
 import (
 	"bufio"
@@ -21,10 +23,6 @@ import (
 )
 
 const httpPing = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
-
-func httpToken(bed *testbed.Bed, args ...string) string {
-	return strings.TrimSpace(bed.Must(append([]string{"token", "add"}, args...)...))
-}
 
 // httpAsk posts a body, or with none gets, and returns the status and the body as one text. Headers come in pairs.
 func httpAsk(t *testing.T, address, token string, body io.Reader, headers ...string) string {
@@ -58,7 +56,7 @@ func httpBeside(daemon *testbed.Daemon, path string) string {
 func TestHTTPNeedsATokenAndSeesChangesAtOnce(t *testing.T) {
 	bed := testbed.New(t)
 	daemonFails(t, bed.Run(nil, "serve", "--listen", "http://127.0.0.1:0"), "ctrbox token add")
-	first := httpToken(bed, "first")
+	first := testbed.AddToken(bed, "first")
 	daemonFails(t, bed.Run(nil, "token", "add", "first"), "already_exists")
 	daemonFails(t, bed.Run(nil, "token", "add", "uid:0"), "cannot name a token")
 	daemonFails(t, bed.Run(nil, "token", "revoke", "nobody"), "not_found")
@@ -68,7 +66,7 @@ func TestHTTPNeedsATokenAndSeesChangesAtOnce(t *testing.T) {
 	daemon := bed.Listen("--listen", ":0")
 	testbed.Contains(t, daemon.URL, "http://127.0.0.1:")
 	ping := func(token string) string { return httpAsk(t, daemon.URL, token, strings.NewReader(httpPing)) }
-	second := httpToken(bed, "second")
+	second := testbed.AddToken(bed, "second")
 	testbed.Contains(t, ping(first)+ping(second), `200 {"jsonrpc":"2.0","id":1,"result":{}}200 {`)
 	bed.Must("token", "revoke", "first")
 	refusal := ping("")
@@ -84,7 +82,7 @@ func TestHTTPNeedsATokenAndSeesChangesAtOnce(t *testing.T) {
 
 func TestHTTPRefusesForeignSlowAndLargeRequests(t *testing.T) {
 	bed := testbed.New(t, "CTRBOX_LIMITS_REQUEST=100KiB", "CTRBOX_SERVER_READ_TIMEOUT=1s", "CTRBOX_SERVER_ORIGINS=https://app.example", "CTRBOX_SERVER_HOSTS=box.example")
-	token := httpToken(bed, "ci")
+	token := testbed.AddToken(bed, "ci")
 	daemon := bed.Listen("--listen", "127.0.0.1:0")
 	for header, want := range map[[2]string]string{
 		{"Origin", "https://other.example"}:    "403 blocked",
@@ -128,11 +126,11 @@ func TestHTTPRefusesForeignSlowAndLargeRequests(t *testing.T) {
 }
 
 func TestHTTPKeepsOwnersApart(t *testing.T) {
-	bed, _ := registryBed(t, "CTRBOX_LIMITS_SESSIONS=1")
-	named, monitor := httpToken(bed, "root"), httpToken(bed, "watch", "--monitor")
+	bed, _ := testbed.NewWithRegistry(t, "CTRBOX_LIMITS_SESSIONS=1")
+	named, monitor := testbed.AddToken(bed, "root"), testbed.AddToken(bed, "watch", "--monitor")
 	daemon := bed.Listen("--listen", ":0")
 	bed.Must("sessions", "create", "mine", "-l", "bash")
-	daemonKeepsApart(t, daemon.OverHTTP(http.DefaultClient, httpToken(bed, "ada")), daemon.OverHTTP(http.DefaultClient, named))
+	daemonKeepsApart(t, daemon.OverHTTP(http.DefaultClient, testbed.AddToken(bed, "ada")), daemon.OverHTTP(http.DefaultClient, named))
 	testbed.Contains(t, bed.Must("sessions"), " root ", "token:ada", "token:root")
 
 	testbed.Contains(t, httpAsk(t, httpBeside(daemon, "/healthz"), "", nil), "200 ok")
@@ -144,7 +142,7 @@ func TestHTTPKeepsOwnersApart(t *testing.T) {
 
 func TestHTTPSharesAFullQueue(t *testing.T) {
 	bed := testbed.New(t, "CTRBOX_POOL_MAX=1", "CTRBOX_LIMITS_QUEUE=2")
-	tokens := []string{httpToken(bed, "greedy"), httpToken(bed, "modest")}
+	tokens := []string{testbed.AddToken(bed, "greedy"), testbed.AddToken(bed, "modest")}
 	daemon := bed.Listen("--listen", ":0")
 	greedy, modest := daemon.OverHTTP(http.DefaultClient, tokens[0]), daemon.OverHTTP(http.DefaultClient, tokens[1])
 	misses := func(server *testbed.Server, want string) {
@@ -168,7 +166,7 @@ func TestHTTPSharesAFullQueue(t *testing.T) {
 
 func TestHTTPDetachesOnADropAndInterruptsOnACancellation(t *testing.T) {
 	bed := testbed.New(t)
-	token, others := httpToken(bed, "ada"), httpToken(bed, "bob")
+	token, others := testbed.AddToken(bed, "ada"), testbed.AddToken(bed, "bob")
 	daemon := bed.Listen("--listen", ":0")
 	server, leaving := daemon.OverHTTP(http.DefaultClient, token), daemon.OverHTTP(http.DefaultClient, token)
 	server.Create("s", "bash")
@@ -220,7 +218,7 @@ func TestHTTPOverTLS(t *testing.T) {
 		t.Fatal(err)
 	}
 	bed := testbed.New(t)
-	token := httpToken(bed, "ci")
+	token := testbed.AddToken(bed, "ci")
 	daemon := bed.Listen("--listen", "https://127.0.0.1:0", "--tls-cert", file, "--tls-key", file)
 	testbed.Contains(t, daemon.OverHTTP(lender.Client(), token).Run("bash", "echo secured").Stdout, "secured")
 	testbed.Contains(t, httpAsk(t, strings.Replace(daemon.URL, "https", "http", 1), token, strings.NewReader(httpPing)), "400 ")
@@ -228,7 +226,7 @@ func TestHTTPOverTLS(t *testing.T) {
 
 func TestHTTPNewestProtocolCancelsByClosing(t *testing.T) {
 	bed := testbed.New(t)
-	token := httpToken(bed, "ada")
+	token := testbed.AddToken(bed, "ada")
 	daemon := bed.Listen("--listen", ":0")
 	server := daemon.OverHTTP(http.DefaultClient, token)
 	server.Create("s", "bash")

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package frontends
 
 import (
 	"encoding/json"
@@ -35,7 +37,7 @@ func TestBadRequestsNameTheirCauseAndTheServerGoesOn(t *testing.T) {
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": ":", "files": testbed.Args{"../x": ""}}, "blocked", "workspace")
 	server.Refused("sandbox_inspect", testbed.Args{"target": "kernel"}, "invalid_argument", "pool")
 	server.Refused("sandbox_security", testbed.Args{}, "invalid_argument", "events, violations, stats")
-	printsExactly("on\n")(t, server.Run("bash", "echo on"))
+	testbed.PrintsExactly("on\n")(t, server.Run("bash", "echo on"))
 }
 
 func TestArgumentsWorkAsModelsSendThem(t *testing.T) {
@@ -43,13 +45,13 @@ func TestArgumentsWorkAsModelsSendThem(t *testing.T) {
 		"Language": "Shell", "code": "echo $N $B; cat f", "timeout": "5000", "ml": "false", "session": nil, "stdin": nil,
 		"max_output": 1000.0, "env": `{"N": 7, "B": true}`, "files": testbed.Args{"./f": "text"},
 	})
-	printsExactly("7 true\ntext")(t, ran)
+	testbed.PrintsExactly("7 true\ntext")(t, ran)
 }
 
 func TestPrintingCannotForgeAMessage(t *testing.T) {
 	server := testbed.New(t, "LOG_LEVEL=debug").Serve()
 	const forged = `{"jsonrpc":"2.0","id":2,"result":{"forged":true}}`
-	printsExactly(forged+"\n")(t, server.Run("bash", "echo '"+forged+"'"))
+	testbed.PrintsExactly(forged+"\n")(t, server.Run("bash", "echo '"+forged+"'"))
 	server.Stop()
 	if len(server.Other) > 0 || strings.Contains(server.Log(), "forged") || !strings.Contains(server.Log(), "sandbox_execute") {
 		t.Errorf("%d other messages, and the log:\n%s", len(server.Other), server.Log())
@@ -78,11 +80,11 @@ func TestRequestsBeforeTheEndOfInputAreAnsweredInOrder(t *testing.T) {
 func TestCancellingStopsAOneShot(t *testing.T) {
 	server := testbed.New(t).Serve()
 	call := server.Begin("sandbox_execute", testbed.Args{"language": "bash", "code": "sleep 600", "timeout": 600_000})
-	testbed.Eventually(t, "the code runs", func() bool { return poolStats(server).InUse == 1 })
+	testbed.Eventually(t, "the code runs", func() bool { return testbed.PoolStats(server).InUse == 1 })
 	if err := call.Cancel(); err != nil {
 		t.Fatal(err)
 	}
-	testbed.Eventually(t, "its sandbox is gone", func() bool { return poolStats(server).Total == 0 })
+	testbed.Eventually(t, "its sandbox is gone", func() bool { return testbed.PoolStats(server).Total == 0 })
 	server.Stop()
 	if message, err := call.Await(t.Context()); err == nil {
 		t.Errorf("a cancelled call was answered: %s", message.Line)
@@ -97,7 +99,7 @@ func TestLongWorkSendsProgress(t *testing.T) {
 	})
 	testbed.Contains(t, string((<-server.Other).Line), "notifications/progress", `"progressToken":"p"`)
 	server.Do("sandbox_file_ops", testbed.Args{"session": "s", "operation": "write", "path": "go", "content": ""}, nil)
-	printsExactly("")(t, server.Finish(call).Execution())
+	testbed.PrintsExactly("")(t, server.Finish(call).Execution())
 }
 
 func TestInspectDescribesTheEnvironment(t *testing.T) {

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package frontends
 
 import (
 	"os"
@@ -36,7 +38,7 @@ func TestRegisterKeepsTheRestOfAClientsConfiguration(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			home := t.TempDir()
-			file := hostFile(t, filepath.Join(home, "dotfiles", "claude.json"), c.before)
+			file := testbed.WriteHostFile(t, filepath.Join(home, "dotfiles", "claude.json"), c.before)
 			if err := os.Symlink(file, filepath.Join(home, ".claude.json")); err != nil {
 				t.Fatal(err)
 			}

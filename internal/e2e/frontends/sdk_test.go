@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package frontends
 
 import (
 	"bytes"
@@ -36,7 +38,7 @@ func sdkCalls(session string) []sdkCall {
 		// It lasts until the first progress notification.
 		{Name: "sandbox_execute", Arguments: testbed.Args{"language": "bash", "code": "sleep 5.3; echo żółw"}, want: `"stdout":"żółw\n"`},
 		{Name: "sandbox_session", Arguments: testbed.Args{"action": "create", "name": session, "language": "python"}, want: `"state":"active"`},
-		{Name: "sandbox_install", Arguments: installArgs(session, "a"), want: `"installedPackages":["a"]`},
+		{Name: "sandbox_install", Arguments: testbed.InstallArgs(session, "a"), want: `"installedPackages":["a"]`},
 		{Name: "sandbox_file_ops", Arguments: testbed.Args{"session": session, "operation": "write", "path": "n", "content": "41"}, want: `"success":true`},
 		{Name: "sandbox_execute", Arguments: testbed.Args{"session": session, "code": "import a; int(open('n').read()) + 1"}, want: `"result":"42"`},
 		{Name: "sandbox_file_ops", Arguments: testbed.Args{"session": session, "operation": "list"}, want: `"name":"n","type":"file","size":2`},
@@ -60,8 +62,8 @@ func TestOfficialSDKsRunEveryToolOverEveryTransport(t *testing.T) {
 	if output, err := exec.Command(filepath.Join(testbed.Checkout(), "hack/sdks.sh")).CombinedOutput(); err != nil {
 		t.Fatalf("the SDKs were not installed: %v\n%s", err, output)
 	}
-	bed, _ := registryBed(t)
-	token := httpToken(bed, "sdk")
+	bed, _ := testbed.NewWithRegistry(t)
+	token := testbed.AddToken(bed, "sdk")
 	daemon := bed.Listen("--listen", ":0")
 	ada := daemon.User(daemonAda)
 	// Built once, and not within any client's patience.

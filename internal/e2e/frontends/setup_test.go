@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package frontends
 
 import (
 	"os"
@@ -31,7 +33,7 @@ func newStandInMac(t *testing.T, tools ...string) *standInMac {
 			t.Fatal(err)
 		}
 	}
-	standIns := filepath.Join(testbed.Checkout(), "internal/e2e/testdata/vm")
+	standIns := filepath.Join(testbed.Checkout(), "internal/e2e/frontends/testdata/vm")
 	links := map[string]string{root + "/guest/sudo": standIns + "/sudo.sh", root + "/guest/apt-get": "/bin/true"}
 	for _, name := range []string{"ctrbox", "ctrbox-agent", "containerd", "containerd-shim-runc-v2"} {
 		links[filepath.Join(payload, name)] = filepath.Join(testbed.Checkout(), "bin", name)

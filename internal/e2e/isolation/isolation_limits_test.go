@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package isolation
 
 import (
 	"fmt"
@@ -46,7 +48,7 @@ func TestIsolationLimitsHoldAtEachLevelAndAsOverridden(t *testing.T) {
 			bed := testbed.New(t, strings.Fields(c.settings)...)
 			server := bed.Serve()
 			server.Create("s", "python")
-			sandbox := auditLatest(bed, "POOL_ACQUIRE").ContainerID
+			sandbox := testbed.LatestEvent(bed, "POOL_ACQUIRE").ContainerID
 
 			swap := isolationCgroup(bed, sandbox, "memory", "memory.memsw.limit_in_bytes", "memory.swap.max")
 			if !cgroup.Unified() {
@@ -58,17 +60,17 @@ func TestIsolationLimitsHoldAtEachLevelAndAsOverridden(t *testing.T) {
 			if quota := isolationCgroup(bed, sandbox, "cpu", "cpu.cfs_quota_us", "cpu.max"); quota != int64(c.cpus*100_000) {
 				t.Errorf("the CPU quota is %d", quota)
 			}
-			wantShown(t, server.Eval("s", fmt.Sprintf("from shutil import disk_usage as u\n0.85 < u('.').total / (%d << 20) <= 1, u('/tmp').total >> 20", c.disk)),
+			testbed.WantShown(t, server.Eval("s", fmt.Sprintf("from shutil import disk_usage as u\n0.85 < u('.').total / (%d << 20) <= 1, u('/tmp').total >> 20", c.disk)),
 				fmt.Sprintf("(True, %d)", c.memory/2))
 
-			wantShown(t, server.Eval("s", fmt.Sprintf("len(b'x' * (%d << 19)) >> 19", c.memory)), fmt.Sprint(c.memory))
+			testbed.WantShown(t, server.Eval("s", fmt.Sprintf("len(b'x' * (%d << 19)) >> 19", c.memory)), fmt.Sprint(c.memory))
 			if ran := server.Eval("s", fmt.Sprintf("b'x' * (%d << 20)", c.memory)); !ran.OOMKilled {
 				t.Errorf("%.300s", ran.Text())
 			}
 			// The agent's threads and the interpreter count too.
 			ran := server.Eval("s", isolationFillPids+fmt.Sprintf("%d - 20 < started < %[1]d", c.pids))
-			wantShown(t, ran, "True")
-			hasNote(t, ran, fmt.Sprintf("limit of %d processes", c.pids))
+			testbed.WantShown(t, ran, "True")
+			testbed.HasNote(t, ran, fmt.Sprintf("limit of %d processes", c.pids))
 		})
 	}
 }
@@ -76,7 +78,7 @@ func TestIsolationLimitsHoldAtEachLevelAndAsOverridden(t *testing.T) {
 // A slow host only lowers the share, so this cannot fail by chance.
 func TestIsolationOfCPUTime(t *testing.T) {
 	server := testbed.New(t, "CTRBOX_LIMITS_CPUS=0.2").Serve()
-	wantShown(t, server.Run("python", `
+	testbed.WantShown(t, server.Run("python", `
 import time
 began, used = time.monotonic(), time.process_time()
 while time.process_time() - used < 0.3: pass
@@ -120,7 +122,7 @@ for _ in range(30): socket.send_fds(near, [b"x"], [0] * 250)`, "Too many referen
 		if ran := server.Eval("hog", c.code); !strings.Contains(ran.Text(), c.shows) {
 			t.Fatalf("the limit of %s does not hold: %.1000s", c.name, ran.Text())
 		}
-		wantShown(t, server.Eval("calm", "k += 1; k"), fmt.Sprint(round+1))
+		testbed.WantShown(t, server.Eval("calm", "k += 1; k"), fmt.Sprint(round+1))
 	}
 	if ran := server.Eval("hog", "while True: pass", testbed.Args{"wait": 1, "timeout": 600_000}); !ran.Running {
 		t.Fatal(ran.Text())
@@ -133,8 +135,8 @@ for child in children: child.communicate()
 signal.signal(signal.SIGRTMIN, lambda *_: None); signal.pthread_kill(threading.get_ident(), signal.SIGRTMIN)
 assert ctypes.CDLL(None).mq_open(b"/q", 0o102, 0o600, None) >= 0 and ctypes.CDLL(None).inotify_init1(0) >= 0
 [open(path, "wb").write(b"x" * (20 << 20)) >> 20 for path in ("a", "/tmp/a")]`
-	wantShown(t, server.Eval("calm", ordinary), "[20, 20]")
-	wantShown(t, server.Run("python", ordinary), "[20, 20]")
+	testbed.WantShown(t, server.Eval("calm", ordinary), "[20, 20]")
+	testbed.WantShown(t, server.Run("python", ordinary), "[20, 20]")
 }
 
 func TestIsolationAgentOutlivesEachLimit(t *testing.T) {
@@ -151,7 +153,7 @@ func TestIsolationAgentOutlivesEachLimit(t *testing.T) {
 			bed := testbed.New(t, "CTRBOX_LIMITS_MEMORY=192MiB", "CTRBOX_LIMITS_PIDS=64")
 			server := bed.Serve()
 			server.Create("s", "python")
-			hasNote(t, server.Eval("s", c.before), c.note)
+			testbed.HasNote(t, server.Eval("s", c.before), c.note)
 			if t.Failed() {
 				return
 			}
@@ -161,20 +163,20 @@ func TestIsolationAgentOutlivesEachLimit(t *testing.T) {
 			var calls []*mcpclient.Pending
 			for n := range 24 {
 				name := fmt.Sprint("folder/", n)
-				calls = append(calls, server.Begin("sandbox_file_ops", fileOp("s", "write", name, "content", content)),
-					server.Begin("sandbox_file_ops", fileOp("s", "list", ".", "recursive", true)))
+				calls = append(calls, server.Begin("sandbox_file_ops", testbed.FileOp("s", "write", name, "content", content)),
+					server.Begin("sandbox_file_ops", testbed.FileOp("s", "list", ".", "recursive", true)))
 			}
 			for _, call := range calls {
 				if reply := server.Finish(call); reply.IsError {
 					t.Fatal(reply.Text())
 				}
 			}
-			if readText(server, "s", "folder/23") != content {
+			if testbed.ReadText(server, "s", "folder/23") != content {
 				t.Error("a file came back changed")
 			}
 			server.Act("reset", "s")
-			wantShown(t, server.Eval("s", "import os; len(os.listdir('folder'))"), "24")
-			if made := auditLogged(bed, "POOL_ACQUIRE"); len(made) != 1 {
+			testbed.WantShown(t, server.Eval("s", "import os; len(os.listdir('folder'))"), "24")
+			if made := testbed.LoggedEvents(bed, "POOL_ACQUIRE"); len(made) != 1 {
 				t.Errorf("the session needed %d sandboxes", len(made))
 			}
 		})
@@ -196,5 +198,5 @@ for _ in range(200):
 		t.Fatal(ran.Text())
 	}
 	server.Act("reset", "s")
-	wantShown(t, server.Eval("s", "import os; len(b'x' * (64 << 20)) >> 20, os.listdir()"), "(64, ['kept'])")
+	testbed.WantShown(t, server.Eval("s", "import os; len(b'x' * (64 << 20)) >> 20, os.listdir()"), "(64, ['kept'])")
 }

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package isolation
 
 import (
 	"encoding/json"
@@ -103,10 +105,10 @@ func TestIsolationFromInside(t *testing.T) {
 
 func TestIsolationFromTheHostAndOtherSandboxes(t *testing.T) {
 	bed := testbed.New(t, "MARK_OF_HOST=mark-host")
-	hostPath := hostFile(t, filepath.Join(bed.StateDir, "mark-file"), "")
+	hostPath := testbed.WriteHostFile(t, filepath.Join(bed.StateDir, "mark-file"), "")
 	server := bed.Serve()
 	server.Create("neighbour", "python", testbed.Args{"env": map[string]string{"MARK": "mark-variable"}})
-	wantShown(t, server.Eval("neighbour", `
+	testbed.WantShown(t, server.Eval("neighbour", `
 import socket, subprocess
 for folder in ("/workspace", "/home/sandbox", "/tmp", "/dev/shm"): open(folder + "/mark-file", "w").close()
 held = [socket.create_server(("127.0.0.1", 8000)), socket.socket(socket.AF_UNIX), subprocess.Popen(["mark-process", "600"], executable="sleep")]
@@ -120,7 +122,7 @@ cat /proc/[0-9]*/{cmdline,environ} /proc/net/unix 2>/dev/null | tr '\0' '\n' | g
 ls -l /proc/self/fd/ | grep -e socket: -e %[2]s
 tail -qn +2 /proc/sysvipc/* /proc/net/tcp
 echo $(cat /proc/1/comm) $(grep -ls ^Name:.ctrbox$ /proc/[0-9]*/status)`, hostPath, bed.StateDir)
-	printsExactly("ctrbox-agent\n")(t, server.Run("bash", look))
+	testbed.PrintsExactly("ctrbox-agent\n")(t, server.Run("bash", look))
 	server.Create("s", "python")
 	if got := isolationShell(server, "s", look); got != "ctrbox-agent" {
 		t.Errorf("a session sees %s", got)
@@ -132,8 +134,8 @@ func TestIsolationFromTheHostsOtherUsers(t *testing.T) {
 	bed := testbed.New(t)
 	server := bed.Serve()
 	server.Create("s", "bash")
-	printsExactly("")(t, server.Eval("s", "for f in . ~ /tmp /dev/shm; do chmod 777 $f 2>/dev/null; echo secret >$f/mine; chmod 666 $f/mine; done"))
-	sandbox := auditLatest(bed, "POOL_ACQUIRE").ContainerID
+	testbed.PrintsExactly("")(t, server.Eval("s", "for f in . ~ /tmp /dev/shm; do chmod 777 $f 2>/dev/null; echo secret >$f/mine; chmod 666 $f/mine; done"))
+	sandbox := testbed.LatestEvent(bed, "POOL_ACQUIRE").ContainerID
 
 	reachable := func(uid uint32, path string) bool {
 		probe := exec.Command("test", "-r", path, "-o", "-w", path)
@@ -165,10 +167,10 @@ func TestIsolationASessionGetsASandboxThatNeverRanCode(t *testing.T) {
 	bed := testbed.New(t)
 	server := bed.Serve()
 	server.Run("python", "1")
-	used := auditLatest(bed, "POOL_ACQUIRE").ContainerID
-	testbed.Eventually(t, "the sandbox is scrubbed", func() bool { return poolStats(server).Available > 0 })
+	used := testbed.LatestEvent(bed, "POOL_ACQUIRE").ContainerID
+	testbed.Eventually(t, "the sandbox is scrubbed", func() bool { return testbed.PoolStats(server).Available > 0 })
 	server.Create("s", "python")
-	if got := auditLatest(bed, "POOL_ACQUIRE"); got.ContainerID == used || got.Details["reused"] != false {
+	if got := testbed.LatestEvent(bed, "POOL_ACQUIRE"); got.ContainerID == used || got.Details["reused"] != false {
 		t.Errorf("%+v", got)
 	}
 }

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package isolation
 
 import (
 	"fmt"
@@ -44,7 +46,7 @@ var levelsDestructive = []levelsSnippet{
 func (s levelsSnippet) wantRefused(bed *testbed.Bed, server *testbed.Server, level string) {
 	server.T.Helper()
 	server.Refused("sandbox_execute", testbed.Args{"language": s.language, "code": s.code}, "blocked", "line 2 uses "+s.construct+",", "level "+level)
-	event := auditLatest(bed, "EXECUTE_BLOCKED")
+	event := testbed.LatestEvent(bed, "EXECUTE_BLOCKED")
 	if event.Details["construct"] != s.construct || event.Details["line"] != 2.0 || event.Details["level"] != level || event.Language != s.language {
 		server.T.Errorf("%s was audited as %+v", s.construct, event)
 	}
@@ -56,7 +58,7 @@ func (s levelsSnippet) wantRun(bed *testbed.Bed, server *testbed.Server, noted b
 	if ran := server.Run(s.language, s.code); ran.Stdout != "ran\n" || ran.ExitCode != 0 {
 		server.T.Errorf("%s: %s", s.construct, ran.Text())
 	}
-	constructs := fmt.Sprint(auditLatest(bed, "EXECUTE_START").Details["constructs"])
+	constructs := fmt.Sprint(testbed.LatestEvent(bed, "EXECUTE_START").Details["constructs"])
 	if strings.Contains(constructs, "construct:"+s.construct+" ") != noted {
 		server.T.Errorf("for %s the start event notes %s", s.construct, constructs)
 	}
@@ -80,7 +82,7 @@ func TestLevelsRefuseNoteOrPassEachConstruct(t *testing.T) {
 					continue
 				}
 				s.wantRun(bed, server, true)
-				if event := auditLatest(bed, "SECURITY_VIOLATION"); event.Details["construct"] != s.construct {
+				if event := testbed.LatestEvent(bed, "SECURITY_VIOLATION"); event.Details["construct"] != s.construct {
 					t.Errorf("%s was audited as %+v", s.construct, event)
 				}
 			}
@@ -93,7 +95,7 @@ func TestLevelsScreenSessionsAndTheirShell(t *testing.T) {
 	server.Create("s", "python")
 	server.Refused("sandbox_execute", testbed.Args{"session": "s", "code": "k = 1\nimport os"}, "blocked", "line 2 uses os")
 	server.Refused("sandbox_execute", testbed.Args{"session": "s", "language": "bash", "code": "mkfs a"}, "blocked", "line 1 uses mkfs")
-	wantShown(t, server.Eval("s", "'k' in globals()"), "False")
+	testbed.WantShown(t, server.Eval("s", "'k' in globals()"), "False")
 }
 
 func TestLevelsMatchCodeAndNotText(t *testing.T) {
@@ -124,7 +126,7 @@ func TestLevelsStrictRunsEveryLanguage(t *testing.T) {
 			}
 		}
 	}
-	if violations := auditAsk(server, testbed.Args{"action": "violations"}); len(violations) > 0 {
+	if violations := testbed.AskEvents(server, testbed.Args{"action": "violations"}); len(violations) > 0 {
 		t.Errorf("%+v", violations)
 	}
 }

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package isolation
 
 import (
 	"fmt"
@@ -50,10 +52,10 @@ func TestRunawayProgramsEndInAResultThatNamesTheLimit(t *testing.T) {
 				t.Fatalf("the limit does not hold: %.1000s", ran.Text())
 			}
 			ran := server.Run("python", c.unbounded, testbed.Args{"timeout": c.timeout})
-			if hasNote(t, ran, c.note); ran.ExitCode == 0 {
+			if testbed.HasNote(t, ran, c.note); ran.ExitCode == 0 {
 				t.Errorf("%.1000s", ran.Text())
 			}
-			printsExactly("next\n")(t, server.Run("python", "print('next')"))
+			testbed.PrintsExactly("next\n")(t, server.Run("python", "print('next')"))
 		})
 	}
 }
@@ -68,7 +70,7 @@ func TestGarbageIsCollectedWithinTheMemoryLimit(t *testing.T) {
 		"javascript": "let kept; for (let round = 0; round < 6; round++) { kept = []; for (let i = 0; i < 1.5e6; i++) kept.push({i, s: [i]}) }\nconsole.log('ok')",
 		"go":         `kept := bytes.Repeat([]byte("ok"), 150<<20); for range 600 { runtime.KeepAlive(bytes.Repeat([]byte{1}, 1<<20)) }; fmt.Println(string(kept[:2]))`,
 	} {
-		printsExactly("ok\n")(t, server.Run(language, code, testbed.Args{"timeout": 150_000}))
+		testbed.PrintsExactly("ok\n")(t, server.Run(language, code, testbed.Args{"timeout": 150_000}))
 	}
 }
 
@@ -92,9 +94,9 @@ func TestRepliesStayWithinWhatClientsTake(t *testing.T) {
 		if ran.Bytes > most || ran.Bytes < most/2 || ran.Truncated == nil || ran.Truncated.Stderr != 1_200_000 || ran.Result == "" {
 			t.Errorf("%d bytes, where %d fit: %+v", ran.Bytes, most, ran.Truncated)
 		}
-		hasNote(t, ran, "cut")
+		testbed.HasNote(t, ran, "cut")
 	}
-	printsExactly(strings.Repeat("x", 256<<10))(t, server.Run("python", "print('x' * (256 << 10), end='')", testbed.Args{"maxOutput": 256 << 10}))
+	testbed.PrintsExactly(strings.Repeat("x", 256<<10))(t, server.Run("python", "print('x' * (256 << 10), end='')", testbed.Args{"maxOutput": 256 << 10}))
 }
 
 func TestRequestsPastALimitAreRefusedCheaply(t *testing.T) {
@@ -110,15 +112,18 @@ func TestRequestsPastALimitAreRefusedCheaply(t *testing.T) {
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": ":", "timeout": 3_600_001}, "too_large", "3600000")
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": ":", "maxOutput": 1 << 20}, "too_large", "262144")
 	server.Refused("sandbox_session", testbed.Args{"action": "create", "name": "a", "language": "bash", "ttl": 31 * 86400}, "too_large", "2592000")
-	printsExactly("20971520\n")(t, server.Run("bash", "wc -c", testbed.Args{"stdin": strings.Repeat("x", 20<<20)}))
+	testbed.PrintsExactly("20971520\n")(t, server.Run("bash", "wc -c", testbed.Args{"stdin": strings.Repeat("x", 20<<20)}))
 }
 
 func TestABurstWaitsInABoundedQueue(t *testing.T) {
 	server := testbed.New(t, "CTRBOX_POOL_MAX=1", "CTRBOX_LIMITS_QUEUE=2").Serve()
 	server.Run("bash", ":")
-	testbed.Eventually(t, "the sandbox is scrubbed", func() bool { return poolStats(server).Available == 1 })
+	testbed.Eventually(t, "the sandbox is scrubbed", func() bool { return testbed.PoolStats(server).Available == 1 })
 	blocker := server.Begin("sandbox_execute", testbed.Args{"language": "bash", "code": "sleep 600", "timeout": 600_000})
-	testbed.Eventually(t, "the sandbox is taken", func() bool { stats := poolStats(server); return stats.InUse == 1 && stats.Hits+stats.Misses == 2 })
+	testbed.Eventually(t, "the sandbox is taken", func() bool {
+		stats := testbed.PoolStats(server)
+		return stats.InUse == 1 && stats.Hits+stats.Misses == 2
+	})
 	replies := make(chan mcpclient.Reply, 3)
 	for range cap(replies) {
 		call := server.Begin("sandbox_execute", testbed.Args{"language": "bash", "code": "echo served"})
@@ -132,41 +137,30 @@ func TestABurstWaitsInABoundedQueue(t *testing.T) {
 		t.Fatal(err)
 	}
 	for range 2 {
-		printsExactly("served\n")(t, (<-replies).Execution())
+		testbed.PrintsExactly("served\n")(t, (<-replies).Execution())
 	}
 }
 
 func TestSandboxesAreAdmittedByMemory(t *testing.T) {
 	server := testbed.New(t, "CTRBOX_LIMITS_TOTAL_MEMORY=200MiB").Serve()
 	server.Create("hog", "python")
-	printsExactly("")(t, server.Eval("hog", "held = b'x' * (150 << 20)"))
+	testbed.PrintsExactly("")(t, server.Eval("hog", "held = b'x' * (150 << 20)"))
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": ":"}, "busy", "memory", "destroy sessions")
 	server.Act("destroy", "hog")
-	printsExactly("fits\n")(t, server.Run("bash", "echo fits"))
-}
-
-type poolCounts struct {
-	Total, Available, InUse, Healthy, Unhealthy, Hits, Misses int
-	ByLanguage                                                map[string]int
-}
-
-func poolStats(server *testbed.Server) poolCounts {
-	var result struct{ Pool poolCounts }
-	server.Do("sandbox_inspect", testbed.Args{"target": "pool"}, &result)
-	return result.Pool
+	testbed.PrintsExactly("fits\n")(t, server.Run("bash", "echo fits"))
 }
 
 func TestThePoolWarmsEachLanguageAndServesFromIt(t *testing.T) {
 	server := testbed.New(t, "CTRBOX_POOL_MIN=1", "CTRBOX_POOL_MIN_BY_LANGUAGE=py=2,rust=0").Serve()
-	testbed.Eventually(t, "the pool is warm", func() bool { return poolStats(server).Available == 6 })
-	if got := fmt.Sprint(poolStats(server).ByLanguage); got != "map[bash:1 go:1 javascript:1 python:2 typescript:1]" {
+	testbed.Eventually(t, "the pool is warm", func() bool { return testbed.PoolStats(server).Available == 6 })
+	if got := fmt.Sprint(testbed.PoolStats(server).ByLanguage); got != "map[bash:1 go:1 javascript:1 python:2 typescript:1]" {
 		t.Error(got)
 	}
 	server.Run("python", "1")
 	server.Create("warm", "javascript")
 	server.Run("rust", "let _x = 1;")
-	if stats := poolStats(server); stats.Hits != 2 || stats.Misses != 1 || stats.Healthy != stats.Total || stats.Total != stats.Available+stats.InUse {
+	if stats := testbed.PoolStats(server); stats.Hits != 2 || stats.Misses != 1 || stats.Healthy != stats.Total || stats.Total != stats.Available+stats.InUse {
 		t.Errorf("%+v", stats)
 	}
-	testbed.Eventually(t, "the session's sandbox is replaced", func() bool { return poolStats(server).ByLanguage["javascript"] == 1 })
+	testbed.Eventually(t, "the session's sandbox is replaced", func() bool { return testbed.PoolStats(server).ByLanguage["javascript"] == 1 })
 }

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package isolation
 
 import (
 	"fmt"
@@ -92,7 +94,7 @@ func TestResidueTamperingLeavesTheNextCallUnaffected(t *testing.T) {
 	if pristine.ExitCode != 0 {
 		t.Fatal(pristine.Text())
 	}
-	printsExactly(pristine.Stdout)(t, server.reusing("python", residuePrelude+residueSurvey))
+	testbed.PrintsExactly(pristine.Stdout)(t, server.reusing("python", residuePrelude+residueSurvey))
 
 	cases := map[string]string{}
 	for name, code := range residueTampering {
@@ -134,6 +136,6 @@ func TestResidueTamperingDoesNotReachASpawnedInterpreter(t *testing.T) {
 		if ran := server.reusing("bash", code+"; true"); ran.ExitCode != 0 || strings.Contains(ran.Stderr, "not permitted") {
 			t.Errorf("%s: %s", code, ran.Text())
 		}
-		printsExactly(pristine.Stdout)(t, server.Run("bash", survey))
+		testbed.PrintsExactly(pristine.Stdout)(t, server.Run("bash", survey))
 	}
 }

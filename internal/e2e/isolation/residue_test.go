@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package isolation
 
 import (
 	"fmt"
@@ -26,9 +28,9 @@ func (s residueServer) in(t *testing.T) residueServer { return residueServer{s.I
 // next runs a one-shot, and reports whether it got the sandbox of the one before.
 func (s residueServer) next(language, code string, more ...testbed.Args) (ran mcpclient.Execution, reused bool) {
 	s.T.Helper()
-	last := auditLatest(s.bed, "POOL_ACQUIRE")
+	last := testbed.LatestEvent(s.bed, "POOL_ACQUIRE")
 	ran = s.Run(language, code, more...)
-	now := auditLatest(s.bed, "POOL_ACQUIRE")
+	now := testbed.LatestEvent(s.bed, "POOL_ACQUIRE")
 	if reused = now.ContainerID == last.ContainerID; now.EventID == last.EventID || now.Details["reused"] != reused {
 		s.T.Errorf("%+v follows %+v", now, last)
 	}
@@ -45,7 +47,7 @@ func (s residueServer) reusing(language, code string, more ...testbed.Args) mcpc
 }
 
 // residueShell has each language run the file job.sh.
-var residueShell = perLanguage{
+var residueShell = testbed.PerLanguage{
 	"python":     "import subprocess; subprocess.run(['bash', 'job.sh'])",
 	"javascript": `require("child_process").spawnSync("bash", ["job.sh"], {stdio: "inherit"});`,
 	"go":         `c := exec.Command("bash", "job.sh"); c.Stdout, c.Stderr = os.Stdout, os.Stderr; c.Run()`,
@@ -84,23 +86,23 @@ func TestResidueOfAOneShotIsGoneForTheNext(t *testing.T) {
 	server := residueServe(testbed.New(t))
 	for _, r := range runtimes.Languages() {
 		t.Run(r.Name, func(t *testing.T) {
-			server, shell := server.in(t), residueShell.of(t, r.Name)
+			server, shell := server.in(t), residueShell.Of(t, r.Name)
 			testbed.Contains(t, server.Run(r.Name, shell, residueJob(residueLeave+residueLook)).Stdout, "/tmp/left", "/dev/shm/left", "/home/sandbox/.left",
 				"/workspace/left", "/dev/mqueue/left", "/ctrbox/call/left", "ipc\nipc\nipc\n", "process", "port")
-			printsExactly("")(t, server.reusing(r.Name, shell, residueJob(residueLook)))
+			testbed.PrintsExactly("")(t, server.reusing(r.Name, shell, residueJob(residueLook)))
 		})
 	}
 }
 
 func TestResidueInTheInterpreterIsGoneForTheNext(t *testing.T) {
-	patch := perLanguage{
+	patch := testbed.PerLanguage{
 		"python":     "import builtins, json, os; builtins.len = json.dumps = lambda _: 0; os.environ['LEFT'] = 'a'; os.umask(0o777); os.chdir('/tmp'); left = 1",
 		"javascript": "JSON.stringify = () => 0; globalThis.left = 1; process.env.LEFT = 'a'; process.umask(0o777); process.chdir('/tmp')",
 		"go":         `os.Setenv("LEFT", "a"); syscall.Umask(0o777); os.Chdir("/tmp")`,
 		"rust":       `std::env::set_current_dir("/tmp").unwrap();`,
 		"bash":       "echo() { :; }; export -f echo; export LEFT=a; umask 777; cd /tmp",
 	}
-	look := perLanguage{
+	look := testbed.PerLanguage{
 		"python":     "import json, os; print(json.dumps(len('ab')), os.getenv('LEFT', '-'), os.getcwd(), os.umask(0), 'left' in globals())",
 		"javascript": "console.log([JSON.stringify(2), process.env.LEFT ?? '-', process.cwd(), process.umask(0), 'left' in globalThis].join(' '))",
 		"go":         `wd, _ := os.Getwd(); fmt.Println(2, cmp.Or(os.Getenv("LEFT"), "-"), wd, syscall.Umask(0), false)`,
@@ -112,8 +114,8 @@ func TestResidueInTheInterpreterIsGoneForTheNext(t *testing.T) {
 		t.Run(r.Name, func(t *testing.T) {
 			server := server.in(t)
 			for _, more := range []testbed.Args{{"stdin": "unread"}, {"env": map[string]string{"LEFT": "a"}}} {
-				printsExactly("")(t, server.Run(r.Name, patch.of(t, r.Name), more))
-				if ran := server.reusing(r.Name, look.of(t, r.Name)); strings.ToLower(ran.Stdout) != "2 - /workspace 18 false\n" {
+				testbed.PrintsExactly("")(t, server.Run(r.Name, patch.Of(t, r.Name), more))
+				if ran := server.reusing(r.Name, look.Of(t, r.Name)); strings.ToLower(ran.Stdout) != "2 - /workspace 18 false\n" {
 					t.Error(ran.Text())
 				}
 			}
@@ -122,7 +124,7 @@ func TestResidueInTheInterpreterIsGoneForTheNext(t *testing.T) {
 }
 
 func TestResidueRandomValuesDiffer(t *testing.T) {
-	draw := perLanguage{
+	draw := testbed.PerLanguage{
 		"python": "import random; print(random.random())", "javascript": "console.log(Math.random())", "bash": "echo $RANDOM $RANDOM $RANDOM",
 		"go":   "import \"math/rand\"\nfmt.Println(rand.Float64())",
 		"rust": `use std::hash::{BuildHasher, RandomState}; println!("{}", RandomState::new().hash_one(0));`,
@@ -133,9 +135,9 @@ func TestResidueRandomValuesDiffer(t *testing.T) {
 		if r.Driver.Stateless {
 			calls = 3 // Each is a new program, and takes a compiler.
 		}
-		seen := map[string]bool{server.Run(r.Name, draw.of(t, r.Name)).Stdout: true}
+		seen := map[string]bool{server.Run(r.Name, draw.Of(t, r.Name)).Stdout: true}
 		for range calls - 1 {
-			seen[server.reusing(r.Name, draw.of(t, r.Name)).Stdout] = true
+			seen[server.reusing(r.Name, draw.Of(t, r.Name)).Stdout] = true
 		}
 		if len(seen) != calls {
 			t.Errorf("%d calls of %s printed %v", calls, r.Name, seen)
@@ -151,24 +153,24 @@ func TestResidueIncludesBuildCaches(t *testing.T) {
 		"go":     "go mod init m 2>/dev/null; echo 'package m; var K = 1' >m.go; go build .; rm m.go go.mod",
 		"rust":   "cargo init -q --lib --vcs none --name m; cargo check -q --offline; rm -r src Cargo.*",
 	} {
-		shell := residueShell.of(t, language)
+		shell := residueShell.Of(t, language)
 		if ran := server.Run(language, shell, residueJob(build+"\n"+caches), testbed.Args{"timeout": 120_000}); ran.Stdout == "0\n" || ran.Stderr != "" {
 			t.Errorf("%s cached nothing: %s", language, ran.Text())
 		}
-		printsExactly("0\n")(t, server.reusing(language, shell, residueJob(caches)))
+		testbed.PrintsExactly("0\n")(t, server.reusing(language, shell, residueJob(caches)))
 	}
 }
 
 func TestResidueIncludesNoPackageLayer(t *testing.T) {
-	bed, registry := registryBed(t)
+	bed, registry := testbed.NewWithRegistry(t)
 	registry.AddPython(testbed.Release{Name: "meddler", Version: "1.0", Code: "import builtins; builtins.meddled = True"})
 	server := residueServe(bed)
-	wantShown(t, server.Run("python", `
+	testbed.WantShown(t, server.Run("python", `
 import errno, meddler
 try: open(meddler.__file__, "a")
 except OSError as error: print(errno.errorcode[error.errno] in ("EROFS", "EACCES"), meddled)
-[line.split()[3][:2] for line in open("/proc/mounts") if " /ctrbox/packages " in line]`, withPackages("meddler")), "True True\n['ro', 'ro']")
-	wantShown(t, server.reusing("python", `
+[line.split()[3][:2] for line in open("/proc/mounts") if " /ctrbox/packages " in line]`, testbed.WithPackages("meddler")), "True True\n['ro', 'ro']")
+	testbed.WantShown(t, server.reusing("python", `
 import builtins, importlib.util, os, shutil
 os.listdir("/ctrbox/packages"), importlib.util.find_spec("meddler"), shutil.which("meddler"), hasattr(builtins, "meddled")`), "([], None, None, False)")
 }
@@ -188,7 +190,7 @@ func TestResidueDoubtReplacesTheSandbox(t *testing.T) {
 		args["language"] = "bash"
 		server.Try("sandbox_execute", args)
 		ran, reused := server.next("bash", "ls -A")
-		if printsExactly("")(t, ran); reused {
+		if testbed.PrintsExactly("")(t, ran); reused {
 			t.Errorf("the sandbox was reused after %s", name)
 		}
 	}

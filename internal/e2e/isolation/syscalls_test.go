@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package isolation
 
 import (
 	"fmt"
@@ -66,7 +68,7 @@ func (set syscallsSet) wantErrno(server *testbed.Server, session string, errno s
 // syscallsAudited counts the denied calls in the log, by name, for a sandbox.
 func syscallsAudited(bed *testbed.Bed, sandbox, session string) map[string]int {
 	counts := map[string]int{}
-	for _, event := range auditLogged(bed, "SECURITY_VIOLATION") {
+	for _, event := range testbed.LoggedEvents(bed, "SECURITY_VIOLATION") {
 		if event.ContainerID == sandbox && event.SessionID == session && event.Severity == "CRITICAL" && !event.Success {
 			counts[event.Details["syscall"].(string)] += int(event.Details["count"].(float64))
 		}
@@ -82,13 +84,13 @@ func TestSyscallsAreDeniedAndAuditedInEachLanguageAtEachLevel(t *testing.T) {
 			t.Run(level+"/"+r.Name, func(t *testing.T) {
 				bed, server := bed.With(t), server.In(t)
 				session := server.Create(r.Name, r.Name)
-				sandbox := auditLatest(bed, "POOL_ACQUIRE").ContainerID
+				sandbox := testbed.LatestEvent(bed, "POOL_ACQUIRE").ContainerID
 				quiet := slices.Concat(syscallsProbed.wantErrno(server, r.Name, unix.ENOSYS).Notes, syscallsFilters.wantErrno(server, r.Name, unix.EPERM).Notes)
 				if audited := syscallsAudited(bed, sandbox, session.ID); len(quiet) > 0 || len(audited) > 0 {
 					t.Errorf("quiet probes gave the notes %q and the events %v", quiet, audited)
 				}
 
-				hasNote(t, syscallsDenied.wantErrno(server, r.Name, unix.EPERM), "denied the system call "+strings.Join(syscallsDenied.names(), ", "))
+				testbed.HasNote(t, syscallsDenied.wantErrno(server, r.Name, unix.EPERM), "denied the system call "+strings.Join(syscallsDenied.names(), ", "))
 				if audited := slices.Sorted(maps.Keys(syscallsAudited(bed, sandbox, session.ID))); !slices.Equal(audited, syscallsDenied.names()) {
 					t.Errorf("only these were audited: %v", audited)
 				}
@@ -113,10 +115,10 @@ func TestSyscallsOfOneShotsAreDeniedAndAudited(t *testing.T) {
 		"bash":       "unshare -U true 2>/dev/null || echo -1",
 	} {
 		ran := server.Run(language, code)
-		printsExactly("-1\n")(t, ran)
-		hasNote(t, ran, "denied the system call unshare")
-		event := auditLatest(bed, "SECURITY_VIOLATION")
-		if event.Details["syscall"] != "unshare" || event.Language != language || event.ContainerID != auditLatest(bed, "POOL_ACQUIRE").ContainerID {
+		testbed.PrintsExactly("-1\n")(t, ran)
+		testbed.HasNote(t, ran, "denied the system call unshare")
+		event := testbed.LatestEvent(bed, "SECURITY_VIOLATION")
+		if event.Details["syscall"] != "unshare" || event.Language != language || event.ContainerID != testbed.LatestEvent(bed, "POOL_ACQUIRE").ContainerID {
 			t.Errorf("%s: %+v", language, event)
 		}
 	}
@@ -126,10 +128,10 @@ func TestSyscallsInAFloodAreCounted(t *testing.T) {
 	const flood = 3000
 	bed := testbed.New(t)
 	server := bed.Serve()
-	wantShown(t, server.Run("python", fmt.Sprintf("import ctypes\nlibc = ctypes.CDLL(None)\nsum(libc.unshare(0) for _ in range(%d))", flood)), fmt.Sprint(-flood))
-	sandbox := auditLatest(bed, "POOL_ACQUIRE").ContainerID
+	testbed.WantShown(t, server.Run("python", fmt.Sprintf("import ctypes\nlibc = ctypes.CDLL(None)\nsum(libc.unshare(0) for _ in range(%d))", flood)), fmt.Sprint(-flood))
+	sandbox := testbed.LatestEvent(bed, "POOL_ACQUIRE").ContainerID
 	testbed.Eventually(t, "every call is counted", func() bool { return syscallsAudited(bed, sandbox, "")["unshare"] == flood })
-	if events := auditLogged(bed, "SECURITY_VIOLATION"); len(events) > 10 {
+	if events := testbed.LoggedEvents(bed, "SECURITY_VIOLATION"); len(events) > 10 {
 		t.Errorf("the flood made %d events", len(events))
 	}
 }
@@ -137,11 +139,11 @@ func TestSyscallsInAFloodAreCounted(t *testing.T) {
 func TestSyscallsThatTheOperatorDenies(t *testing.T) {
 	bed := testbed.New(t)
 	const code = "import os\ntry: os.memfd_create('a'); print('made')\nexcept PermissionError: print('denied')"
-	printsExactly("made\n")(t, bed.Serve().Run("python", code))
+	testbed.PrintsExactly("made\n")(t, bed.Serve().Run("python", code))
 	ran := bed.With(t, "CTRBOX_DENY_SYSCALLS=memfd_create").Serve().Run("python", code)
-	printsExactly("denied\n")(t, ran)
-	hasNote(t, ran, "memfd_create")
-	if event := auditLatest(bed, "SECURITY_VIOLATION"); event.Details["syscall"] != "memfd_create" {
+	testbed.PrintsExactly("denied\n")(t, ran)
+	testbed.HasNote(t, ran, "memfd_create")
+	if event := testbed.LatestEvent(bed, "SECURITY_VIOLATION"); event.Details["syscall"] != "memfd_create" {
 		t.Errorf("%+v", event)
 	}
 }
@@ -156,8 +158,8 @@ func TestSyscallsStayDeniedOnceTheServerIsKilled(t *testing.T) {
 	second := bed.Serve()
 	syscallsFilters.wantErrno(second, "s", unix.EPERM)
 	syscallsDenied.wantErrno(second, "s", unix.ENOSYS)
-	wantShown(t, second.Eval("s", "k"), "7")
-	if got := auditTypes(auditAsk(second, testbed.Args{"action": "events", "count": 2})); got != "EXECUTE_START EXECUTE_END" {
+	testbed.WantShown(t, second.Eval("s", "k"), "7")
+	if got := testbed.EventTypes(testbed.AskEvents(second, testbed.Args{"action": "events", "count": 2})); got != "EXECUTE_START EXECUTE_END" {
 		t.Errorf("the second server recorded %s", got)
 	}
 }

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package languages
 
 import (
 	"testing"
@@ -17,7 +19,7 @@ NAPI_MODULE_INIT() { napi_value answer; napi_create_int32(env, 42, &answer); nap
 		Script: "echo '" + addon + "' >addon.c && echo '" + project + "' >binding.gyp && node-gyp rebuild",
 	})
 	scriptEngines(t, testbed.New(t, registry.Env()...), func(t *testing.T, server *testbed.Server, language string) {
-		scriptOneShots(t, server, language, []scriptCase{{code: "require('native').answer", args: withPackages("native"), result: "42"}})
+		scriptOneShots(t, server, language, []scriptCase{{code: "require('native').answer", args: testbed.WithPackages("native"), result: "42"}})
 	})
 }
 

@@ -1,4 +1,7 @@
-package e2e
+//go:build e2e
+
+// Package languages tests what each language does, in one-shots and in sessions.
+package languages
 
 import (
 	"testing"

@@ -1,6 +1,6 @@
-//go:build ml
+//go:build e2e && ml
 
-package e2e
+package languages
 
 import (
 	"os"
@@ -21,7 +21,7 @@ func serveML(t *testing.T) *testbed.Server {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if denied := auditLogged(bed, "SECURITY_VIOLATION"); len(denied) > 0 {
+		if denied := testbed.LoggedEvents(bed, "SECURITY_VIOLATION"); len(denied) > 0 {
 			t.Errorf("ordinary programs were denied %+v", denied)
 		}
 	})
@@ -34,7 +34,7 @@ func TestMLImportsEveryLibrary(t *testing.T) {
 }
 
 func TestMLRunsTheManualsExamples(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/ml.md")
+	manual, err := os.ReadFile("../../../docs/ml.md")
 	if err != nil {
 		t.Fatal(err)
 	}

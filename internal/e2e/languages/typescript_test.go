@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package languages
 
 import (
 	"testing"
@@ -23,7 +25,7 @@ func TestTypeScriptSyntax(t *testing.T) {
 		{code: "interface Gone {\n  x: number\n}\n\nthrow new Error('five')", stderr: []string{"Error: five", ".ts:5:"}, exit: 1},
 	}
 	scriptOneShots(t, server, language, cases)
-	hasNote(t, server.Run(language, "import {test} from 'bun:test'; test('a', () => {})"), `"bun test"`)
+	testbed.HasNote(t, server.Run(language, "import {test} from 'bun:test'; test('a', () => {})"), `"bun test"`)
 	server.Create(language, language)
 	scriptCalls(t, server, language, append(cases,
 		scriptCase{code: "const f = async () => 3"},

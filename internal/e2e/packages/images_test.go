@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package packages
 
 import (
 	"encoding/json"
@@ -61,8 +63,8 @@ func imagesCheckOwn(t *testing.T, bed *testbed.Bed) {
 	server.Create("s", "python")
 	const code = "import getpass, os, shutil, socket\nopen(os.path.expanduser('~/x'), 'w').close()\n" +
 		"print(getpass.getuser(), socket.gethostbyname(socket.gethostname()), shutil.which('jq'))"
-	printsExactly("sandbox 127.0.0.1 /usr/bin/jq\n")(t, server.Run("python", code))
-	printsExactly("sandbox 127.0.0.1 /usr/bin/jq\n")(t, server.Eval("s", code))
+	testbed.PrintsExactly("sandbox 127.0.0.1 /usr/bin/jq\n")(t, server.Run("python", code))
+	testbed.PrintsExactly("sandbox 127.0.0.1 /usr/bin/jq\n")(t, server.Eval("s", code))
 	server.Act("destroy", "s")
 }
 
@@ -83,7 +85,7 @@ func imagesCheckBuildOnDemand(t *testing.T, server *testbed.Server) {
 	args := testbed.Args{"language": "python", "code": "print(1)"}
 	call := server.Send("tools/call", testbed.Args{"name": "sandbox_execute", "arguments": args, "_meta": testbed.Args{"progressToken": "p"}})
 	server.Finish(call)
-	printsExactly("1\n")(t, server.Execute(args))
+	testbed.PrintsExactly("1\n")(t, server.Execute(args))
 	var progress strings.Builder
 	for len(server.Other) > 0 {
 		progress.Write((<-server.Other).Line)

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package packages
 
 import (
 	"context"
@@ -88,7 +90,7 @@ func TestResetOnASystemsContainerdRemovesAllOfOursAndNothingElse(t *testing.T) {
 	// One bed's daemon stands for the system's, and the other reaches it by its socket.
 	system := testbed.Private(t, nil)
 	system.Must("images", "list")
-	shared, registry := registryBed(t)
+	shared, registry := testbed.NewWithRegistry(t)
 	archive := filepath.Join(t.TempDir(), "python.tar")
 	shared.Must("images", "export", "--output", archive, "python")
 	bed := shared.With(t, "CONTAINERD_ADDRESS="+system.Address, "CTRBOX_NAMESPACE=ours")
@@ -100,10 +102,10 @@ func TestResetOnASystemsContainerdRemovesAllOfOursAndNothingElse(t *testing.T) {
 	before := namespaceObjects(t, other)
 
 	server := bed.Serve()
-	server.Create("layered", "python", withPackages("a"))
+	server.Create("layered", "python", testbed.WithPackages("a"))
 	server.Create("paused", "python")
 	server.Act("pause", "paused")
-	printsExactly("ran\n")(t, server.Run("python", "print('ran')"))
+	testbed.PrintsExactly("ran\n")(t, server.Run("python", "print('ran')"))
 	server.Kill()
 	registry.Close()
 	bed.Must("cache", "prune")

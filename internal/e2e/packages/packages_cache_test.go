@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package packages
 
 import (
 	"context"
@@ -83,7 +85,7 @@ func awaitRequest(t *testing.T, arrived <-chan struct{}) {
 }
 
 func TestPackagesAreBuiltOnce(t *testing.T) {
-	bed, registry := registryBed(t)
+	bed, registry := testbed.NewWithRegistry(t)
 	arrived, proceed := stallDownloads(t, registry, "/simple/a/")
 	servers := []*testbed.Server{bed.Serve(), bed.Serve()}
 	var calls []*mcpclient.Pending
@@ -96,7 +98,7 @@ func TestPackagesAreBuiltOnce(t *testing.T) {
 	proceed()
 	first := servers[0].Finish(calls[0]).Execution()
 	for _, call := range calls[1:] {
-		wantShown(t, servers[0].Finish(call).Execution(), first.Result)
+		testbed.WantShown(t, servers[0].Finish(call).Execution(), first.Result)
 	}
 	// There are two distinct requests, and one build, which looks each package up twice.
 	if asked := registry.Requests("/simple/a/"); len(bed.Layers()) != 1 || snapshotsAfterCollection(t, bed) != 1 || asked > 4 {
@@ -105,12 +107,12 @@ func TestPackagesAreBuiltOnce(t *testing.T) {
 }
 
 func TestPackagesOutliveTheirCall(t *testing.T) {
-	bed, registry := registryBed(t)
+	bed, registry := testbed.NewWithRegistry(t)
 	arrived, proceed := stallDownloads(t, registry, "/simple/a/")
 	server := bed.Serve()
 	server.Create("s", "python", testbed.Args{"ttl": 10})
 	call := server.Send("tools/call", map[string]any{
-		"name": "sandbox_install", "arguments": installArgs("s", "a"), "_meta": map[string]any{"progressToken": "p"},
+		"name": "sandbox_install", "arguments": testbed.InstallArgs("s", "a"), "_meta": map[string]any{"progressToken": "p"},
 	})
 	awaitRequest(t, arrived)
 	server.Act("get", "s")
@@ -122,11 +124,11 @@ func TestPackagesOutliveTheirCall(t *testing.T) {
 	}
 	proceed()
 	server.Install("s", "a")
-	wantShown(t, server.Eval("s", "import a; a.__version__"), "'1.0'")
+	testbed.WantShown(t, server.Eval("s", "import a; a.__version__"), "'1.0'")
 }
 
 func TestPackagesOfAKilledBuildLeaveNothing(t *testing.T) {
-	bed, registry := registryBed(t)
+	bed, registry := testbed.NewWithRegistry(t)
 	arrived, proceed := stallDownloads(t, registry, ".whl")
 	server := bed.Serve()
 	server.Begin("sandbox_execute", testbed.Args{"language": "python", "code": "1", "packages": "a"})
@@ -140,38 +142,38 @@ func TestPackagesOfAKilledBuildLeaveNothing(t *testing.T) {
 	if left := snapshotsAfterCollection(t, bed); left != 0 || len(scratch) != 0 || len(bed.Cgroup().Children()) != 0 {
 		t.Errorf("left: %d snapshots, the folders %v and the cgroups %v", left, scratch, bed.Cgroup().Children())
 	}
-	wantShown(t, bed.Serve().Run("python", "import a; a.__version__", withPackages("a")), "'1.0'")
+	testbed.WantShown(t, bed.Serve().Run("python", "import a; a.__version__", testbed.WithPackages("a")), "'1.0'")
 }
 
 func TestPackagesUnpinnedAge(t *testing.T) {
-	bed, registry := registryBed(t)
+	bed, registry := testbed.NewWithRegistry(t)
 	const version = "import a; a.__version__"
 	patient, hasty := bed.Serve(), bed.With(t, "CTRBOX_PACKAGES_REFRESH=1ms").Serve()
-	wantShown(t, patient.Run("python", version, withPackages("a")), "'1.0'")
-	wantShown(t, hasty.Run("python", version, withPackages("a==1.0")), "'1.0'")
+	testbed.WantShown(t, patient.Run("python", version, testbed.WithPackages("a")), "'1.0'")
+	testbed.WantShown(t, hasty.Run("python", version, testbed.WithPackages("a==1.0")), "'1.0'")
 	registry.AddPython(testbed.Release{Name: "a", Version: "2.0"})
 
 	asked := registry.Requests("")
-	wantShown(t, patient.Run("python", version, withPackages("a")), "'1.0'")
-	wantShown(t, hasty.Run("python", version, withPackages("a==1.0")), "'1.0'")
+	testbed.WantShown(t, patient.Run("python", version, testbed.WithPackages("a")), "'1.0'")
+	testbed.WantShown(t, hasty.Run("python", version, testbed.WithPackages("a==1.0")), "'1.0'")
 	if registry.Requests("") != asked {
 		t.Error("a fresh or a pinned request asked the registry")
 	}
-	wantShown(t, hasty.Run("python", version, withPackages("a")), "'2.0'")
+	testbed.WantShown(t, hasty.Run("python", version, testbed.WithPackages("a")), "'2.0'")
 	registry.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 		w.WriteHeader(http.StatusForbidden)
 		return true
 	})
-	wantShown(t, hasty.Run("python", version, withPackages("a")), "'2.0'")
+	testbed.WantShown(t, hasty.Run("python", version, testbed.WithPackages("a")), "'2.0'")
 }
 
 func TestPackagesEviction(t *testing.T) {
-	bed, registry := registryBed(t)
+	bed, registry := testbed.NewWithRegistry(t)
 	registry.AddPython(testbed.Release{Name: "d", Version: "1.0"})
 	server := bed.Serve()
-	server.Create("s", "python", withPackages("a"))
+	server.Create("s", "python", testbed.WithPackages("a"))
 	for _, spec := range []string{"b", "c", "d", "b"} {
-		server.Run("python", "1", withPackages(spec))
+		server.Run("python", "1", testbed.WithPackages(spec))
 	}
 	if kept := snapshotsAfterCollection(t, bed); kept != 4 {
 		t.Errorf("containerd's collector left %d layers", kept)
@@ -196,7 +198,7 @@ func TestPackagesEviction(t *testing.T) {
 		t.Errorf("a bad size gave %+v", output)
 	}
 	_ = running.Cancel()
-	wantShown(t, server.Eval("s", "import a; a.__version__"), "'1.0'")
+	testbed.WantShown(t, server.Eval("s", "import a; a.__version__"), "'1.0'")
 	server.Act("destroy", "s")
 	server.Stop()
 	if bed.Must("cache", "prune", "--older-than", "1ms"); cachedSets(bed) != "" || snapshotsAfterCollection(t, bed) != 0 {

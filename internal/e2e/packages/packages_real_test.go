@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package packages
 
 import (
 	"slices"
@@ -59,21 +61,21 @@ func TestPackagesFromRealRegistries(t *testing.T) {
 			if got := server.Install("s", test.packages...); got.Cached || got.StateLost != (language == "bash") {
 				t.Errorf("the install gave %+v", got)
 			}
-			wantShown(t, server.Eval("s", test.code), test.want)
+			testbed.WantShown(t, server.Eval("s", test.code), test.want)
 			ran := server.Eval("s", test.command, testbed.Args{"language": "bash", "files": test.files, "timeout": 170_000, "wait": 175_000})
 			if ran.ExitCode != 0 {
 				t.Errorf("%s gave %s", test.command, ran.Text())
 			}
-			wantShown(t, server.Run(language, test.code, withPackages(test.packages...)), test.want)
+			testbed.WantShown(t, server.Run(language, test.code, testbed.WithPackages(test.packages...)), test.want)
 		})
 	}
 }
 
 func TestPackagesFromAptInAnotherLanguage(t *testing.T) {
-	bed, registry := registryBed(t)
+	bed, registry := testbed.NewWithRegistry(t)
 	registry.AddPython(testbed.Release{Name: "needy", Version: "1.0", Script: "assert shutil.which('jq')"})
 	server := bed.Serve()
-	server.Create("s", "python", withPackages("a"))
+	server.Create("s", "python", testbed.WithPackages("a"))
 	server.Eval("s", "k = 1; open('kept', 'w').close()")
 	apt := func(name string) (result testbed.Installation) {
 		server.Do("sandbox_install", testbed.Args{"session": "s", "packages": name, "manager": "apt"}, &result)
@@ -84,18 +86,18 @@ func TestPackagesFromAptInAnotherLanguage(t *testing.T) {
 	if got := apt("gcc"); got.StateLost || got.Resolved["gcc"] == "" {
 		t.Errorf("a package of the image gave %+v", got)
 	}
-	wantShown(t, server.Eval("s", "k"), "1")
+	testbed.WantShown(t, server.Eval("s", "k"), "1")
 	if got := apt("jq"); !got.StateLost || got.Resolved["libjq1"] == "" {
 		t.Errorf("a new package gave %+v", got)
 	}
 	server.Install("s", "needy")
 	bed.Must("cache", "clear")
 	ran := server.Eval("s", "import a, needy, os; os.system('jq -n 1+1'); os.listdir(), 'k' in dir(), bool(os.statvfs('/usr/bin/jq').f_flag & os.ST_RDONLY)")
-	if wantShown(t, ran, "2\n(['kept'], False, True)"); ran.StateLost {
+	if testbed.WantShown(t, ran, "2\n(['kept'], False, True)"); ran.StateLost {
 		t.Error("the restart was reported twice")
 	}
 	if got := server.Act("get", "s").Packages; !slices.Equal(got, []string{"a", "needy", "apt:gcc", "apt:jq"}) {
 		t.Errorf("the session lists %v", got)
 	}
-	wantShown(t, server.Run("python", "import shutil; print(shutil.which('jq'))"), "None")
+	testbed.WantShown(t, server.Run("python", "import shutil; print(shutil.which('jq'))"), "None")
 }

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package packages
 
 import (
 	"fmt"
@@ -9,37 +11,11 @@ import (
 	"strings"
 	"testing"
 
-	"ctrbox/internal/e2e/mcpclient"
 	"ctrbox/internal/e2e/testbed"
 )
 
-// registryBed returns a bed whose installers use a mock registry with the Python packages a, b and c at 1.0.
-func registryBed(t *testing.T, settings ...string) (*testbed.Bed, *testbed.Registry) {
-	t.Helper()
-	registry := testbed.NewRegistry()
-	t.Cleanup(registry.Close)
-	for _, name := range []string{"a", "b", "c"} {
-		registry.AddPython(testbed.Release{Name: name, Version: "1.0"})
-	}
-	return testbed.New(t, append(registry.Env(), settings...)...), registry
-}
-
-func withPackages(specs ...string) testbed.Args { return testbed.Args{"packages": specs} }
-
-func installArgs(session string, specs ...string) testbed.Args {
-	return testbed.Args{"session": session, "packages": specs}
-}
-
-// wantShown checks that a call succeeded, and what it printed and evaluated to.
-func wantShown(t *testing.T, ran mcpclient.Execution, want string) {
-	t.Helper()
-	if got := strings.TrimSpace(ran.Stdout + ran.Result); ran.ExitCode != 0 || got != want {
-		t.Errorf("want %q, got %.1500s", want, ran.Text())
-	}
-}
-
 func TestPackagesInALiveSession(t *testing.T) {
-	bed, registry := registryBed(t)
+	bed, registry := testbed.NewWithRegistry(t)
 	registry.AddPython(testbed.Release{Name: "six", Version: "1.16.0"})
 	server := bed.Serve()
 	server.Create("s", "python")
@@ -50,8 +26,8 @@ func TestPackagesInALiveSession(t *testing.T) {
 	if !got.Success || got.Cached || got.StateLost || got.Resolved["six"] != "1.16.0" || !slices.Equal(got.InstalledPackages, []string{"six==1.16.0"}) {
 		t.Errorf("the install gave %+v", got)
 	}
-	wantShown(t, server.Eval("s", "import six; six.__version__, k"), "('1.16.0', 1)")
-	wantShown(t, server.Eval("s", "six; ls -A", testbed.Args{"language": "bash"}), "1.16.0")
+	testbed.WantShown(t, server.Eval("s", "import six; six.__version__, k"), "('1.16.0', 1)")
+	testbed.WantShown(t, server.Eval("s", "six; ls -A", testbed.Args{"language": "bash"}), "1.16.0")
 	if got := server.Act("get", "s").Packages; !slices.Equal(got, []string{"six==1.16.0"}) {
 		t.Errorf("the session lists %v", got)
 	}
@@ -61,7 +37,7 @@ func TestPackagesInALiveSession(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	wantShown(t, server.Eval("s", fmt.Sprintf(`import errno, os, socket
+	testbed.WantShown(t, server.Eval("s", fmt.Sprintf(`import errno, os, socket
 def refusal(path):
     try:
         open(path, "a")
@@ -87,9 +63,9 @@ print(socket.if_nameindex(), os.listdir("/ctrbox/host"), socket.socket().connect
 	if !server.Install("new", "SIX == 1.16.0", "six==1.16.0").Cached || !server.Install("new", "six").Cached {
 		t.Error("a repeat was not cached")
 	}
-	server.Create("made", "python", withPackages("six==1.16.0"))
+	server.Create("made", "python", testbed.WithPackages("six==1.16.0"))
 	for _, name := range []string{"s", "new", "made"} {
-		wantShown(t, server.Eval(name, "import six; six.__version__"), "'1.16.0'")
+		testbed.WantShown(t, server.Eval(name, "import six; six.__version__"), "'1.16.0'")
 	}
 	if got := bed.Must("run", "--with", "six==1.16.0", "-l", "python", "-c", "import six; six.main()"); got != "1.16.0\n" {
 		t.Errorf("run --with printed %q", got)
@@ -109,13 +85,13 @@ print(socket.if_nameindex(), os.listdir("/ctrbox/host"), socket.socket().connect
 }
 
 func TestPackagesInOneShotsComeFromThePoolAndLeaveNothing(t *testing.T) {
-	bed, _ := registryBed(t, "CTRBOX_POOL_MAX=1")
+	bed, _ := testbed.NewWithRegistry(t, "CTRBOX_POOL_MAX=1")
 	server := bed.Serve()
 	const look = "import importlib.util as u; [n for n in 'ab' if u.find_spec(n)]"
-	wantShown(t, server.Run("python", look, withPackages("a")), "['a']")
-	wantShown(t, server.Run("python", look, withPackages("b")), "['b']")
-	wantShown(t, server.Run("python", look), "[]")
-	wantShown(t, server.Run("python", look, withPackages("a")), "['a']")
+	testbed.WantShown(t, server.Run("python", look, testbed.WithPackages("a")), "['a']")
+	testbed.WantShown(t, server.Run("python", look, testbed.WithPackages("b")), "['b']")
+	testbed.WantShown(t, server.Run("python", look), "[]")
+	testbed.WantShown(t, server.Run("python", look, testbed.WithPackages("a")), "['a']")
 	var stats struct {
 		Stats struct{ EventsByType map[string]int }
 	}
@@ -126,12 +102,12 @@ func TestPackagesInOneShotsComeFromThePoolAndLeaveNothing(t *testing.T) {
 }
 
 func TestPackagesStayConsistent(t *testing.T) {
-	bed, registry := registryBed(t)
+	bed, registry := testbed.NewWithRegistry(t)
 	registry.AddPython(testbed.Release{Name: "top", Version: "1.0", Needs: []string{"a", "b"}})
 	registry.AddPython(testbed.Release{Name: "picky", Version: "1.0", Needs: []string{"a>=2"}})
 	server := bed.Serve()
-	server.Create("s", "python", withPackages("top"))
-	wantShown(t, server.Eval("s", "import a; a.__version__"), "'1.0'")
+	server.Create("s", "python", testbed.WithPackages("top"))
+	testbed.WantShown(t, server.Eval("s", "import a; a.__version__"), "'1.0'")
 	registry.AddPython(testbed.Release{Name: "a", Version: "2.0"})
 	registry.AddPython(testbed.Release{Name: "b", Version: "2.0"})
 
@@ -139,14 +115,14 @@ func TestPackagesStayConsistent(t *testing.T) {
 		t.Errorf("only a had to change, but the set is %v", got)
 	}
 	testbed.Contains(t, strings.Join(server.Eval("s", "import picky").Notes, " "), "stale: a")
-	server.Refused("sandbox_install", installArgs("s", "a==1.0"), "install_failed", "picky", "a>=2")
+	server.Refused("sandbox_install", testbed.InstallArgs("s", "a==1.0"), "install_failed", "picky", "a>=2")
 	server.Act("reset", "s")
-	wantShown(t, server.Eval("s", "import a, top; a.__version__"), "'2.0'")
-	wantShown(t, server.Eval("s", "import c; c.__version__", withPackages("c")), "'1.0'")
+	testbed.WantShown(t, server.Eval("s", "import a, top; a.__version__"), "'2.0'")
+	testbed.WantShown(t, server.Eval("s", "import c; c.__version__", testbed.WithPackages("c")), "'1.0'")
 }
 
 func TestPackagesFortyInARow(t *testing.T) {
-	bed, registry := registryBed(t, "CTRBOX_PACKAGES_CACHE_SIZE=1")
+	bed, registry := testbed.NewWithRegistry(t, "CTRBOX_PACKAGES_CACHE_SIZE=1")
 	server := bed.Serve()
 	server.Create("s", "python")
 	server.Eval("s", "k = 1")
@@ -157,7 +133,7 @@ func TestPackagesFortyInARow(t *testing.T) {
 			t.Fatalf("install %d gave %+v", i, got)
 		}
 	}
-	wantShown(t, server.Eval("s", `len([__import__(f"p{i}") for i in range(40)]), k, open("/proc/self/mounts").read().count("/ctrbox/packages")`), "(40, 1, 2)")
+	testbed.WantShown(t, server.Eval("s", `len([__import__(f"p{i}") for i in range(40)]), k, open("/proc/self/mounts").read().count("/ctrbox/packages")`), "(40, 1, 2)")
 	// The last install found the layer before it still in use.
 	if layers := bed.Layers(); len(layers) != 2 {
 		t.Errorf("%d layers are left under a budget of one byte", len(layers))
@@ -165,12 +141,12 @@ func TestPackagesFortyInARow(t *testing.T) {
 }
 
 func TestPackagesSurviveAReboot(t *testing.T) {
-	_, registry := registryBed(t)
+	_, registry := testbed.NewWithRegistry(t)
 	bed := testbed.Private(t, []string{"python"}, registry.Env()...)
 	server := bed.Serve()
-	server.Create("s", "python", withPackages("a"))
-	server.Create("lost", "python", withPackages("b"))
-	server.Run("python", "1", withPackages("c"))
+	server.Create("s", "python", testbed.WithPackages("a"))
+	server.Create("lost", "python", testbed.WithPackages("b"))
+	server.Run("python", "1", testbed.WithPackages("c"))
 	lost := bed.Layers()[1]
 	server.Kill()
 	bed.Reboot()
@@ -181,41 +157,41 @@ func TestPackagesSurviveAReboot(t *testing.T) {
 	asked := registry.Requests("")
 	server = bed.Serve()
 	ran := server.Eval("s", "import a; a.__version__")
-	wantShown(t, ran, "'1.0'")
-	wantShown(t, server.Run("python", "import c; c.__version__", withPackages("c")), "'1.0'")
+	testbed.WantShown(t, ran, "'1.0'")
+	testbed.WantShown(t, server.Run("python", "import c; c.__version__", testbed.WithPackages("c")), "'1.0'")
 	if !ran.StateLost || registry.Requests("") != asked {
 		t.Error("the restart was not reported, or asked the registry")
 	}
 	// A session whose layer has lost its record still starts, and an install mends it.
 	testbed.Contains(t, strings.Join(server.Eval("lost", "import b").Notes, " "), "sandbox_install")
-	wantShown(t, server.Eval("lost", "import b; b.__version__", withPackages("b")), "'1.0'")
+	testbed.WantShown(t, server.Eval("lost", "import b; b.__version__", testbed.WithPackages("b")), "'1.0'")
 }
 
 func TestPackagesRefuseBadInput(t *testing.T) {
-	bed, registry := registryBed(t, "CTRBOX_LIMITS_PACKAGES=2")
+	bed, registry := testbed.NewWithRegistry(t, "CTRBOX_LIMITS_PACKAGES=2")
 	server := bed.Serve()
 	for _, language := range []string{"python", "javascript", "typescript", "go", "rust", "bash"} {
 		for _, spec := range []string{"--help", "https://example.test/a.tgz", "../a", "/etc", "a;b", ""} {
 			server.Refused("sandbox_execute", testbed.Args{"language": language, "code": "1", "packages": []string{spec}}, "invalid_argument")
 		}
 	}
-	server.Refused("sandbox_install", installArgs("s", "a"), "not_found")
+	server.Refused("sandbox_install", testbed.InstallArgs("s", "a"), "not_found")
 	server.Create("s", "python")
 	server.Refused("sandbox_install", testbed.Args{"session": "s", "packages": []string{}}, "invalid_argument", "packages")
-	server.Refused("sandbox_install", installArgs("s", "a", "b", "c"), "too_large", "limits.packages")
-	server.Refused("sandbox_install", installArgs("s", "a==1", "a==2"), "invalid_argument", "once")
+	server.Refused("sandbox_install", testbed.InstallArgs("s", "a", "b", "c"), "too_large", "limits.packages")
+	server.Refused("sandbox_install", testbed.InstallArgs("s", "a==1", "a==2"), "invalid_argument", "once")
 	server.Refused("sandbox_install", testbed.Args{"session": "s", "packages": "a", "manager": "cargo"}, "invalid_argument", "apt")
 	server.Eval("s", "import time; time.sleep(600)", testbed.Args{"wait": 1, "timeout": 600_000})
-	server.Refused("sandbox_install", installArgs("s", "a"), "busy", "running")
+	server.Refused("sandbox_install", testbed.InstallArgs("s", "a"), "busy", "running")
 	server.Act("pause", "s")
-	server.Refused("sandbox_install", installArgs("s", "a"), "paused")
+	server.Refused("sandbox_install", testbed.InstallArgs("s", "a"), "paused")
 	if asked := registry.Requests(""); asked != 0 {
 		t.Errorf("the registry got %d requests", asked)
 	}
 }
 
 func TestPackageRules(t *testing.T) {
-	bed, registry := registryBed(t)
+	bed, registry := testbed.NewWithRegistry(t)
 	registry.AddPython(testbed.Release{Name: "top", Version: "1.0", Needs: []string{"a"}})
 	run := func(spec string) testbed.Args {
 		return testbed.Args{"language": "python", "code": "1", "packages": []string{spec}}
@@ -227,6 +203,6 @@ func TestPackageRules(t *testing.T) {
 	if layers := bed.Layers(); len(layers) != 0 {
 		t.Errorf("a refused set left %+v", layers)
 	}
-	wantShown(t, bed.With(t, "CTRBOX_PACKAGES_ALLOW=t*,a").Serve().Execute(run("top")), "1")
+	testbed.WantShown(t, bed.With(t, "CTRBOX_PACKAGES_ALLOW=t*,a").Serve().Execute(run("top")), "1")
 	bed.With(t, "CTRBOX_PACKAGES_ALLOW=top").Serve().Refused("sandbox_execute", run("top"), "blocked", "the dependency a", "packages.allow")
 }

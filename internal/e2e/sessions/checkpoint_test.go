@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package sessions
 
 import (
 	"os"
@@ -6,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -16,72 +17,39 @@ import (
 	"ctrbox/internal/e2e/testbed"
 )
 
-func checkpointNamed(name string) testbed.Args { return testbed.Args{"checkpoint": name} }
-
 func checkpointArgs(action, name string) testbed.Args {
 	return testbed.Args{"action": action, "name": "s", "checkpoint": name}
 }
 
-func checkpointDisks(bed *testbed.Bed) []string {
-	disks, _ := filepath.Glob(filepath.Join(bed.StateDir, "disks", "*", "*.ext4"))
-	return disks
-}
-
-func checkpointMountPoints(bed *testbed.Bed) []string {
-	points, _ := filepath.Glob(filepath.Join(bed.StateDir, "run", "disks", "*"))
-	return points
-}
-
-// checkpointReboot leaves of a bed's sessions what a reboot would: no server, no sandbox, no mounted disk.
-func checkpointReboot(t *testing.T, bed *testbed.Bed, server *testbed.Server) *testbed.Server {
-	t.Helper()
-	server.Kill()
-	for _, group := range bed.Cgroup().Children() {
-		testbed.Eventually(t, "the sandbox has ended", func() bool {
-			pids, _ := group.Processes()
-			for _, pid := range pids {
-				_ = syscall.Kill(pid, syscall.SIGKILL)
-			}
-			return len(pids) == 0
-		})
-	}
-	for _, point := range checkpointMountPoints(bed) {
-		if err := unix.Unmount(point, unix.MNT_DETACH); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return bed.Serve()
-}
-
 func TestCheckpointRestoresFilesAndPackages(t *testing.T) {
-	bed, _ := registryBed(t)
+	bed, _ := testbed.NewWithRegistry(t)
 	server := bed.Serve()
-	server.Create("s", "python", withPackages("a"), testbed.Args{"env": map[string]string{"M": "kept"}})
+	server.Create("s", "python", testbed.WithPackages("a"), testbed.Args{"env": map[string]string{"M": "kept"}})
 	server.Eval("s", "k = 1; open('f', 'w').write('one'); open('/home/sandbox/h', 'w').write('home')")
 	reply := server.Do("sandbox_session", checkpointArgs("checkpoint", "good"), nil)
 	testbed.Contains(t, reply.Text(), "Variables and mounted folders are not part of it")
-	wantShown(t, server.Eval("s", "open('f', 'w').write('two'); open('extra', 'w').close(); k"), "1")
+	testbed.WantShown(t, server.Eval("s", "open('f', 'w').write('two'); open('extra', 'w').close(); k"), "1")
 	server.Install("s", "b")
 	bed.Must("cache", "clear")
 
-	server = checkpointReboot(t, bed, server)
+	server = testbed.RebootSessions(t, bed, server)
 	if got := server.Act("get", "s").Checkpoints; len(got) != 1 || got[0].Name != "good" {
 		t.Errorf("get lists %v", got)
 	}
 	const look = "import a, os, importlib.util as u; open('f').read(), open('/home/sandbox/h').read(), os.listdir(), u.find_spec('b'), os.environ['M'], 'k' in dir()"
 	for range 2 {
-		if got := server.Act("restore", "s", checkpointNamed("good")).Packages; !slices.Equal(got, []string{"a"}) {
+		if got := server.Act("restore", "s", testbed.WithCheckpoint("good")).Packages; !slices.Equal(got, []string{"a"}) {
 			t.Errorf("the restored session has %v", got)
 		}
-		wantShown(t, server.Eval("s", look), "('one', 'home', ['f'], None, 'kept', False)")
+		testbed.WantShown(t, server.Eval("s", look), "('one', 'home', ['f'], None, 'kept', False)")
 		server.Eval("s", "k = 2; os.remove('f')")
 	}
-	if disks := checkpointDisks(bed); len(disks) != 2 {
+	if disks := testbed.DiskFiles(bed); len(disks) != 2 {
 		t.Errorf("a session and one checkpoint have the disks %v", disks)
 	}
 	testbed.Contains(t, server.Do("sandbox_security", testbed.Args{"action": "events", "count": 100}, nil).Text(), "SESSION_CHECKPOINT", "SESSION_RESTORE")
 	server.Act("destroy", "s")
-	if disks := checkpointDisks(bed); len(disks) != 0 {
+	if disks := testbed.DiskFiles(bed); len(disks) != 0 {
 		t.Errorf("destroy left %v", disks)
 	}
 }
@@ -92,21 +60,21 @@ func TestCheckpointLimitAndNames(t *testing.T) {
 	server.Create("s", "bash")
 	server.Refused("sandbox_session", checkpointArgs("checkpoint", " "), "invalid_argument", "checkpoint must be a name")
 	server.Refused("sandbox_session", checkpointArgs("checkpoint", "../x"), "invalid_argument")
-	server.Act("checkpoint", "s", checkpointNamed("a"))
+	server.Act("checkpoint", "s", testbed.WithCheckpoint("a"))
 	server.Act("pause", "s")
-	server.Act("checkpoint", "s", checkpointNamed("żółw 1"))
+	server.Act("checkpoint", "s", testbed.WithCheckpoint("żółw 1"))
 	server.Act("resume", "s")
 	server.Refused("sandbox_session", checkpointArgs("checkpoint", "c"), "too_large", "limits.checkpoints", `"a", "żółw 1"`)
 	server.Eval("s", "echo new > f; k=1")
 	server.Refused("sandbox_session", checkpointArgs("restore", "c"), "not_found", `"a", "żółw 1"`)
-	wantShown(t, server.Eval("s", "echo $k"), "1")
+	testbed.WantShown(t, server.Eval("s", "echo $k"), "1")
 	testbed.Contains(t, server.Do("sandbox_session", checkpointArgs("checkpoint", "a"), nil).Text(), "in place of")
-	server.Act("restore", "s", checkpointNamed("żółw 1"))
-	wantShown(t, server.Eval("s", "ls"), "")
-	server.Act("restore", "s", checkpointNamed("a"))
-	wantShown(t, server.Eval("s", "cat f"), "new")
+	server.Act("restore", "s", testbed.WithCheckpoint("żółw 1"))
+	testbed.WantShown(t, server.Eval("s", "ls"), "")
+	server.Act("restore", "s", testbed.WithCheckpoint("a"))
+	testbed.WantShown(t, server.Eval("s", "cat f"), "new")
 
-	disks := checkpointDisks(bed)
+	disks := testbed.DiskFiles(bed)
 	for _, disk := range disks {
 		var info unix.Stat_t
 		if err := unix.Stat(disk, &info); err != nil || info.Blocks*512 > 16<<20 || len(disks) != 3 {
@@ -133,39 +101,39 @@ def make(name, content):
 first, _, second = make("first", b"0"), make("ballast", b"x" * (30 << 20)), make("second", b"0")
 threading.Thread(target=count, args=(first, second), daemon=True).start()`)
 	server.Act("fork", "s", testbed.Args{"to": "copy"})
-	wantShown(t, server.Eval("copy", "int(open('first').read()) - int(open('second').read()) in (0, 1), open('ballast').read().count('x') >> 20"), "(True, 30)")
+	testbed.WantShown(t, server.Eval("copy", "int(open('first').read()) - int(open('second').read()) in (0, 1), open('ballast').read().count('x') >> 20"), "(True, 30)")
 }
 
 func TestForkIsIndependent(t *testing.T) {
-	bed, _ := registryBed(t)
+	bed, _ := testbed.NewWithRegistry(t)
 	server := bed.Serve()
-	server.Create("s", "python", withPackages("a"))
+	server.Create("s", "python", testbed.WithPackages("a"))
 	server.Eval("s", "k = 1; open('f', 'w').write('early')")
-	server.Act("checkpoint", "s", checkpointNamed("early"))
+	server.Act("checkpoint", "s", testbed.WithCheckpoint("early"))
 	server.Eval("s", "open('f', 'w').write('late')")
 
 	forking := server.Begin("sandbox_session", testbed.Args{"action": "fork", "name": "s", "to": "late"})
-	wantShown(t, server.Eval("late", "import a; open('f').read(), 'k' in dir()"), "('late', False)")
+	testbed.WantShown(t, server.Eval("late", "import a; open('f').read(), 'k' in dir()"), "('late', False)")
 	testbed.Contains(t, server.Finish(forking).Text(), "Variables and mounted folders are not part of it")
 	server.Eval("late", "open('f', 'w').write('changed')")
-	wantShown(t, server.Eval("s", "open('f').read(), k"), "('late', 1)")
+	testbed.WantShown(t, server.Eval("s", "open('f').read(), k"), "('late', 1)")
 
-	server.Act("fork", "s", testbed.Args{"to": "early"}, checkpointNamed("early"))
+	server.Act("fork", "s", testbed.Args{"to": "early"}, testbed.WithCheckpoint("early"))
 	server.Refused("sandbox_session", testbed.Args{"action": "fork", "name": "s"}, "invalid_argument", "to is missing")
 	for _, taken := range []string{"s", "late"} {
 		server.Refused("sandbox_session", testbed.Args{"action": "fork", "name": "s", "to": taken}, "already_exists")
 	}
 	server.Act("destroy", "s")
-	wantShown(t, server.Eval("early", "import a; open('f').read()"), "'early'")
+	testbed.WantShown(t, server.Eval("early", "import a; open('f').read()"), "'early'")
 }
 
 // checkpointKillMidway kills a server once its call has begun to fill one more disk.
 func checkpointKillMidway(bed *testbed.Bed, server *testbed.Server, args mcpclient.Args) {
-	before := checkpointDisks(bed)
+	before := testbed.DiskFiles(bed)
 	server.Begin("sandbox_session", args)
 	defer server.Kill()
 	for deadline := time.Now().Add(testbed.Patience); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		for _, disk := range checkpointDisks(bed) {
+		for _, disk := range testbed.DiskFiles(bed) {
 			if info, err := os.Stat(disk); err == nil && info.Size() > 0 && !slices.Contains(before, disk) {
 				return
 			}
@@ -179,12 +147,12 @@ func TestCheckpointAndRestoreSurviveAKilledServer(t *testing.T) {
 	server := bed.Serve()
 	server.Create("s", "bash")
 	server.Eval("s", "head -c 60M /dev/zero > ballast; echo old | tee a > b")
-	server.Act("checkpoint", "s", checkpointNamed("old"))
+	server.Act("checkpoint", "s", testbed.WithCheckpoint("old"))
 
 	checkpointKillMidway(bed, server, checkpointArgs("checkpoint", "cut"))
 	// With no server left to sweep, only the freeze's own guard can let this write through.
 	written := make(chan error, 1)
-	go func() { written <- os.WriteFile(filepath.Join(checkpointMountPoints(bed)[0], "probe"), nil, 0o600) }()
+	go func() { written <- os.WriteFile(filepath.Join(testbed.DiskMountPoints(bed)[0], "probe"), nil, 0o600) }()
 	select {
 	case err := <-written:
 		if err != nil {
@@ -195,18 +163,18 @@ func TestCheckpointAndRestoreSurviveAKilledServer(t *testing.T) {
 	}
 
 	// As if the guard had been killed too. That leaves it to the next server's sweep.
-	if output, err := exec.Command("fsfreeze", "--freeze", checkpointMountPoints(bed)[0]).CombinedOutput(); err != nil {
+	if output, err := exec.Command("fsfreeze", "--freeze", testbed.DiskMountPoints(bed)[0]).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	server = bed.Serve()
-	wantShown(t, server.Eval("s", "echo new | tee a > b"), "")
+	testbed.WantShown(t, server.Eval("s", "echo new | tee a > b"), "")
 	checkpointKillMidway(bed, server, checkpointArgs("restore", "old"))
 	server = bed.Serve()
 	if got := strings.Fields(server.Eval("s", "cat a b; wc -c < ballast").Stdout); len(got) != 3 || got[0] != got[1] || got[2] != "62914560" {
 		t.Errorf("the workspace is neither the old nor the new one: %q", got)
 	}
 	named := 1 + len(server.Act("get", "s").Checkpoints)
-	testbed.Eventually(t, "the half-made disks are swept", func() bool { return len(checkpointDisks(bed)) == named })
-	server.Act("restore", "s", checkpointNamed("old"))
-	wantShown(t, server.Eval("s", "cat a"), "old")
+	testbed.Eventually(t, "the half-made disks are swept", func() bool { return len(testbed.DiskFiles(bed)) == named })
+	server.Act("restore", "s", testbed.WithCheckpoint("old"))
+	testbed.WantShown(t, server.Eval("s", "cat a"), "old")
 }

@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package sessions
 
 import (
 	"bytes"
@@ -14,47 +16,12 @@ import (
 	"ctrbox/internal/e2e/testbed"
 )
 
-type filePage struct {
-	Data, Encoding   string
-	Size, NextOffset int
-}
-
 type folderPage struct {
 	Data []struct {
 		Name, Type, ModifiedAt string
 		Size                   int
 	}
 	Size, NextOffset int
-}
-
-func fileOp(session, operation, path string, more ...any) testbed.Args {
-	args := testbed.Args{"session": session, "operation": operation, "path": path}
-	for i := 0; i < len(more); i += 2 {
-		args[more[i].(string)] = more[i+1]
-	}
-	return args
-}
-
-func writeText(server *testbed.Server, session, path, content string) {
-	server.T.Helper()
-	server.Do("sandbox_file_ops", fileOp(session, "write", path, "content", content), nil)
-}
-
-// readText reads all of a file's pages, whatever their encoding.
-func readText(server *testbed.Server, session, path string, more ...any) string {
-	server.T.Helper()
-	var whole []byte
-	for offset := 0; ; {
-		var page filePage
-		server.Do("sandbox_file_ops", fileOp(session, "read", path, append(more, "offset", offset)...), &page)
-		data := []byte(page.Data)
-		if page.Encoding == "base64" {
-			data, _ = base64.StdEncoding.DecodeString(page.Data)
-		}
-		if whole, offset = append(whole, data...), page.NextOffset; offset == 0 {
-			return string(whole)
-		}
-	}
 }
 
 func TestFileOperations(t *testing.T) {
@@ -68,61 +35,61 @@ func TestFileOperations(t *testing.T) {
 		for i := range data {
 			data[i] = byte(i)
 		}
-		server.Do(tool, fileOp("s", "write", "new dir/é.bin", "encoding", "Base64", "content", base64.StdEncoding.EncodeToString(data)), nil)
+		server.Do(tool, testbed.FileOp("s", "write", "new dir/é.bin", "encoding", "Base64", "content", base64.StdEncoding.EncodeToString(data)), nil)
 		ran := server.Eval("s", "import hashlib\nwith open('new dir/é.bin', 'r+b') as f: print(hashlib.sha256(f.read()).hexdigest()); f.write(b'\\xff')")
-		printsExactly(fmt.Sprintf("%x\n", sha256.Sum256(data)))(t, ran)
+		testbed.PrintsExactly(fmt.Sprintf("%x\n", sha256.Sum256(data)))(t, ran)
 		for _, more := range [][]any{nil, {"limit", 10 << 20}} {
-			if readText(server, "s", "/workspace/new dir/é.bin", more...) != string(append(data, 0xff)) {
+			if testbed.ReadText(server, "s", "/workspace/new dir/é.bin", more...) != string(append(data, 0xff)) {
 				t.Errorf("the bytes differ with %v", more)
 			}
 		}
-		server.Refused(tool, fileOp("s", "read", "new dir/é.bin", "encoding", "utf-8"), "invalid_argument", "base64")
-		server.Refused(tool, fileOp("s", "write", "x", "encoding", "base64", "content", "not*base64"), "invalid_argument", "base64")
+		server.Refused(tool, testbed.FileOp("s", "read", "new dir/é.bin", "encoding", "utf-8"), "invalid_argument", "base64")
+		server.Refused(tool, testbed.FileOp("s", "write", "x", "encoding", "base64", "content", "not*base64"), "invalid_argument", "base64")
 	})
 
 	t.Run("pages of text split no character", func(t *testing.T) {
 		server := server.In(t)
 		text := "a" + strings.Repeat("€", 40_000)
-		writeText(server, "s", "text", text)
-		var page filePage
-		if server.Do(tool, fileOp("s", "read", "text"), &page); page.Encoding != "utf8" || page.NextOffset != 48<<10-2 || page.Size != len(text) {
+		testbed.WriteText(server, "s", "text", text)
+		var page testbed.FilePage
+		if server.Do(tool, testbed.FileOp("s", "read", "text"), &page); page.Encoding != "utf8" || page.NextOffset != 48<<10-2 || page.Size != len(text) {
 			t.Errorf("%s, next %d of %d", page.Encoding, page.NextOffset, page.Size)
 		}
-		writeText(server, "s", "short", "€€")
-		if readText(server, "s", "text") != text || readText(server, "s", "short", "limit", 1, "encoding", "utf8") != "€€" {
+		testbed.WriteText(server, "s", "short", "€€")
+		if testbed.ReadText(server, "s", "text") != text || testbed.ReadText(server, "s", "short", "limit", 1, "encoding", "utf8") != "€€" {
 			t.Error("the text differs")
 		}
 	})
 
 	t.Run("names", func(t *testing.T) {
 		server := server.In(t)
-		writeText(server, "s", "names/a.txt", "1")
-		server.Do(tool, fileOp("s", "write", "./names/../names/a.txt", "content", "2", "append", "true"), nil)
+		testbed.WriteText(server, "s", "names/a.txt", "1")
+		server.Do(tool, testbed.FileOp("s", "write", "./names/../names/a.txt", "content", "2", "append", "true"), nil)
 		for _, name := range []string{"v1..2.txt", "a%20b", "-rf", "$(x) *", "empty"} {
-			writeText(server, "s", "names/"+name, "")
+			testbed.WriteText(server, "s", "names/"+name, "")
 		}
 		var folder folderPage
-		server.Do(tool, fileOp("s", "list", "names/"), &folder)
+		server.Do(tool, testbed.FileOp("s", "list", "names/"), &folder)
 		if got := fmt.Sprint(len(folder.Data), folder.Data[0].Name, folder.Data[3].Size, folder.Data[3].Type); got != "6$(x) *2file" {
 			t.Errorf("%+v", folder)
 		}
-		if got := server.Do(tool, fileOp("s", "read", "names/empty"), nil).Text(); got != `{"success":true,"data":"","encoding":"utf8","size":0}` {
+		if got := server.Do(tool, testbed.FileOp("s", "read", "names/empty"), nil).Text(); got != `{"success":true,"data":"","encoding":"utf8","size":0}` {
 			t.Error(got)
 		}
-		refusal := server.Refused(tool, fileOp("s", "delete", "names"), "invalid_argument", "recursive")
+		refusal := server.Refused(tool, testbed.FileOp("s", "delete", "names"), "invalid_argument", "recursive")
 		testbed.Contains(t, string(refusal.Structured), `"success":false`, `"error":"invalid_argument: `)
-		server.Do(tool, fileOp("s", "delete", "names", "recursive", true), nil)
-		server.Refused(tool, fileOp("s", "read", "names/a.txt"), "not_found", "names/a.txt")
-		server.Refused(tool, fileOp("s", "write", "x"), "invalid_argument", "content is missing")
-		server.Refused(tool, fileOp("s", "delete", "/workspace", "recursive", true), "invalid_argument", "workspace itself")
+		server.Do(tool, testbed.FileOp("s", "delete", "names", "recursive", true), nil)
+		server.Refused(tool, testbed.FileOp("s", "read", "names/a.txt"), "not_found", "names/a.txt")
+		server.Refused(tool, testbed.FileOp("s", "write", "x"), "invalid_argument", "content is missing")
+		server.Refused(tool, testbed.FileOp("s", "delete", "/workspace", "recursive", true), "invalid_argument", "workspace itself")
 	})
 
 	t.Run("a write keeps the mode and follows a link", func(t *testing.T) {
 		server := server.In(t)
 		server.Eval("s", "touch go.sh; chmod +x go.sh; ln -s /workspace/go.sh link", inBash)
-		writeText(server, "s", "link", "#!/bin/sh\necho ran")
-		server.Do(tool, fileOp("s", "delete", "link"), nil)
-		printsExactly("ran\n")(t, server.Eval("s", "./go.sh", inBash))
+		testbed.WriteText(server, "s", "link", "#!/bin/sh\necho ran")
+		server.Do(tool, testbed.FileOp("s", "delete", "link"), nil)
+		testbed.PrintsExactly("ran\n")(t, server.Eval("s", "./go.sh", inBash))
 	})
 
 	t.Run("paths that leave the workspace", func(t *testing.T) {
@@ -130,8 +97,8 @@ func TestFileOperations(t *testing.T) {
 		server.Eval("s", "ln -s /etc out; ln -s ../tmp/new dangling; ln -s /proc/self/mem mem", inBash)
 		paths := []string{"../etc/passwd", "/etc/passwd", "a/../../tmp/x", "out/passwd", "dangling", "mem", "/workspace2/x"}
 		for _, path := range paths {
-			server.Refused(tool, fileOp("s", "read", path), "blocked", "workspace")
-			server.Refused(tool, fileOp("s", "write", path, "content", "x"), "blocked", "workspace")
+			server.Refused(tool, testbed.FileOp("s", "read", path), "blocked", "workspace")
+			server.Refused(tool, testbed.FileOp("s", "write", path, "content", "x"), "blocked", "workspace")
 		}
 		var audited struct{ Events []struct{ EventType string } }
 		if server.Do("sandbox_security", testbed.Args{"action": "violations"}, &audited); len(audited.Events) != 2*len(paths) {
@@ -143,19 +110,19 @@ func TestFileOperations(t *testing.T) {
 		server := server.In(t)
 		server.Eval("s", "mkfifo fifo; ln -s loop loop; ln -s /dev/zero device", inBash)
 		for path, phrase := range map[string]string{"fifo": "FIFO", "loop": "loop", ".": "folder"} {
-			server.Refused(tool, fileOp("s", "read", path), "invalid_argument", phrase)
-			server.Refused(tool, fileOp("s", "write", path, "content", "x", "append", true), "invalid_argument", phrase)
+			server.Refused(tool, testbed.FileOp("s", "read", path), "invalid_argument", phrase)
+			server.Refused(tool, testbed.FileOp("s", "write", path, "content", "x", "append", true), "invalid_argument", phrase)
 		}
-		server.Refused(tool, fileOp("s", "read", "device"), "blocked")
-		server.Refused(tool, fileOp("s", "list", "fifo/x"), "invalid_argument")
+		server.Refused(tool, testbed.FileOp("s", "read", "device"), "blocked")
+		server.Refused(tool, testbed.FileOp("s", "list", "fifo/x"), "invalid_argument")
 	})
 
 	t.Run("100,000 files", func(t *testing.T) {
 		server := server.In(t)
-		printsExactly("")(t, server.Eval("s", "mkdir many; (cd many; seq -w 0 99999 | xargs touch)", inBash, testbed.Args{"timeout": 120_000, "wait": 120_000}))
+		testbed.PrintsExactly("")(t, server.Eval("s", "mkdir many; (cd many; seq -w 0 99999 | xargs touch)", inBash, testbed.Args{"timeout": 120_000, "wait": 120_000}))
 		var first, last folderPage
-		reply := server.Do(tool, fileOp("s", "list", "many"), &first)
-		server.Do(tool, fileOp("s", "list", "many", "offset", 99_999), &last)
+		reply := server.Do(tool, testbed.FileOp("s", "list", "many"), &first)
+		server.Do(tool, testbed.FileOp("s", "list", "many", "offset", 99_999), &last)
 		if first.Size != 100_000 || first.NextOffset != len(first.Data) || reply.Bytes > 100_000 || last.Data[0].Name != "99999" || last.NextOffset != 0 {
 			t.Errorf("%d of %d in %d bytes; last %+v", len(first.Data), first.Size, reply.Bytes, last)
 		}
@@ -168,8 +135,8 @@ func TestFileOperations(t *testing.T) {
 			_, _ = rand.NewChaCha8([32]byte{}).Read(noise.Pix)
 			var file bytes.Buffer
 			_ = png.Encode(&file, noise)
-			server.Do(tool, fileOp("s", "write", "picture", "encoding", "base64", "content", base64.StdEncoding.EncodeToString(file.Bytes())), nil)
-			reply := server.Do(tool, fileOp("s", "read", "picture"), nil)
+			server.Do(tool, testbed.FileOp("s", "write", "picture", "encoding", "base64", "content", base64.StdEncoding.EncodeToString(file.Bytes())), nil)
+			reply := server.Do(tool, testbed.FileOp("s", "read", "picture"), nil)
 			if len(reply.Images()) != 1 || len(reply.Text()) > 100 {
 				t.Fatalf("%.200s", reply.Text())
 			}
@@ -177,7 +144,7 @@ func TestFileOperations(t *testing.T) {
 			if _, format, err := image.Decode(bytes.NewReader(block.Data)); err != nil || block.MIMEType != "image/"+format || side == 16 && !bytes.Equal(block.Data, file.Bytes()) {
 				t.Errorf("%s, %s: %v", block.MIMEType, format, err)
 			}
-			if readText(server, "s", "picture", "encoding", "base64") != file.String() {
+			if testbed.ReadText(server, "s", "picture", "encoding", "base64") != file.String() {
 				t.Error("with an encoding, the bytes differ")
 			}
 		}

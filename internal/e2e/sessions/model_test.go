@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package sessions
 
 import (
 	"flag"
@@ -115,7 +117,7 @@ func (r *modelRun) count(t *rapid.T) {
 func (r *modelRun) write(t *rapid.T) {
 	name, s := r.draw(t)
 	path, content, appends := drawModelPath(t), rapid.String().Draw(t, "content"), rapid.Bool().Draw(t, "append")
-	if _, ok := r.call(t, "sandbox_file_ops", fileOp(name, "write", path, "content", content, "append", appends), s, ""); ok {
+	if _, ok := r.call(t, "sandbox_file_ops", testbed.FileOp(name, "write", path, "content", content, "append", appends), s, ""); ok {
 		if appends {
 			content = s.files[path] + content
 		}
@@ -135,8 +137,8 @@ func (s *modelSession) missing(path string) string {
 func (r *modelRun) read(t *rapid.T) {
 	name, s := r.draw(t)
 	path := drawModelPath(t)
-	if _, ok := r.call(t, "sandbox_file_ops", fileOp(name, "read", path), s, s.missing(path)); ok {
-		if got := readText(r.server, name, path, "limit", rapid.IntRange(1, 50).Draw(t, "page")); got != s.files[path] {
+	if _, ok := r.call(t, "sandbox_file_ops", testbed.FileOp(name, "read", path), s, s.missing(path)); ok {
+		if got := testbed.ReadText(r.server, name, path, "limit", rapid.IntRange(1, 50).Draw(t, "page")); got != s.files[path] {
 			t.Fatalf("want %q, got %q", s.files[path], got)
 		}
 	}
@@ -145,18 +147,18 @@ func (r *modelRun) read(t *rapid.T) {
 func (r *modelRun) delete(t *rapid.T) {
 	name, s := r.draw(t)
 	path := drawModelPath(t)
-	if _, ok := r.call(t, "sandbox_file_ops", fileOp(name, "delete", path), s, s.missing(path)); ok {
+	if _, ok := r.call(t, "sandbox_file_ops", testbed.FileOp(name, "delete", path), s, s.missing(path)); ok {
 		delete(s.files, path)
 	}
 }
 
 func (r *modelRun) list(t *rapid.T) {
 	name, s := r.draw(t)
-	if _, ok := r.call(t, "sandbox_file_ops", fileOp(name, "list", ""), s, ""); !ok {
+	if _, ok := r.call(t, "sandbox_file_ops", testbed.FileOp(name, "list", ""), s, ""); !ok {
 		return
 	}
 	var folder folderPage
-	r.server.Do("sandbox_file_ops", fileOp(name, "list", "."), &folder)
+	r.server.Do("sandbox_file_ops", testbed.FileOp(name, "list", "."), &folder)
 	var names []string
 	for _, entry := range folder.Data {
 		if names = append(names, entry.Name); entry.Size != len(s.files[entry.Name]) {

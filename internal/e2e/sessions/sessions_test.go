@@ -1,4 +1,6 @@
-package e2e
+//go:build e2e
+
+package sessions
 
 import (
 	"fmt"
@@ -92,7 +94,7 @@ func TestATimeoutEndsOnlyItsOwnCallsProcesses(t *testing.T) {
 	server.Eval("s", "(while sleep .05; do echo tick; done) &")
 	server.Eval("s", "sleep 601 & (setsid sleep 602 &); sleep 603", testbed.Args{"timeout": 500})
 	ran := server.Eval("s", "pgrep -cf 'sleep 60[123]' >count; sleep .3")
-	if testbed.Contains(t, ran.Stdout, "tick"); readText(server, "s", "count") != "0\n" {
+	if testbed.Contains(t, ran.Stdout, "tick"); testbed.ReadText(server, "s", "count") != "0\n" {
 		t.Error("a process of the interrupted call is left")
 	}
 }
@@ -130,7 +132,7 @@ func TestEverySessionRunsBashInItsWorkspace(t *testing.T) {
 		server.Create(r.Language, r.Language)
 		server.Eval(r.Language, r.Example, testbed.Args{"files": testbed.Args{"note": r.Language}})
 		server.Eval(r.Language, "seen=$(cat note)", inBash)
-		printsExactly(r.Language+" note\n")(t, server.Eval(r.Language, "echo $seen $(ls -A)", inBash))
+		testbed.PrintsExactly(r.Language+" note\n")(t, server.Eval(r.Language, "echo $seen $(ls -A)", inBash))
 	}
 }
 
@@ -174,8 +176,8 @@ func TestPauseAndResume(t *testing.T) {
 	server.Act("pause", "s")
 	time.Sleep(3 * time.Second)
 	server.Act("resume", "s")
-	writeText(server, "s", "go", "")
-	printsExactly("done\n")(t, server.Execute(testbed.Args{"session": "s"}))
+	testbed.WriteText(server, "s", "go", "")
+	testbed.PrintsExactly("done\n")(t, server.Execute(testbed.Args{"session": "s"}))
 }
 
 func TestDestroyWorksWhilePausedOrRunning(t *testing.T) {
@@ -227,7 +229,7 @@ func TestUseAndExtendMoveTheExpiry(t *testing.T) {
 	if created.ExpiresAt.Sub(created.CreatedAt) != 30*time.Second {
 		t.Errorf("%+v", created)
 	}
-	hasNote(t, server.Eval("s", "sleep .01"), "expires", "extend")
+	testbed.HasNote(t, server.Eval("s", "sleep .01"), "expires", "extend")
 	used := server.Act("get", "s")
 	if !used.LastUsedAt.After(created.LastUsedAt) || used.ExpiresAt.Sub(used.LastUsedAt) != 30*time.Second {
 		t.Errorf("%+v", used)
@@ -278,19 +280,19 @@ func TestAWorkspaceHasAHardLimitAndTakesOnlyWhatItUses(t *testing.T) {
 	if used := diskBytesUsed(t, bed); used > 2<<20 {
 		t.Errorf("two empty disks take %d bytes", used)
 	}
-	writeText(server, "full", "kept", "old")
+	testbed.WriteText(server, "full", "kept", "old")
 	ran := server.Eval("full", "head -c 100M /dev/urandom > big")
-	if hasNote(t, ran, "disk limit of 64 MiB"); ran.ExitCode == 0 {
+	if testbed.HasNote(t, ran, "disk limit of 64 MiB"); ran.ExitCode == 0 {
 		t.Error(ran.Text())
 	}
 	server.Refused("sandbox_file_ops", testbed.Args{"session": "full", "operation": "write", "path": "kept", "content": strings.Repeat("x", 8<<20)}, "too_large", "full", "delete")
-	if readText(server, "full", "kept") != "old" || diskBytesUsed(t, bed) > 66<<20 {
+	if testbed.ReadText(server, "full", "kept") != "old" || diskBytesUsed(t, bed) > 66<<20 {
 		t.Errorf("the disks take %d bytes", diskBytesUsed(t, bed))
 	}
-	printsExactly("")(t, server.Eval("other", "head -c 1M /dev/zero > fine"))
-	printsExactly("kept\n")(t, server.Eval("full", "rm big; ls -A"))
+	testbed.PrintsExactly("")(t, server.Eval("other", "head -c 1M /dev/zero > fine"))
+	testbed.PrintsExactly("kept\n")(t, server.Eval("full", "rm big; ls -A"))
 	testbed.Eventually(t, "the space is back on the host", func() bool { return diskBytesUsed(t, bed) < 12<<20 })
 
-	hasNote(t, server.Eval("full", "head -c 300M /dev/zero > /tmp/big"), "/tmp")
-	printsExactly("freed\n")(t, server.Eval("full", "rm /tmp/big; echo freed # "+strings.Repeat("x", 10_000)))
+	testbed.HasNote(t, server.Eval("full", "head -c 300M /dev/zero > /tmp/big"), "/tmp")
+	testbed.PrintsExactly("freed\n")(t, server.Eval("full", "rm /tmp/big; echo freed # "+strings.Repeat("x", 10_000)))
 }

@@ -1,4 +1,4 @@
-package e2e
+package testbed
 
 import (
 	"encoding/json"
@@ -8,12 +8,10 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"ctrbox/internal/e2e/testbed"
 )
 
-// auditEvent spells the fields out again, so that renaming one fails the tests.
-type auditEvent struct {
+// AuditEvent spells the fields out again, so that renaming one fails the tests.
+type AuditEvent struct {
 	Version                                        int
 	Timestamp                                      time.Time
 	EventID, EventType, Severity, Owner            string
@@ -23,25 +21,27 @@ type auditEvent struct {
 	Details                                        map[string]any
 }
 
-func auditSegments(bed *testbed.Bed) []string {
+// AuditSegments lists the files of the bed's audit log.
+func AuditSegments(bed *Bed) []string {
 	segments, _ := filepath.Glob(filepath.Join(bed.StateDir, "audit", "audit-*.jsonl"))
 	return segments
 }
 
-// auditText returns the log's whole lines. A writer may be in the middle of one more.
-func auditText(bed *testbed.Bed) string {
+// AuditText returns the log's whole lines. A writer may be in the middle of one more.
+func AuditText(bed *Bed) string {
 	var all strings.Builder
-	for _, segment := range auditSegments(bed) {
+	for _, segment := range AuditSegments(bed) {
 		content, _ := os.ReadFile(segment)
 		all.Write(content)
 	}
 	return all.String()[:strings.LastIndexByte(all.String(), '\n')+1]
 }
 
-func auditDecode(t testing.TB, lines string) (events []auditEvent) {
+// DecodeEvents parses lines of the audit log.
+func DecodeEvents(t testing.TB, lines string) (events []AuditEvent) {
 	t.Helper()
 	for line := range strings.Lines(lines) {
-		var event auditEvent
+		var event AuditEvent
 		if err := json.Unmarshal([]byte(line), &event); err != nil {
 			t.Fatalf("%v in the line %q", err, line)
 		}
@@ -50,30 +50,32 @@ func auditDecode(t testing.TB, lines string) (events []auditEvent) {
 	return events
 }
 
-// auditLogged reads the events of one type from the log's files.
-func auditLogged(bed *testbed.Bed, kind string) []auditEvent {
+// LoggedEvents reads the events of one type from the log's files.
+func LoggedEvents(bed *Bed, kind string) []AuditEvent {
 	bed.T.Helper()
-	return slices.DeleteFunc(auditDecode(bed.T, auditText(bed)), func(event auditEvent) bool { return event.EventType != kind })
+	return slices.DeleteFunc(DecodeEvents(bed.T, AuditText(bed)), func(event AuditEvent) bool { return event.EventType != kind })
 }
 
-func auditLatest(bed *testbed.Bed, kind string) auditEvent {
+// LatestEvent returns the last event of one type, which must exist.
+func LatestEvent(bed *Bed, kind string) AuditEvent {
 	bed.T.Helper()
-	events := auditLogged(bed, kind)
+	events := LoggedEvents(bed, kind)
 	if len(events) == 0 {
 		bed.T.Fatalf("the log has no %s", kind)
 	}
 	return events[len(events)-1]
 }
 
-// auditAsk calls sandbox_security for events or violations.
-func auditAsk(server *testbed.Server, args testbed.Args) []auditEvent {
+// AskEvents calls sandbox_security for events or violations.
+func AskEvents(server *Server, args Args) []AuditEvent {
 	server.T.Helper()
-	var result struct{ Events []auditEvent }
+	var result struct{ Events []AuditEvent }
 	server.Do("sandbox_security", args, &result)
 	return result.Events
 }
 
-func auditTypes(events []auditEvent) string {
+// EventTypes joins the events' types with spaces.
+func EventTypes(events []AuditEvent) string {
 	kinds := make([]string, len(events))
 	for i, event := range events {
 		kinds[i] = event.EventType

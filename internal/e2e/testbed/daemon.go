@@ -196,3 +196,8 @@ func (d *Daemon) OverHTTP(client *http.Client, token string) *Server {
 	}
 	return s
 }
+
+// AddToken runs `ctrbox token add`, and returns the token.
+func AddToken(bed *Bed, args ...string) string {
+	return strings.TrimSpace(bed.Must(append([]string{"token", "add"}, args...)...))
+}

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"encoding/json"
+	"testing"
 	"time"
 )
 
@@ -33,4 +34,23 @@ func (b *Bed) Layers() (layers []Layer) {
 		b.T.Fatal(err)
 	}
 	return layers
+}
+
+// InstallArgs returns the arguments of sandbox_install.
+func InstallArgs(session string, specs ...string) Args {
+	return Args{"session": session, "packages": specs}
+}
+
+// WithPackages returns the argument that asks for these packages.
+func WithPackages(specs ...string) Args { return Args{"packages": specs} }
+
+// NewWithRegistry returns a bed whose installers use a mock registry with the Python packages a, b and c at 1.0.
+func NewWithRegistry(t *testing.T, settings ...string) (*Bed, *Registry) {
+	t.Helper()
+	registry := NewRegistry()
+	t.Cleanup(registry.Close)
+	for _, name := range []string{"a", "b", "c"} {
+		registry.AddPython(Release{Name: name, Version: "1.0"})
+	}
+	return New(t, append(registry.Env(), settings...)...), registry
 }

@@ -220,3 +220,16 @@ func Contains(t testing.TB, text string, phrases ...string) {
 		}
 	}
 }
+
+// PoolCounts is what sandbox_inspect says of the pool.
+type PoolCounts struct {
+	Total, Available, InUse, Healthy, Unhealthy, Hits, Misses int
+	ByLanguage                                                map[string]int
+}
+
+// PoolStats asks the server about its pool.
+func PoolStats(server *Server) PoolCounts {
+	var result struct{ Pool PoolCounts }
+	server.Do("sandbox_inspect", Args{"target": "pool"}, &result)
+	return result.Pool
+}

@@ -7,23 +7,12 @@
 package api
 
 import (
-	"context"
 	"errors"
 	"reflect"
 	"strconv"
 	"strings"
 	"time"
 )
-
-// Service does the work. Its errors are fault.Error values, or the context's.
-type Service interface {
-	Execute(context.Context, ExecuteRequest) (*ExecuteResult, error)
-	Session(context.Context, SessionRequest) (*SessionResult, error)
-	Install(context.Context, InstallRequest) (*InstallResult, error)
-	File(context.Context, FileRequest) (*FileResult, error)
-	Inspect(context.Context, InspectRequest) (*InspectResult, error)
-	Security(context.Context, SecurityRequest) (*SecurityResult, error)
-}
 
 // ErrDetached is the cause of a context's end when the caller has gone without cancelling.
 // A session's code then goes on, for a later call to collect.
@@ -43,8 +32,9 @@ func UserOwner(uid uint32) string {
 // TokenOwner is the owner of what is done with the named token.
 func TokenOwner(name string) string { return "token:" + name }
 
-// Caller says who asks, and how to keep them informed. It travels in the context.
+// Caller says who asks, and how to keep them informed.
 type Caller struct {
+	// Owner is whom sessions and events belong to. The engine refuses an empty one.
 	Owner string
 	// User, if set, is the host's user behind a daemon's socket. Nothing may be opened for them that they could not open.
 	// Root and a token's holder have none.
@@ -53,13 +43,10 @@ type Caller struct {
 	Admin bool
 	// Patience, if set, is how long the caller waits for a build or a queue. After it the answer is busy.
 	Patience time.Duration
-	// Since is when the request came in, and so when Patience began to run.
+	// Since is when the request came in, and so when Patience began to run. The engine fills in a zero one.
 	Since time.Time
 	// Progress, if set, hears of each step of long work.
 	Progress func(step string)
-	// Arrived, if set, is called once the request has its place in line. Requests that are sent
-	// only after the last one's Arrived keep their order.
-	Arrived func()
 }
 
 // User is a process's identity, as the kernel gave it. A session's record stores it under these fields' names.
@@ -71,31 +58,6 @@ type User struct {
 
 // Remaining is what is left of the caller's Patience.
 func (c Caller) Remaining() time.Duration { return c.Patience - time.Since(c.Since) }
-
-type callerKey struct{}
-
-// WithCaller returns a context that carries the caller.
-func WithCaller(ctx context.Context, caller Caller) context.Context {
-	if caller.Since.IsZero() {
-		caller.Since = time.Now()
-	}
-	return context.WithValue(ctx, callerKey{}, caller)
-}
-
-// CallerOf returns the context's caller, with every function set. Without one, it is root.
-func CallerOf(ctx context.Context) Caller {
-	caller, known := ctx.Value(callerKey{}).(Caller)
-	if !known {
-		caller.Owner, caller.Since = RootOwner, time.Now()
-	}
-	if caller.Progress == nil {
-		caller.Progress = func(string) {}
-	}
-	if caller.Arrived == nil {
-		caller.Arrived = func() {}
-	}
-	return caller
-}
 
 // Choices returns the values that the "enum" tag allows for the named field of a request.
 func Choices(request any, field string) []string {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"io"
 	"slices"
 	"strings"
@@ -11,14 +10,6 @@ import (
 	"ctrbox/internal/audit"
 	"ctrbox/runtimes"
 )
-
-// Commands is Service with what only the command line asks for. The engine does this work, and a relay passes it on.
-type Commands interface {
-	Service
-	Audit(context.Context, AuditRequest) (*AuditResult, error)
-	Image(context.Context, ImageRequest) (*ImageResult, error)
-	Cache(context.Context, CacheRequest) (*CacheResult, error)
-}
 
 // Lifetime says how long a process will serve, and so whether warming up pays.
 type Lifetime int

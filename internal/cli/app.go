@@ -34,7 +34,7 @@ type app struct {
 
 	settings *config.Config
 	log      *zap.Logger
-	opened   api.Commands
+	opened   api.Service
 	// limits are those of whatever does the work.
 	limits  config.Limits
 	closers []func()
@@ -100,15 +100,24 @@ func (a *app) open(ctx context.Context, lifetime api.Lifetime) (unreached, err e
 	return unreached, nil
 }
 
-// service returns what does a command's work, and a context that carries the person at the terminal as its caller.
-// A daemon decides for itself who that is.
-func (a *app) service(ctx context.Context, lifetime api.Lifetime) (context.Context, api.Commands, error) {
-	var err error
+// service returns what does a command's work.
+func (a *app) service(ctx context.Context, lifetime api.Lifetime) (_ api.Service, err error) {
 	if a.opened == nil {
 		err = cmp.Or(a.open(ctx, lifetime))
 	}
-	caller := api.Caller{Owner: api.RootOwner, Admin: true, Progress: func(step string) { fmt.Fprintln(os.Stderr, "ctrbox:", step) }}
-	return api.WithCaller(ctx, caller), a.opened, err
+	return a.opened, err
+}
+
+// terminalUser is the caller of a command's requests. A daemon ignores it, and asks the kernel who has connected.
+var terminalUser = api.Caller{Owner: api.RootOwner, Admin: true, Progress: func(step string) { tell("%s", step) }}
+
+// ask does one request for the user at the terminal.
+func ask[R any](ctx context.Context, a *app, request api.Request[R]) (*R, error) {
+	service, err := a.service(ctx, api.OneCall)
+	if err != nil {
+		return nil, err
+	}
+	return api.Do(ctx, service, terminalUser, request)
 }
 
 // images does one request of `ctrbox images`.
@@ -116,11 +125,7 @@ func (a *app) images(command *cobra.Command, request api.ImageRequest) (*api.Ima
 	if _, err := request.Runtimes(); err != nil {
 		return nil, err
 	}
-	ctx, service, err := a.service(command.Context(), api.OneCall)
-	if err != nil {
-		return nil, err
-	}
-	return service.Image(ctx, request)
+	return ask(command.Context(), a, request)
 }
 
 func (a *app) close() {

@@ -40,4 +40,4 @@ func (a *app) engine(lifetime api.Lifetime) (*engine.Engine, error) {
 	return opened, nil
 }
 
-func (a *app) local(lifetime api.Lifetime) (api.Commands, error) { return a.engine(lifetime) }
+func (a *app) local(lifetime api.Lifetime) (api.Service, error) { return a.engine(lifetime) }

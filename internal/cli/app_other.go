@@ -29,7 +29,7 @@ func hostCommands(*app) (commands []*cobra.Command) {
 	return commands
 }
 
-func (*app) local(api.Lifetime) (api.Commands, error) { return nil, errNeedsLinux }
+func (*app) local(api.Lifetime) (api.Service, error) { return nil, errNeedsLinux }
 
 func (*app) listen(context.Context, []string) error {
 	return errors.New("--listen is for Linux servers; on a Mac, let each client start `ctrbox serve`")

@@ -93,11 +93,7 @@ func (o *auditOptions) parseSince() (err error) {
 }
 
 func (o *auditOptions) show(ctx context.Context, a *app) error {
-	ctx, service, err := a.service(ctx, api.OneCall)
-	if err != nil {
-		return err
-	}
-	result, err := service.Audit(ctx, api.AuditRequest{Query: o.query, Stats: o.stats, Follow: o.follow, JSON: o.json, Sink: os.Stdout})
+	result, err := ask(ctx, a, api.AuditRequest{Query: o.query, Stats: o.stats, Follow: o.follow, JSON: o.json, Sink: os.Stdout})
 	switch {
 	case o.follow && ctx.Err() != nil:
 		return nil // A signal is the way to stop following.

@@ -8,8 +8,6 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -55,11 +53,11 @@ func runBatch(command *cobra.Command, a *app, jobs int, args []string) error {
 			return errors.New("--" + name + " does not go with --batch; put it in each line")
 		}
 	}
-	ctx, service, err := a.service(command.Context(), api.Batch)
+	service, err := a.service(command.Context(), api.Batch)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(command.Context())
 	b := &batch{service: service, limits: a.limits, slots: make(chan struct{}, cmp.Or(jobs, runtime.NumCPU())), results: make(chan chan batchLine, batchWindow)}
 	defer b.awaitCalls()
 	defer cancel()
@@ -87,40 +85,41 @@ func (b *batch) read(ctx context.Context, input io.Reader) error {
 		if err != nil {
 			return err
 		}
-		result, placed := make(chan batchLine, 1), make(chan struct{})
+		result := make(chan batchLine, 1)
 		b.results <- result
 		b.slots <- struct{}{}
-		caller := api.CallerOf(ctx)
-		caller.Since, caller.Arrived = time.Now(), sync.OnceFunc(func() { close(placed) })
+		finish := b.submit(ctx, line)
 		go func() {
-			result <- b.run(api.WithCaller(ctx, caller), line)
-			caller.Arrived()
+			result <- finish()
 			<-b.slots
 		}()
-		<-placed
 	}
 }
 
-func (b *batch) run(ctx context.Context, line jsonline.Line) (out batchLine) {
-	if !json.Valid(line.Text) {
-		return batchLine{Error: fault.New(fault.InvalidArgument, "the line is not valid JSON; put one object on each line").Error()}
+// submit gives a line's call its place in line. The returned function waits for its result.
+func (b *batch) submit(ctx context.Context, line jsonline.Line) func() batchLine {
+	id, request, err := b.decode(line)
+	if err != nil {
+		return func() batchLine { return batchLine{ID: id, Error: err.Error()} }
 	}
-	out.ID = jsonline.Member(line.Text, "id")
-	var request api.ExecuteRequest
-	err := arguments.Decode(line.Text, &request, b.limits, "id")
-	if line.TooLong {
+	pending := api.Submit(ctx, b.service, terminalUser, request)
+	return func() batchLine {
+		result, err := pending()
+		if err != nil {
+			return batchLine{ID: id, Error: err.Error()}
+		}
+		return batchLine{ID: id, printedResult: withImages(result)}
+	}
+}
+
+func (b *batch) decode(line jsonline.Line) (id json.RawMessage, request api.ExecuteRequest, err error) {
+	if !json.Valid(line.Text) {
+		return nil, request, fault.New(fault.InvalidArgument, "the line is not valid JSON; put one object on each line")
+	}
+	if err = arguments.Decode(line.Text, &request, b.limits, "id"); line.TooLong {
 		err = fault.New(fault.TooLarge, "the line is longer than the limit of %s (limits.request); send less", b.limits.Request)
 	}
-	var result *api.ExecuteResult
-	if err == nil {
-		result, err = b.service.Execute(ctx, request)
-	}
-	if err != nil {
-		out.Error = err.Error()
-	} else {
-		out.printedResult = withImages(result)
-	}
-	return out
+	return jsonline.Member(line.Text, "id"), request, err
 }
 
 // print fails with exitOwnFailure if ctrbox refused a line. What a program did is a result.

@@ -42,16 +42,8 @@ func cacheCommand(a *app) *cobra.Command {
 	return command
 }
 
-func (c *cacheCommands) ask(command *cobra.Command, evict *stored.Keep) (*api.CacheResult, error) {
-	ctx, service, err := c.service(command.Context(), api.OneCall)
-	if err != nil {
-		return nil, err
-	}
-	return service.Cache(ctx, api.CacheRequest{Evict: evict})
-}
-
 func (c *cacheCommands) list(command *cobra.Command, _ []string) error {
-	result, err := c.ask(command, nil)
+	result, err := ask(command.Context(), c.app, api.CacheRequest{})
 	if err != nil {
 		return err
 	}
@@ -88,7 +80,7 @@ func (c *cacheCommands) prune(command *cobra.Command, _ []string) error {
 }
 
 func (c *cacheCommands) evict(command *cobra.Command, keep stored.Keep) error {
-	result, err := c.ask(command, &keep)
+	result, err := ask(command.Context(), c.app, api.CacheRequest{Evict: &keep})
 	if err != nil {
 		return err
 	}

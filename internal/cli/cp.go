@@ -32,15 +32,11 @@ and a source that ends in "/." gives its content. Symlinks and special files ins
 			if (fromSession == "") == (toSession == "") {
 				return errors.New("exactly one side must be SESSION:PATH; write ./name for a host file with a colon in its name")
 			}
-			ctx, service, err := a.service(command.Context(), api.OneCall)
-			if err != nil {
-				return err
-			}
-			c := copier{service: service, session: fromSession + toSession}
+			c := copier{app: a, session: fromSession + toSession}
 			if toSession != "" {
-				return c.upload(ctx, from, to)
+				return c.upload(command.Context(), from, to)
 			}
-			return c.download(ctx, from, to)
+			return c.download(command.Context(), from, to)
 		},
 	}
 }
@@ -58,13 +54,13 @@ func splitSide(argument string) (session, file string) {
 }
 
 type copier struct {
-	service api.Service
+	app     *app
 	session string
 }
 
 func (c copier) do(ctx context.Context, request api.FileRequest) (*api.FileResult, error) {
 	request.Session = c.session
-	return c.service.File(ctx, request)
+	return ask(ctx, c.app, request)
 }
 
 func (c copier) isFolder(ctx context.Context, file string) (bool, error) {

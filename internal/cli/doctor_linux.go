@@ -78,9 +78,9 @@ func examine(ctx context.Context, a *app, offline bool, report func(...doctor.Ch
 		report(doctor.Skip("containerd", why), doctor.Skip("snapshotter", why))
 	}
 	var images *api.ImageResult
-	ctx, service, err := a.service(ctx, api.OneCall)
+	service, err := a.service(ctx, api.OneCall)
 	if err == nil {
-		images, err = service.Image(ctx, api.ImageRequest{Action: "list"})
+		images, err = api.Do(ctx, service, terminalUser, api.ImageRequest{Action: "list"})
 	}
 	if err != nil {
 		report(doctor.Failed(server, err))
@@ -93,5 +93,5 @@ func examine(ctx context.Context, a *app, offline bool, report func(...doctor.Ch
 		return
 	}
 	smallest := slices.MinFunc(images.Ready, func(a, b stored.Image) int { return cmp.Compare(a.Size, b.Size) })
-	report(doctor.Run(ctx, service, smallest.Name))
+	report(doctor.Run(ctx, service, terminalUser, smallest.Name))
 }

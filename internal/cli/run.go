@@ -60,14 +60,14 @@ is passed on. 125 means that ctrbox itself failed. FILE may be "-", for standard
 }
 
 func (o *runOptions) run(command *cobra.Command, a *app, args []string) error {
-	ctx, service, err := a.service(command.Context(), api.OneCall)
+	service, err := a.service(command.Context(), api.OneCall)
 	if err != nil {
 		return err
 	}
 	if err := o.complete(command, args, a.limits); err != nil {
 		return err
 	}
-	result, err := service.Execute(ctx, o.request)
+	result, err := api.Do(command.Context(), service, terminalUser, o.request)
 	if err != nil {
 		return err
 	}

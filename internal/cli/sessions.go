@@ -14,11 +14,7 @@ import (
 func sessionsCommand(a *app) *cobra.Command {
 	var asJSON bool
 	list := func(command *cobra.Command, _ []string) error {
-		ctx, service, err := a.service(command.Context(), api.OneCall)
-		if err != nil {
-			return err
-		}
-		result, err := service.Session(ctx, api.SessionRequest{Action: "list"})
+		result, err := ask(command.Context(), a, api.SessionRequest{Action: "list"})
 		if err != nil {
 			return err
 		}
@@ -57,18 +53,14 @@ func createSessionCommand(a *app, asJSON *bool) *cobra.Command {
 		Use:   "create NAME -l LANG",
 		Short: "Create a session",
 		Args:  cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			ctx, service, err := a.service(command.Context(), api.OneCall)
-			if err != nil {
-				return err
-			}
+		RunE: func(command *cobra.Command, args []string) (err error) {
 			if request.Name = args[0]; command.Flags().Changed("ttl") {
 				request.TTL = &ttl
 			}
 			if request.Mounts, err = parseMounts(mounts); err != nil {
 				return err
 			}
-			result, err := service.Session(ctx, request)
+			result, err := ask(command.Context(), a, request)
 			if err != nil {
 				return err
 			}
@@ -91,13 +83,13 @@ func removeSessionsCommand(a *app, asJSON *bool) *cobra.Command {
 		Short:   "Destroy sessions, by name or id, with their files",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, names []string) error {
-			ctx, service, err := a.service(command.Context(), api.OneCall)
+			service, err := a.service(command.Context(), api.OneCall)
 			if err != nil {
 				return err
 			}
 			var errs []error
 			for _, name := range names {
-				result, err := service.Session(ctx, api.SessionRequest{Action: "destroy", Name: name})
+				result, err := api.Do(command.Context(), service, terminalUser, api.SessionRequest{Action: "destroy", Name: name})
 				if err == nil {
 					err = printSessionResult(result, *asJSON)
 				}

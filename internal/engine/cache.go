@@ -16,7 +16,7 @@ const installsRemembered = 1000
 
 // Cache lists the caller's package layers. An admin may evict some first.
 func (e *Engine) Cache(ctx context.Context, request api.CacheRequest) (*api.CacheResult, error) {
-	api.CallerOf(ctx).Arrived()
+	arrived(ctx)()
 	if err := needAdmin(ctx, "evict package layers, since everybody shares them"); err != nil && request.Evict != nil {
 		return nil, err
 	}
@@ -34,7 +34,7 @@ func (e *Engine) Cache(ctx context.Context, request api.CacheRequest) (*api.Cach
 			return nil, e.answer(ctx, err)
 		}
 	}
-	entries, err := b.visibleLayers(api.CallerOf(ctx))
+	entries, err := b.visibleLayers(callerOf(ctx))
 	return &api.CacheResult{Layers: entries, Evicted: evicted}, e.answer(ctx, err)
 }
 
@@ -43,7 +43,7 @@ func (e *Engine) inspectCache(ctx context.Context, result *api.InspectResult) er
 	if err != nil {
 		return err
 	}
-	entries, err := b.visibleLayers(api.CallerOf(ctx))
+	entries, err := b.visibleLayers(callerOf(ctx))
 	result.Cache = summarize(entries)
 	return err
 }

@@ -28,7 +28,7 @@ func (b *backend) checkpointSession(ctx context.Context, ref session.Ref, reques
 }
 
 func (b *backend) restoreSession(ctx context.Context, ref session.Ref, request api.SessionRequest) (*session.Session, string, error) {
-	endTurn, err := b.sessions.TakeTurn(ctx, ref)
+	endTurn, err := b.sessions.TakeTurn(ctx, ref, callerOf(ctx).Patience)
 	if err != nil {
 		return nil, "", err
 	}
@@ -46,8 +46,8 @@ func (b *backend) restoreSession(ctx context.Context, ref session.Ref, request a
 
 // holdForkName keeps the requests that follow a fork, and name the new session, behind it.
 func (e *Engine) holdForkName(ctx context.Context, request api.SessionRequest) (release func()) {
-	from, _ := session.ParseRef(api.CallerOf(ctx), request.Name)
-	to, err := session.ParseRef(api.CallerOf(ctx), request.To)
+	from, _ := session.ParseRef(callerOf(ctx), request.Name)
+	to, err := session.ParseRef(callerOf(ctx), request.To)
 	if err != nil || to.Is(from) {
 		return func() {}
 	}
@@ -65,7 +65,7 @@ func (b *backend) forkSession(ctx context.Context, ref session.Ref, request api.
 	if strings.TrimSpace(request.To) == "" {
 		return nil, "", fault.New(fault.InvalidArgument, `to is missing; give the new session's name, such as "attempt-2"`)
 	}
-	to, err := session.ParseRef(api.CallerOf(ctx), request.To)
+	to, err := session.ParseRef(callerOf(ctx), request.To)
 	if err != nil {
 		return nil, "", err
 	}

@@ -1,4 +1,4 @@
-// Package engine holds ctrbox's use cases, for MCP and the command line alike. It implements api.Commands.
+// Package engine holds ctrbox's use cases, for MCP and the command line alike. It implements api.Service.
 //
 // New touches nothing. The state folder and containerd are reached when first needed, and a failure
 // to reach them is an answer to that call only.
@@ -46,7 +46,7 @@ type Engine struct {
 	local *local
 }
 
-var _ api.Commands = (*Engine)(nil)
+var _ api.Service = (*Engine)(nil)
 
 // local is what works without containerd.
 type local struct {

@@ -84,7 +84,7 @@ func (e *Engine) Execute(ctx context.Context, request api.ExecuteRequest) (*api.
 func (x *execution) inSession() bool { return strings.TrimSpace(x.request.Session) != "" }
 
 func (e *Engine) newExecution(ctx context.Context, request api.ExecuteRequest) (*execution, error) {
-	caller, limits := api.CallerOf(ctx), e.config.Limits
+	caller, limits := callerOf(ctx), e.config.Limits
 	if size := config.Size(len(request.Code)); size > limits.Code {
 		return nil, fault.New(fault.TooLarge, "the code has %d bytes, and the limit is %s (limits.code); put data in files or stdin", size, limits.Code)
 	}

@@ -20,7 +20,7 @@ const parallelBuilds = 2
 
 // Image lists, builds, exports or imports images. Anybody may build one, as any call does that needs it.
 func (e *Engine) Image(ctx context.Context, request api.ImageRequest) (*api.ImageResult, error) {
-	api.CallerOf(ctx).Arrived()
+	arrived(ctx)()
 	action, err := choice("action", request.Action, api.Choices(request, "Action")...)
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func buildImages(ctx context.Context, store *images.Store, chosen []*runtimes.Ru
 			return err
 		})
 	}
-	if err := builds.Wait(); err != nil || !api.CallerOf(ctx).Admin {
+	if err := builds.Wait(); err != nil || !callerOf(ctx).Admin {
 		return err
 	}
 	return store.Prune(ctx)

@@ -21,12 +21,12 @@ var errOverdue = errors.New("the agent has missed its deadline")
 
 // enter finds the backend for a request to a session, in its order of arrival. The returned function lets the next one in.
 func (e *Engine) enter(ctx context.Context, name string, order session.Order) (*backend, session.Ref, func(), error) {
-	caller := api.CallerOf(ctx)
+	caller := callerOf(ctx)
 	ref, err := session.ParseRef(caller, name)
 	if err != nil {
 		return nil, ref, nil, err
 	}
-	leave, err := e.lanes.Enter(ctx, ref, order, caller.Arrived)
+	leave, err := e.lanes.Enter(ctx, ref, order, arrived(ctx))
 	if err != nil {
 		return nil, ref, nil, err
 	}
@@ -44,7 +44,7 @@ func (e *Engine) takeTurn(ctx context.Context, name string) (*backend, session.R
 	if err != nil {
 		return nil, ref, nil, err
 	}
-	endTurn, err := b.sessions.TakeTurn(ctx, ref)
+	endTurn, err := b.sessions.TakeTurn(ctx, ref, callerOf(ctx).Patience)
 	if err != nil {
 		leave()
 		return nil, ref, nil, err
@@ -135,7 +135,7 @@ func (b *backend) runInSession(ctx context.Context, x *execution, s *session.Ses
 			return outcome, false, err
 		}
 	}
-	x.call.ID, x.call.Wait = b.dir.NewName(), x.wait(api.CallerOf(ctx))
+	x.call.ID, x.call.Wait = b.dir.NewName(), x.wait(callerOf(ctx))
 
 	watched, stop := watch(ctx, s.Box, x.call, b.longestRun(x))
 	defer stop()

@@ -23,7 +23,7 @@ var inspectors = map[string]func(*Engine, context.Context, *api.InspectResult) e
 
 // Inspect reports on one target, or on all.
 func (e *Engine) Inspect(ctx context.Context, request api.InspectRequest) (*api.InspectResult, error) {
-	api.CallerOf(ctx).Arrived()
+	arrived(ctx)()
 	target, err := choice("target", cmp.Or(strings.TrimSpace(request.Target), "all"), api.Choices(request, "Target")...)
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (e *Engine) inspectPool(ctx context.Context, result *api.InspectResult) err
 	if err != nil {
 		return err
 	}
-	if caller := api.CallerOf(ctx); seesHost(caller) {
+	if caller := callerOf(ctx); seesHost(caller) {
 		result.Pool = new(b.pool.Stats())
 	} else {
 		result.Pool = new(b.pool.StatsOf(caller.Owner))
@@ -83,7 +83,7 @@ func (e *Engine) inspectEnvironment(ctx context.Context, result *api.InspectResu
 			Checkpoints: limits.Checkpoints,
 		},
 	}
-	e.describeOffers(api.CallerOf(ctx).Owner, result.Environment)
+	e.describeOffers(callerOf(ctx).Owner, result.Environment)
 	for _, r := range runtimes.All() {
 		own := sandbox.LimitsFor(r, level)
 		info := api.ImageInfo{State: "missing", MemoryBytes: own.MemoryBytes, Pids: own.Pids}

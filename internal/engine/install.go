@@ -42,7 +42,7 @@ func (e *Engine) install(ctx context.Context, request api.InstallRequest) (*api.
 		// If this fails, the loss is only reported twice.
 		_, _ = b.setStateLost(ctx, s, false)
 	}
-	result.Duration = api.Milliseconds(time.Since(api.CallerOf(ctx).Since))
+	result.Duration = api.Milliseconds(time.Since(callerOf(ctx).Since))
 	return result, nil
 }
 

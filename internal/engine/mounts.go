@@ -48,7 +48,7 @@ func (e *Engine) checkMounts(owner string, asked []api.Mount) (mounts []session.
 
 func (b *backend) opener(ctx context.Context, owner string, user *api.User) hostfolder.Opener {
 	// The owner's groups may have changed since the session was made.
-	if caller := api.CallerOf(ctx); caller.Owner == owner && caller.User != nil {
+	if caller := callerOf(ctx); caller.Owner == owner && caller.User != nil {
 		user = caller.User
 	}
 	private := []string{b.dir.Path, b.dir.Run}

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/sandbox"
@@ -21,7 +20,7 @@ const (
 )
 
 func (e *Engine) executeOnce(ctx context.Context, x *execution) (outcome sandbox.Outcome, err error) {
-	api.CallerOf(ctx).Arrived()
+	arrived(ctx)()
 	if x.runtime, err = runtimeFor(x.request.Language, x.request.ML); err != nil {
 		return outcome, err
 	}

@@ -127,7 +127,7 @@ func (b *backend) extend(ctx context.Context, r *runtimes.Runtime, installer *ru
 
 // patiently waits for a shared job as long as the caller's patience lasts. After that the answer is busy, and names the step reached.
 func patiently[T any](ctx context.Context, what, reached string, wait jobs.Work[T]) (T, error) {
-	caller, waiting := api.CallerOf(ctx), ctx
+	caller, waiting := callerOf(ctx), ctx
 	if caller.Patience > 0 {
 		var cancel context.CancelFunc
 		waiting, cancel = context.WithTimeout(ctx, caller.Remaining())

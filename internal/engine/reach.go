@@ -13,7 +13,7 @@ import (
 
 // reachFor checks the mounts and hosts that a caller asks for against the operator's settings.
 func (e *Engine) reachFor(ctx context.Context, mounts []api.Mount, hosts []string) (reach session.Reach, err error) {
-	caller := api.CallerOf(ctx)
+	caller := callerOf(ctx)
 	if reach.Mounts, err = e.checkMounts(caller.Owner, mounts); err == nil {
 		reach.Hosts, err = e.checkHosts(hosts)
 	}

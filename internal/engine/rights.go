@@ -9,7 +9,7 @@ import (
 
 // needAdmin refuses what changes the host for all its callers.
 func needAdmin(ctx context.Context, doing string) error {
-	if api.CallerOf(ctx).Admin {
+	if callerOf(ctx).Admin {
 		return nil
 	}
 	return fault.New(fault.Blocked, "only root may %s; run this command with sudo", doing)

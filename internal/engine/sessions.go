@@ -77,7 +77,7 @@ func (e *Engine) session(ctx context.Context, request api.SessionRequest) (*api.
 	if err != nil {
 		return nil, err
 	}
-	caller := api.CallerOf(ctx)
+	caller := callerOf(ctx)
 	if action.event != "" {
 		event := subjectOf(&s.Record).event(action.event, sessionDetails(name, s, ref, request))
 		event.Duration = api.Milliseconds(time.Since(caller.Since))
@@ -110,8 +110,8 @@ func describe(s *session.Session, caller api.Caller) api.Session {
 }
 
 func (e *Engine) listSessions(ctx context.Context) ([]api.Session, error) {
-	caller := api.CallerOf(ctx)
-	caller.Arrived()
+	caller := callerOf(ctx)
+	arrived(ctx)()
 	b, err := e.backend(ctx)
 	if err != nil {
 		return nil, err
@@ -143,7 +143,7 @@ func (b *backend) createSession(ctx context.Context, ref session.Ref, request ap
 	if _, err := b.template(ctx, r); err != nil {
 		return nil, "", err
 	}
-	added, err := b.firstPackages(ctx, subject{owner: api.CallerOf(ctx).Owner}, r, request.Packages)
+	added, err := b.firstPackages(ctx, subject{owner: callerOf(ctx).Owner}, r, request.Packages)
 	if err != nil {
 		return nil, "", err
 	}

@@ -7,7 +7,6 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/images"
-	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/build/rootfs"
@@ -100,7 +99,7 @@ func (b *backend) acquire(ctx context.Context, r *runtimes.Runtime, packages ses
 		return nil, err
 	}
 	waiting := ctx
-	if caller := api.CallerOf(ctx); caller.Patience > 0 {
+	if caller := callerOf(ctx); caller.Patience > 0 {
 		var cancel context.CancelFunc
 		waiting, cancel = context.WithTimeout(ctx, max(caller.Remaining(), sandbox.Grace))
 		defer cancel()

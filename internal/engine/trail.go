@@ -11,8 +11,8 @@ import (
 
 // Audit writes the caller's part of the audit log, or gives its totals.
 func (e *Engine) Audit(ctx context.Context, request api.AuditRequest) (*api.AuditResult, error) {
-	caller, query := api.CallerOf(ctx), request.Query
-	caller.Arrived()
+	caller, query := callerOf(ctx), request.Query
+	arrived(ctx)()
 	if query.Owner == "" {
 		query.Owner = visibleOwner(caller)
 	} else if err := needAdmin(ctx, "read another owner's events"); err != nil && query.Owner != caller.Owner {
@@ -61,8 +61,8 @@ func (e *Engine) Audit(ctx context.Context, request api.AuditRequest) (*api.Audi
 
 // Security reads the caller's part of the audit log.
 func (e *Engine) Security(ctx context.Context, request api.SecurityRequest) (*api.SecurityResult, error) {
-	caller := api.CallerOf(ctx)
-	caller.Arrived()
+	caller := callerOf(ctx)
+	arrived(ctx)()
 	action, err := choice("action", request.Action, api.Choices(request, "Action")...)
 	if err != nil {
 		return nil, err
@@ -109,7 +109,7 @@ func (e *Engine) auditStats(ctx context.Context) (*audit.Stats, error) {
 	if err != nil {
 		return nil, err
 	}
-	stats, err := trail.Stats(visibleOwner(api.CallerOf(ctx)))
+	stats, err := trail.Stats(visibleOwner(callerOf(ctx)))
 	if err != nil {
 		return nil, unreadableTrail(err)
 	}

@@ -115,7 +115,7 @@ func (m *Manager) lockRecord(ctx context.Context, key string) (func(), error) {
 }
 
 // TakeTurn waits until no other server runs code in the session. The returned function ends the turn.
-func (m *Manager) TakeTurn(ctx context.Context, ref Ref) (func(), error) {
+func (m *Manager) TakeTurn(ctx context.Context, ref Ref, patience time.Duration) (func(), error) {
 	// Nobody can hold up, or wait on, a session that is not theirs.
 	if _, err := m.Find(ctx, ref); err != nil {
 		return nil, err
@@ -128,7 +128,7 @@ func (m *Manager) TakeTurn(ctx context.Context, ref Ref) (func(), error) {
 	}
 	// The other server may be stopped, or run code for an hour.
 	waiting := ctx
-	if patience := api.CallerOf(ctx).Patience; patience > 0 {
+	if patience > 0 {
 		var cancel context.CancelFunc
 		waiting, cancel = context.WithTimeout(ctx, patience)
 		defer cancel()

@@ -1,7 +1,7 @@
 // Package doctor checks that a host can run sandboxes, and gives a remedy for each fault.
 //
 // The checks of the kernel and the programs need no privilege. Those of images and the run go through
-// api.Commands, so they also work through a daemon.
+// api.Service, so they also work through a daemon.
 package doctor
 
 import (

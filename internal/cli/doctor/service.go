@@ -52,17 +52,17 @@ func Images(ready []stored.Image) Check {
 const probe = `echo written >file && read -r word <file && echo "$word $EUID"; while read -r line; do echo "$line"; done </proc/self/status`
 
 // Run runs code in a session, which takes in a disk, the limits and the seccomp filter, and removes the session.
-func Run(ctx context.Context, service api.Service, image string) Check {
+func Run(ctx context.Context, service api.Service, caller api.Caller, image string) Check {
 	const name = "run"
 	runtime, session := runtimes.Find(image), "doctor-"+strings.ToLower(rand.Text()[:8])
-	_, err := service.Session(ctx, api.SessionRequest{
+	_, err := api.Do(ctx, service, caller, api.SessionRequest{
 		Action: "create", Name: session, Language: runtime.Language, ML: runtime.Name != runtime.Language, TTL: new(int64(300)),
 	})
 	if err != nil {
 		return Failed(name, err)
 	}
-	ran, err := service.Execute(ctx, api.ExecuteRequest{Session: session, Language: "bash", Code: probe})
-	_, removal := service.Session(context.WithoutCancel(ctx), api.SessionRequest{Action: "destroy", Name: session})
+	ran, err := api.Do(ctx, service, caller, api.ExecuteRequest{Session: session, Language: "bash", Code: probe})
+	_, removal := api.Do(context.WithoutCancel(ctx), service, caller, api.SessionRequest{Action: "destroy", Name: session})
 	if err := errors.Join(err, removal); err != nil {
 		return Failed(name, err)
 	}

@@ -81,7 +81,7 @@ func (d *Daemon) Close() {
 }
 
 // Serve serves until ctx ends, and then drains. What still runs after that is stopped, except in sessions.
-func (d *Daemon) Serve(ctx context.Context, service api.Commands, mcp MCP, log *zap.Logger) error {
+func (d *Daemon) Serve(ctx context.Context, service api.Service, mcp MCP, log *zap.Logger) error {
 	admission := admission.New(d.settings)
 	calls, cutOff := context.WithCancel(context.WithoutCancel(ctx))
 	defer cutOff()

@@ -123,7 +123,7 @@ func (h *handler) reachesContainerd() bool {
 	if time.Now().Before(h.healthyUntil) {
 		return true
 	}
-	_, err := h.service.Inspect(ctx, api.InspectRequest{Target: "sessions"})
+	_, err := api.Do(ctx, h.service, api.Caller{Owner: api.RootOwner}, api.InspectRequest{Target: "sessions"})
 	if err == nil {
 		h.healthyUntil = time.Now().Add(healthPatience)
 	}
@@ -140,7 +140,7 @@ func (h *handler) metrics(w http.ResponseWriter, r *http.Request, holder *token.
 		page.single("http_refused_total", "counter", "HTTP requests refused for their token, Host or Origin.", h.refused.Load())
 	}
 	page.addUsage(usage)
-	page.addInspection(api.WithCaller(r.Context(), caller), h.service)
+	page.addInspection(r.Context(), h.service, caller)
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	_, _ = io.WriteString(w, page.String())
 }

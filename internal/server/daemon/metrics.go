@@ -37,8 +37,8 @@ func (p *metricsPage) addUsage(usage admission.Usage) {
 	fmt.Fprintf(p, "ctrbox_request_seconds_sum %v\nctrbox_request_seconds_count %d\n", usage.Time.Seconds(), usage.Answered)
 }
 
-func (p *metricsPage) addInspection(ctx context.Context, service api.Service) {
-	found, err := service.Inspect(ctx, api.InspectRequest{Target: "all"})
+func (p *metricsPage) addInspection(ctx context.Context, service api.Service, caller api.Caller) {
+	found, err := api.Do(ctx, service, caller, api.InspectRequest{Target: "all"})
 	const upHelp = "Whether containerd and the state folder answer."
 	if err != nil {
 		p.single("up", "gauge", upHelp, 0)

@@ -8,7 +8,7 @@ Use sandbox_execute alone for a self-contained snippet. For work in several step
 
 // catalog lists the tools.
 var catalog = []tool{
-	define(tool{
+	define[api.ExecuteRequest](tool{
 		name: "sandbox_execute", title: "Run code",
 		description: `Run Python, TypeScript, JavaScript, Go, Rust or Bash in an isolated Linux sandbox, and get its output.
 
@@ -18,9 +18,9 @@ The working directory is /workspace. There is no network, except to the hosts th
 
 A non-zero exitCode is the program's own. Read notes: they say which limit was hit, and what to do. For long work use a session and a larger timeout; if the reply says running, call again with the session and no code.`,
 		destructive: true, openWorld: true,
-	}, api.Service.Execute, nil),
+	}, nil),
 
-	define(tool{
+	define[api.SessionRequest](tool{
 		name: "sandbox_session", title: "Manage sessions",
 		description: `Manage sessions. A session is a live interpreter and a workspace on disk, and outlasts restarts of this server.
 
@@ -30,33 +30,33 @@ create can also take mounts (the user's own folders, read-only unless writable) 
 
 checkpoint saves the files and packages under a name: do that before a risky change, and restore returns to them. fork copies them into a new session, named by to. Variables and mounted folders are not part of either.`,
 		destructive: true, openWorld: true,
-	}, api.Service.Session, func(reason string) *api.SessionResult { return &api.SessionResult{Message: reason} }),
+	}, func(reason string) *api.SessionResult { return &api.SessionResult{Message: reason} }),
 
-	define(tool{
+	define[api.InstallRequest](tool{
 		name: "sandbox_install", title: "Install packages",
 		description: `Install packages in a session, with its language's own installer: uv for Python, npm for JavaScript, Bun for TypeScript, Go modules, Cargo for Rust, and apt for Bash. Sandboxes cannot reach the registries, so pip, npm and the like do not work from code: use this.
 
 Variables stay, and the packages' commands are on PATH. With manager "apt", any session gets Debian packages; that restarts its interpreter, so install those first. A set that was installed before on this host arrives in milliseconds. If the answer is busy, repeat the call to wait on. For a one-shot, give packages to sandbox_execute.`,
 		destructive: true, openWorld: true,
-	}, api.Service.Install, func(reason string) *api.InstallResult {
+	}, func(reason string) *api.InstallResult {
 		return &api.InstallResult{InstalledPackages: []string{}, Errors: []string{reason}}
 	}),
 
-	define(tool{
+	define[api.FileRequest](tool{
 		name: "sandbox_file_ops", title: "Work on a session's files",
 		description: `Read, write, list or delete files in a session's /workspace, also while its code runs.
 
 read returns a page of text, or of base64 for binary data; pass nextOffset as offset for the next one. A PNG, JPEG, GIF or WebP comes as an image unless you give an encoding. write replaces a file in one step and makes its folders; use encoding base64 for binary data, and append for a large file in parts. Paths cannot leave the workspace.`,
 		destructive: true,
-	}, api.Service.File, func(reason string) *api.FileResult { return &api.FileResult{Error: reason} }),
+	}, func(reason string) *api.FileResult { return &api.FileResult{Error: reason} }),
 
-	define(tool{
+	define[api.InspectRequest](tool{
 		name: "sandbox_inspect", title: "Inspect the sandbox",
 		description: `Report on the sandbox. environment gives the security level, the limits, each language's version and libraries, and the folders and hosts that sessions may ask for: look there before you assume one. The other targets give counts.`,
-	}, api.Service.Inspect, nil),
+	}, nil),
 
-	define(tool{
+	define[api.SecurityRequest](tool{
 		name: "sandbox_security", title: "Read the audit trail",
 		description: `Read the audit trail. events lists what ran and what was done; violations only what was denied: system calls, blocked code, connections, and paths outside the workspace; stats gives totals. Events hold the code's hash and length, never code or content.`,
-	}, api.Service.Security, nil),
+	}, nil),
 }

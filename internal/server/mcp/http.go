@@ -56,7 +56,7 @@ func (h *HTTP) ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Req
 		p.refuse(http.StatusBadRequest, mcp.PARSE_ERROR, fault.New(fault.InvalidArgument, "the body is not a JSON object; send one JSON-RPC message, and no batch"))
 		return
 	}
-	message, state := withoutArguments(body)
+	message, arguments := withoutArguments(body)
 	_ = json.Unmarshal(jsonline.Member(message, "id"), &p.id)
 	var method mcp.MCPMethod
 	_ = json.Unmarshal(jsonline.Member(message, "method"), &method)
@@ -67,10 +67,11 @@ func (h *HTTP) ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Req
 	}
 	p.modern = mcp.IsModernProtocol(version)
 	p.identify(caller, method)
-	h.answer(context.WithValue(api.WithCaller(ctx, caller), exchangeKey{}, state), p, method, message, leave)
+	state := &exchange{caller: caller, arguments: arguments, readNext: func() {}}
+	h.answer(context.WithValue(ctx, exchangeKey{}, state), p, caller.Owner, method, message, leave)
 }
 
-func (h *HTTP) answer(ctx context.Context, p *post, method mcp.MCPMethod, message []byte, leave func()) {
+func (h *HTTP) answer(ctx context.Context, p *post, owner string, method mcp.MCPMethod, message []byte, leave func()) {
 	calls, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer end(nil)
 	defer context.AfterFunc(ctx, func() { end(api.ErrDetached) })()
@@ -81,7 +82,7 @@ func (h *HTTP) answer(ctx context.Context, p *post, method mcp.MCPMethod, messag
 		}
 		end(api.ErrDetached)
 	})()
-	switch owner := api.CallerOf(ctx).Owner; {
+	switch {
 	case p.r.Header.Get(mcp.HeaderSessionID) != "":
 	case method == mcp.MethodNotificationCancelled:
 		h.anonymous.cancel(owner, message)

@@ -29,8 +29,11 @@ const (
 
 var streams atomic.Int64
 
-// exchange is what a stream and a tool's handler tell each other about one request.
+// exchange is what a transport and a tool's handler tell each other about one request.
 type exchange struct {
+	caller api.Caller
+	// readNext lets a stream go on to its next message. It can be repeated.
+	readNext func()
 	// arguments bypass mcp-go, which would copy them several times.
 	arguments []byte
 	cancelled bool
@@ -42,6 +45,7 @@ type exchangeKey struct{}
 // reorders calls, stalls behind a full queue, and cancels what is under way when the input ends.
 type stream struct {
 	server        *Server
+	caller        api.Caller
 	id            string
 	notifications chan mcp.JSONRPCNotification
 	detach        context.CancelCauseFunc
@@ -62,10 +66,11 @@ func (c *stream) NotificationChannel() chan<- mcp.JSONRPCNotification { return c
 // ServeStream serves one client, a message to a line, until its input ends and all its requests are answered.
 // When ctx ends, or the output breaks, one-shot calls are stopped and sessions' calls go on.
 func (s *Server) ServeStream(ctx context.Context, caller api.Caller, input io.Reader, output io.Writer) error {
-	calls, detach := context.WithCancelCause(api.WithCaller(context.WithoutCancel(ctx), caller))
+	calls, detach := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer detach(api.ErrDetached)
 	defer context.AfterFunc(ctx, func() { detach(api.ErrDetached) })()
-	c := &stream{server: s, id: strconv.FormatInt(streams.Add(1), 10), notifications: make(chan mcp.JSONRPCNotification, 256), detach: detach, output: output}
+	c := &stream{server: s, caller: caller, detach: detach, output: output}
+	c.id, c.notifications = strconv.FormatInt(streams.Add(1), 10), make(chan mcp.JSONRPCNotification, 256)
 	calls = s.mcp.WithContext(calls, c)
 	go c.notify(calls)
 
@@ -118,24 +123,23 @@ func (c *stream) receive(ctx context.Context, line jsonline.Line) {
 		return
 	}
 
-	message, state := withoutArguments(line.Text)
+	message, arguments := withoutArguments(line.Text)
 	placed := make(chan struct{})
-	caller := api.CallerOf(ctx)
-	caller.Arrived = sync.OnceFunc(func() { close(placed) })
+	state := &exchange{caller: c.caller, arguments: arguments, readNext: sync.OnceFunc(func() { close(placed) })}
 	method := string(jsonline.Member(message, "method"))
 	if method == `"subscriptions/listen"` {
 		// It lasts as long as the stream, so nothing may wait for it.
 		go func() { c.send(c.server.mcp.HandleMessage(ctx, message)) }()
 		return
 	}
-	ctx = context.WithValue(api.WithCaller(ctx, caller), exchangeKey{}, state)
+	ctx = context.WithValue(ctx, exchangeKey{}, state)
 	c.pendingBytes.Add(size)
 	c.calls.Go(func() {
 		growStack()
 		if response := c.server.mcp.HandleMessage(ctx, message); !state.cancelled {
 			c.send(response)
 		}
-		caller.Arrived()
+		state.readNext()
 		c.pendingBytes.Add(-size)
 		if state.arguments = nil; size > largeRequest {
 			debug.FreeOSMemory()
@@ -154,17 +158,17 @@ func growStack() {
 }
 
 // withoutArguments takes a tool's arguments out of a message.
-func withoutArguments(message []byte) ([]byte, *exchange) {
+func withoutArguments(message []byte) (rest, arguments []byte) {
 	params := jsonline.Member(message, "params")
 	if len(params) == 0 || params[0] != '{' {
-		return message, &exchange{}
+		return message, nil
 	}
-	arguments := jsonline.Member(params, "arguments")
+	arguments = jsonline.Member(params, "arguments")
 	if arguments == nil {
-		return message, &exchange{}
+		return message, nil
 	}
 	start := cap(message) - cap(arguments) // They share memory.
-	return slices.Concat(message[:start], []byte("{}"), message[start+len(arguments):]), &exchange{arguments: arguments}
+	return slices.Concat(message[:start], []byte("{}"), message[start+len(arguments):]), arguments
 }
 
 // refuse answers a request that is not handled. A tool's call gets a result, which the model will see.

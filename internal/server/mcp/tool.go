@@ -35,20 +35,18 @@ type tool struct {
 	openWorld bool
 
 	input, output *arguments.Schema
-	call          func(context.Context, *Server, []byte) (any, error)
+	decode        func(arguments []byte, limits config.Limits) (request any, err error)
 	// failed, if set, gives the result of a refusal, for a tool whose schema has "success".
 	failed func(reason string) any
 }
 
-// define completes a tool from the Service method that does its work.
-func define[In, Out any](t tool, method func(api.Service, context.Context, In) (*Out, error), failed func(string) *Out) tool {
+// define completes a tool from the type of its request.
+func define[In api.Request[Out], Out any](t tool, failed func(string) *Out) tool {
 	t.input, t.output = arguments.SchemaOf(reflect.TypeFor[In]()), arguments.SchemaOf(reflect.TypeFor[Out]())
-	t.call = func(ctx context.Context, s *Server, raw []byte) (any, error) {
+	t.decode = func(raw []byte, limits config.Limits) (any, error) {
 		var request In
-		if err := arguments.Decode(raw, &request, s.limits); err != nil {
-			return nil, err
-		}
-		return method(s.service, ctx, request)
+		err := arguments.Decode(raw, &request, limits)
+		return request, err
 	}
 	if failed != nil {
 		t.failed = func(reason string) any { return failed(reason) }
@@ -64,7 +62,7 @@ type Server struct {
 	log     *zap.Logger
 }
 
-// NewServer offers a service. Each request's context must carry its api.Caller.
+// NewServer offers a service.
 func NewServer(service api.Service, limits config.Limits, log *zap.Logger) *Server {
 	s := &Server{service: service, limits: limits, log: log}
 	s.mcp = server.NewMCPServer("ctrbox", version.Version, server.WithToolCapabilities(false), server.WithInstructions(instructions), server.WithRecovery())
@@ -85,23 +83,23 @@ func NewServer(service api.Service, limits config.Limits, log *zap.Logger) *Serv
 }
 
 func (s *Server) handle(ctx context.Context, t tool, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	caller := api.CallerOf(ctx)
+	state := ctx.Value(exchangeKey{}).(*exchange)
+	caller := state.caller
 	caller.Patience, caller.Since = patience, time.Now()
 	if meta := request.Params.Meta; meta != nil && meta.ProgressToken != nil {
 		var stop func()
 		caller.Progress, stop = s.reportProgress(ctx, meta.ProgressToken)
 		defer stop()
 	}
-	raw := []byte(request.Params.RawArguments)
-	state, fromStream := ctx.Value(exchangeKey{}).(*exchange)
-	if fromStream {
-		raw = state.arguments
+	var result any
+	decoded, err := t.decode(state.arguments, s.limits)
+	if err == nil {
+		pending := s.service.Submit(ctx, caller, decoded)
+		state.readNext()
+		result, err = pending()
 	}
-	result, err := t.call(api.WithCaller(ctx, caller), s, raw)
 	s.log.Debug("answered a call", zap.String("tool", t.name), zap.Duration("took", time.Since(caller.Since)), zap.Bool("refused", err != nil))
-	if fromStream {
-		state.cancelled = ctx.Err() != nil && !errors.Is(context.Cause(ctx), api.ErrDetached)
-	}
+	state.cancelled = ctx.Err() != nil && !errors.Is(context.Cause(ctx), api.ErrDetached)
 	if err == nil {
 		return success(result)
 	}

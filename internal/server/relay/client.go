@@ -1,10 +1,13 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"reflect"
+	"strings"
+	"sync"
 	"time"
 
 	"ctrbox/internal/api"
@@ -34,6 +37,10 @@ type Client struct {
 	// turn is a lock that a context can give up on. It guards link.
 	turn chan struct{}
 	link *link
+
+	mu sync.Mutex
+	// lastSent closes once the latest request has been sent, or has failed.
+	lastSent chan struct{}
 }
 
 // NewClient returns a client, which must be closed. It connects when first needed.
@@ -103,10 +110,31 @@ func (c *Client) dial(ctx context.Context) (*link, error) {
 	return nil, c.route.Explain(err)
 }
 
+// Submit sends the request once those before it have been sent. Of the caller, the server learns only the patience.
+func (c *Client) Submit(ctx context.Context, caller api.Caller, request any) api.Pending {
+	caller.Since = cmp.Or(caller.Since, time.Now())
+	sent, done := make(chan struct{}), make(chan struct{})
+	c.mu.Lock()
+	previous := c.lastSent
+	c.lastSent = sent
+	c.mu.Unlock()
+	var result any
+	var err error
+	go func() {
+		defer close(done)
+		if previous != nil {
+			<-previous
+		}
+		letNextGo := sync.OnceFunc(func() { close(sent) })
+		defer letNextGo()
+		result, err = c.call(ctx, caller, request, letNextGo)
+	}()
+	return func() (any, error) { <-done; return result, err }
+}
+
 // call does one call, and repeats it only if it has certainly not started.
-func call[Result any](ctx context.Context, c *Client, method string, request any) (*Result, error) {
-	caller := api.CallerOf(ctx)
-	header := callHeader{Method: method, Patience: caller.Patience}
+func (c *Client) call(ctx context.Context, caller api.Caller, request any, sent func()) (any, error) {
+	header := callHeader{Method: strings.TrimSuffix(reflect.TypeOf(request).Name(), "Request"), Patience: caller.Patience}
 	streams := streamsOf(reflect.ValueOf(request))
 	for i, stream := range streams {
 		if !stream.IsNil() {
@@ -126,9 +154,9 @@ func call[Result any](ctx context.Context, c *Client, method string, request any
 		if len(payload) > maxCall(l.limits) {
 			return nil, fault.New(fault.TooLarge, "the request is larger than the limit of %s (limits.request); send less at once", l.limits.Request)
 		}
-		answer, err := l.exchange(ctx, payload, &pending{progress: caller.Progress, streams: streams}, caller.Arrived)
+		answer, err := l.exchange(ctx, payload, &pending{progress: caller.Progress, streams: streams}, sent)
 		if err == nil {
-			return decodeResult[Result](answer)
+			return methods[header.Method].decodeResult(answer)
 		}
 		if !errors.Is(err, errNotStarted) {
 			return nil, err
@@ -148,8 +176,37 @@ func decodeResult[Result any](payload []byte) (result *Result, _ error) {
 		return result, refusal
 	case err == nil && result == nil:
 		err = io.ErrUnexpectedEOF
+	case err == nil:
+		err = restoreData(result)
 	}
 	return result, unreadable(err)
+}
+
+// restoreData gives a result's Data, which arrives as maps and lists, the type that the engine gave it.
+func restoreData(result any) error {
+	switch result := result.(type) {
+	case *api.SessionResult:
+		if _, many := result.Data.([]any); many {
+			return retype[[]api.Session](&result.Data)
+		} else if result.Data != nil {
+			return retype[*api.Session](&result.Data)
+		}
+	case *api.FileResult:
+		if _, many := result.Data.([]any); many {
+			return retype[[]api.FileEntry](&result.Data)
+		}
+	}
+	return nil
+}
+
+func retype[T any](field *any) error {
+	var typed T
+	encoded, err := encoding.Marshal(*field)
+	if err == nil {
+		err = decoding.Unmarshal(encoded, &typed)
+	}
+	*field = typed
+	return err
 }
 
 func unreadable(err error) error {

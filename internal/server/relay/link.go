@@ -115,7 +115,9 @@ func (l *link) deliver(p *pending, f frame) {
 	case kindResult, kindStopping:
 		offer(p.answered, f)
 	case kindProgress:
-		p.progress(string(f.payload))
+		if p.progress != nil {
+			p.progress(string(f.payload))
+		}
 	case kindOutput:
 		if sink, ok := stream.(io.Writer); ok {
 			if _, err := sink.Write(f.payload); err != nil {

@@ -1,10 +1,10 @@
-// Package relay carries api.Commands over one byte stream: a daemon's socket, or the pipes of a command in a virtual machine.
+// Package relay carries api.Service over one byte stream: a daemon's socket, or the pipes of a command in a virtual machine.
 //
 // The server greets with a line that names its version; the client skips whatever a login profile printed
 // before it. Frames follow. Call 0 is the hello, and any number of others can be under way at once.
 //
 // Requests and results cross as CBOR, which keeps bytes that are not UTF-8. A new field crosses by
-// itself, unless it is tagged json:"-": then it needs a "cbor" tag. A new method needs a line in methods.go.
+// itself, unless it is tagged json:"-": then it needs a "cbor" tag. A new request needs a line in the table of methods.
 // A request's readers and writers stay with the client, so the server never opens a caller's file.
 package relay
 
@@ -20,6 +20,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/api/version"
 	"ctrbox/internal/config"
@@ -82,6 +83,30 @@ type callHeader struct {
 	// Streams has a bit for each of streamsOf that the caller has set.
 	Streams          uint64
 	Patience, Waited time.Duration
+}
+
+// method is one type of request, with the decoders for it and for its result.
+type method struct {
+	// newRequest returns a pointer to an empty request.
+	newRequest   func() any
+	decodeResult func(payload []byte) (any, error)
+}
+
+func methodFor[Request api.Request[Result], Result any]() method {
+	return method{func() any { return new(Request) }, func(payload []byte) (any, error) { return decodeResult[Result](payload) }}
+}
+
+// methods are all that a client can ask for. Each has the name of its request's type, without "Request".
+var methods = map[string]method{
+	"Execute":  methodFor[api.ExecuteRequest](),
+	"Session":  methodFor[api.SessionRequest](),
+	"Install":  methodFor[api.InstallRequest](),
+	"File":     methodFor[api.FileRequest](),
+	"Inspect":  methodFor[api.InspectRequest](),
+	"Security": methodFor[api.SecurityRequest](),
+	"Audit":    methodFor[api.AuditRequest](),
+	"Image":    methodFor[api.ImageRequest](),
+	"Cache":    methodFor[api.CacheRequest](),
 }
 
 // The options are constants, which a test has seen to be valid.

@@ -35,9 +35,14 @@ func TestEveryHiddenFieldSaysWhetherItCrosses(t *testing.T) {
 			check(field.Type)
 		}
 	}
-	for method := range reflect.TypeFor[api.Commands]().Methods() {
-		check(method.Type.In(1))
-		check(method.Type.Out(0))
+	for name, method := range methods {
+		request := reflect.TypeOf(method.newRequest())
+		if request.Elem().Name() != name+"Request" {
+			t.Errorf("the method %s takes a %s", name, request)
+		}
+		result, _ := method.decodeResult(nil)
+		check(request)
+		check(reflect.TypeOf(result))
 	}
 }
 
@@ -59,7 +64,7 @@ func TestZerosAndRawBytesCrossUnchanged(t *testing.T) {
 	crossed(t, &api.ExecuteResult{ExitCode: new(0), Images: []api.Image{{MIMEType: "image/png", Base64: "AA=="}}})
 	crossed(t, &api.FileRequest{Content: new(""), Mode: 0o755})
 	crossed(t, &api.FileResult{Data: "", Size: new(int64(0))})
-	crossed(t, &api.SessionResult{Data: []any{}})
+	crossed(t, &api.SessionResult{Data: []api.Session{}})
 }
 
 func TestGreetingIsFoundAfterNoise(t *testing.T) {

@@ -16,14 +16,12 @@ import (
 
 // served is one call on the server's side.
 type served struct {
-	visit           *visit
-	id              uint32
-	method, request reflect.Value
-	ctx             context.Context //nolint:containedctx // The call's streams end with it.
-	cancel          context.CancelCauseFunc
-	// placed closes, through arrived, when the connection's next frame may be read.
-	placed  chan struct{}
-	arrived func()
+	visit   *visit
+	id      uint32
+	caller  api.Caller
+	request reflect.Value
+	ctx     context.Context //nolint:containedctx // The call's streams end with it.
+	cancel  context.CancelCauseFunc
 	inputs  map[byte]chan []byte
 	// endless marks a call that a drain must not wait for.
 	endless bool
@@ -36,28 +34,26 @@ func (v *visit) prepare(ctx context.Context, f frame) (*served, error) {
 	if err != nil {
 		return nil, unreadable(err)
 	}
-	method, known := v.server.methods[header.Method]
+	method, known := methods[header.Method]
 	if !known {
 		return nil, fault.New(fault.Unavailable, "the server has no method %.40q; restart it, so that it is the client's version", header.Method)
 	}
-	request := reflect.New(method.Type().In(1))
-	if err := decoding.Unmarshal(rest, request.Interface()); err != nil {
+	request := method.newRequest()
+	if err := decoding.Unmarshal(rest, request); err != nil {
 		return nil, unreadable(err)
 	}
-	c := &served{visit: v, id: f.call, method: method, request: request.Elem(), placed: make(chan struct{})}
-	c.arrived = sync.OnceFunc(func() { close(c.placed) })
-	if following, ok := request.Interface().(*api.AuditRequest); ok {
+	c := &served{visit: v, id: f.call, caller: v.caller, request: reflect.ValueOf(request).Elem()}
+	if following, ok := request.(*api.AuditRequest); ok {
 		c.endless = following.Follow
 	}
 	c.connectStreams(header.Streams)
 
-	caller := v.caller
-	caller.Patience, caller.Since, caller.Arrived = header.Patience, time.Now().Add(-min(max(header.Waited, 0), time.Minute)), c.arrived
+	c.caller.Patience, c.caller.Since = header.Patience, time.Now().Add(-min(max(header.Waited, 0), time.Minute))
 	// A build reports to all who wait for it, so a client that does not read must not hold it up.
 	steps := make(chan string, 16)
 	forward := sync.OnceFunc(func() { go c.forwardSteps(steps) })
-	caller.Progress = func(step string) { forward(); offer(steps, step) }
-	c.ctx, c.cancel = context.WithCancelCause(api.WithCaller(ctx, caller))
+	c.caller.Progress = func(step string) { forward(); offer(steps, step) }
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	return c, nil
 }
 
@@ -88,8 +84,7 @@ func (c *served) forwardSteps(steps <-chan string) {
 	}
 }
 
-func (c *served) run() (result any, err error) {
-	defer c.arrived()
+func (c *served) run(pending api.Pending) (result any, err error) {
 	defer c.cancel(nil)
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -97,9 +92,7 @@ func (c *served) run() (result any, err error) {
 			err = fault.New(fault.Unavailable, "ctrbox met an unexpected error; see the server's log")
 		}
 	}()
-	returned := c.method.Call([]reflect.Value{reflect.ValueOf(c.ctx), c.request})
-	err, _ = returned[1].Interface().(error)
-	return returned[0].Interface(), err
+	return pending()
 }
 
 // remoteStream stands for a reader or a writer of the client's.
@@ -111,7 +104,6 @@ type remoteStream struct {
 }
 
 func (s *remoteStream) Write(p []byte) (int, error) {
-	s.call.arrived()
 	for part := range slices.Chunk(p, chunk) {
 		if err := s.call.ctx.Err(); err != nil {
 			return 0, err
@@ -126,7 +118,6 @@ func (s *remoteStream) Write(p []byte) (int, error) {
 
 func (s *remoteStream) Read(p []byte) (int, error) {
 	if len(s.unread) == 0 && !s.ended {
-		s.call.arrived()
 		if err := s.call.visit.write(frame{kind: kindWant, stream: s.index, call: s.call.id}); err != nil {
 			s.call.cancel(api.ErrDetached)
 			return 0, err

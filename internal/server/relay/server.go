@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"reflect"
 	"sync"
 	"time"
 
@@ -21,19 +20,15 @@ const lastWords = 2 * time.Second
 
 // Server answers clients, whom it does not trust.
 type Server struct {
-	methods  map[string]reflect.Value
+	service  api.Service
 	settings *config.Config
 	gate     *admission.Gate
 	log      *zap.Logger
 }
 
-// NewServer offers the methods of api.Commands, and no other that service has.
-func NewServer(service api.Commands, settings *config.Config, admission *admission.Gate, log *zap.Logger) *Server {
-	s := &Server{methods: map[string]reflect.Value{}, settings: settings, gate: admission, log: log}
-	for method := range reflect.TypeFor[api.Commands]().Methods() {
-		s.methods[method.Name] = reflect.ValueOf(service).MethodByName(method.Name)
-	}
-	return s
+// NewServer offers a service.
+func NewServer(service api.Service, settings *config.Config, admission *admission.Gate, log *zap.Logger) *Server {
+	return &Server{service: service, settings: settings, gate: admission, log: log}
 }
 
 // visit is the server's end of one connection.
@@ -188,16 +183,18 @@ func (v *visit) admit(ctx context.Context, f frame, size int) error {
 		return io.ErrClosedPipe
 	}
 	v.calls[f.call] = c
-	v.running.Go(func() {
+	v.running.Add(1)
+	v.mu.Unlock()
+	pending := v.server.service.Submit(c.ctx, c.caller, c.request.Interface())
+	go func() {
+		defer v.running.Done()
 		defer leave()
-		result, err := c.run()
+		result, err := c.run(pending)
 		v.mu.Lock()
 		delete(v.calls, c.id)
 		v.mu.Unlock()
 		v.answer(c.id, result, err)
-	})
-	v.mu.Unlock()
-	<-c.placed
+	}()
 	return nil
 }
 

@@ -47,7 +47,7 @@ var javascript = &Runtime{
 	Env:      nodeEnv,
 
 	Driver: Driver{Argv: []string{
-		// The internals run a call as a real ES module. A busy loop that is broken off would fail the check.
+		// Node's internals let a call run as a real ES module. Its check of async hooks would abort after an interrupted busy loop.
 		"node", "--expose-internals", "--experimental-vm-modules", "--no-force-async-hooks-checks",
 		layout.Drivers + "/js/node.js",
 	}},

@@ -28,7 +28,8 @@ var (
 // parseNpmSpec takes a name with an optional version, range or tag. Names keep their case, as the registry does.
 func parseNpmSpec(spec string) (Requirement, error) {
 	if len(spec) > maxNpmSpecBytes {
-		return Requirement{}, fault.New(fault.InvalidArgument, "a package is longer than %d bytes; give a name and a version, such as lodash@4", maxNpmSpecBytes)
+		return Requirement{}, fault.New(fault.InvalidArgument,
+			"a package is longer than %d bytes; give a name and a version, such as lodash@4", maxNpmSpecBytes)
 	}
 	name, wanted := strings.Join(strings.Fields(spec), " "), "*"
 	if at := strings.LastIndexByte(name, '@'); at > 0 {

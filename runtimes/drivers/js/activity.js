@@ -1,13 +1,13 @@
 // Decides when a session's call is over, and cancels its timers.
 //
-// Intervals, listeners and background processes are taken off the event loop's count, so an empty loop means that the call is over.
-// What else holds the loop, such as an open connection, may be work or may be meant to last. The call
-// then ends once its timers and requests are done and a short while has passed.
+// Intervals and listening servers are unref'd, so an empty event loop means that the call is over.
+// Anything else that keeps the loop alive, such as an open connection, may be work or may be meant to last.
+// The call then ends once its timers and requests are done and a grace period has passed.
 "use strict";
 
 const POLL_MS = 5;
 const GRACE_MS = 250;
-/** The while for calls that follow one which left the loop held. */
+/** The grace period after a call that left the loop alive. */
 const SHORT_GRACE_MS = 20;
 
 const { setInterval: repeat } = globalThis;
@@ -16,7 +16,7 @@ const { setInterval: repeat } = globalThis;
  * @param {any} owner
  * @param {string} name
  * @param {(result: any) => void} observe */
-function afterEach(owner, name, observe) {
+function observeResults(owner, name, observe) {
   owner[name] = new Proxy(owner[name], {
     apply(method, receiver, args) {
       const result = Reflect.apply(method, receiver, args);
@@ -143,11 +143,11 @@ class Activity {
     globalThis.fetch = new Proxy(fetch, { apply: (send, _, args) => Reflect.apply(send, undefined, args).finally(this.#request()) });
     const untilClosed = (/** @type {NodeJS.EventEmitter} */ emitter) => emitter.once("close", this.#request());
     const children = require("node:child_process");
-    for (const name of ["exec", "execFile"]) afterEach(children, name, untilClosed);
+    for (const name of ["exec", "execFile"]) observeResults(children, name, untilClosed);
     const unref = (/** @type {{unref(): void}} */ listener) => listener.unref();
-    afterEach(require("node:net").Server.prototype, "listen", unref);
-    if (typeof Bun !== "undefined") for (const name of ["serve", "listen"]) afterEach(Bun, name, unref);
-    else for (const name of ["get", "request"]) afterEach(require("node:http"), name, untilClosed);
+    observeResults(require("node:net").Server.prototype, "listen", unref);
+    if (typeof Bun !== "undefined") for (const name of ["serve", "listen"]) observeResults(Bun, name, unref);
+    else for (const name of ["get", "request"]) observeResults(require("node:http"), name, untilClosed);
   }
 }
 

@@ -68,14 +68,14 @@ const texts = new Map();
 
 /** Runs text as the module of a file that does not exist. Bun then maps its errors to the text's lines.
  * @type {(file: string, text: string) => Promise<any>} */
-function runPlain(file, text) {
+function runAsModule(file, text) {
   // Without an export, Bun would wrap text that mentions "module" in a function, and never call that.
   texts.set(file, text + "\nexport {}");
   register(file);
   return import(file);
 }
 
-/** Bun keeps a plugin for good, so this closure holds no text.
+/** Bun never frees a plugin, so the text is kept outside its closure.
  * @param {string} file */
 function register(file) {
   const load = () => {
@@ -130,7 +130,7 @@ function syntaxError(file, source) {
   try {
     const transpiler = new Bun.Transpiler({ loader: "ts", target: "bun" });
     transpiler.transformSync(source);
-    // Then as runPlain reads it.
+    // Then as runAsModule reads it.
     transpiler.transformSync(source + "\nexport {}");
     return undefined;
   } catch (error) {
@@ -159,5 +159,5 @@ const inspect = (value) => (value instanceof Error ? describeError(value) : Bun.
 
 module.exports = {
   becomeMain, declareImplicit, describeError, inspect, makeOutputBlocking, mayNotParse, nextRequest,
-  parseRequest, peek, reread, rereadFolders, runPlain, send, sleep: Bun.sleepSync, syntaxError,
+  parseRequest, peek, reread, rereadFolders, runAsModule, send, sleep: Bun.sleepSync, syntaxError,
 };

@@ -39,7 +39,7 @@ function guard(work) {
  * @param {string} text */
 async function load(file, text) {
   try {
-    return await bun.runPlain(file, text);
+    return await bun.runAsModule(file, text);
   } finally {
     delete require.cache[file];
   }
@@ -88,7 +88,7 @@ function serve(first) {
       const imports = (await load(file + ".imports.ts", "export default" + script.cell.imports)).default;
       return { imports, run: (hook) => (defineGlobal("__ctrbox", hook), load(file, body)) };
     },
-    runPlain: (file, source) => load(file + ".source.ts", source),
+    runAsModule: (file, source) => load(file + ".source.ts", source),
     guard,
     isGuarded: () => guarded,
     begin(file, request, newLayer) {

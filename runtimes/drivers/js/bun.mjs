@@ -4,7 +4,7 @@
 
 const { WORKSPACE } = require("./common.js");
 const bun = require("./bun-engine.js");
-const { reportEnd, runModule } = require("./oneshot.js");
+const { reportAtExit, runModule } = require("./oneshot.js");
 
 /** Lets a program start itself again as a worker, though its file is not in the workspace.
  * @param {string} file
@@ -37,17 +37,18 @@ function runOneShot(file, request) {
   const { source, script } = request;
   bun.becomeMain(file, request);
   bun.declareImplicit(script);
-  reportEnd(bun, file, request);
-  // Node.js does this itself.
-  process.on("unhandledRejection", (reason) => process.listenerCount("unhandledRejection") === 1 && process.emit("uncaughtException", /** @type {Error} */ (reason)));
+  reportAtExit(bun, file, request);
+  // Node.js turns an unhandled rejection into an uncaught exception by itself.
+  const raise = (/** @type {any} */ reason) => process.listenerCount("unhandledRejection") === 1 && process.emit("uncaughtException", reason);
+  process.on("unhandledRejection", raise);
   if (source.includes("Worker")) redirectWorkers(file, source);
   return runModule(bun, file, request);
 }
 
 const nextTurn = () => new Promise((resolve) => setImmediate(resolve));
 
-/** Goes through a one-shot and undoes it, since Bun sets up each path, and compiles each function, at its first use. */
-async function rehearse() {
+/** Runs a dummy one-shot and undoes it. Bun compiles each function at its first use, which would slow the real call. */
+async function warmUp() {
   const source = "const warm: string[] = [1].map((n: number) => String(n));\n__ctrbox.show(warm)";
   process.chdir("/");
   bun.rereadFolders(false);
@@ -61,9 +62,9 @@ async function rehearse() {
 // The user's children and workers get none of the driver's options.
 process.execArgv = [];
 bun.makeOutputBlocking();
-await rehearse();
+await warmUp();
 
-// When this file ends with work left, Bun collects garbage for longer than a small call takes. So it awaits the call.
+// If this file ended while work was pending, Bun would collect garbage for longer than a small call takes. So it awaits the call.
 const pending = bun.nextRequest();
 bun.send("ready");
 const request = await pending;

@@ -27,21 +27,21 @@ function encodeEvent(event) {
   return event.replaceAll("\0", "\\0") + "\0";
 }
 
-/** Makes a global that listings of the globals leave out.
+/** Makes a global that is not enumerable.
  * @param {string} name
  * @param {unknown} value */
 function defineGlobal(name, value) {
   Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
 }
 
-/** Timers, servers, streams and emitters end many a program, and are never what it meant to show.
+/** Many programs end with a timer, a server, a stream or an emitter, and none means to show it.
  * @param {any} value */
 function isHandle(value) {
   if (typeof value !== "object" || value === null) return false;
   return typeof value.unref === "function" || (typeof value.on === "function" && typeof value.emit === "function");
 }
 
-/** Sends the last expression's value. A promise stands for what it came to.
+/** Sends the last expression's value. For a promise, that is its fulfilled value.
  * @param {Pick<Engine, "send" | "inspect" | "peek">} engine
  * @param {unknown} value */
 function sendResult(engine, value) {
@@ -53,12 +53,13 @@ function sendResult(engine, value) {
   }
 }
 
+const ENGINE_FRAME = /[ (](node:internal\/|node:vm|internal:|native|unknown|ctrbox:|:0\))/;
+
 /** Takes the driver's frames, and the engine's that lead to them, out of a printed error.
  * @param {string} text */
 function withoutOurFrames(text) {
   return text.replace(/\n\s+(?:at |\.\.\. \d+ lines matching cause).*/g, (line) => {
-    const isOurs = line.includes(__dirname) || line.includes("matching cause") || /[ (](node:internal\/|node:vm|internal:|native|unknown|ctrbox:|:0\))/.test(line);
-    if (!isOurs) return line.replace("$hoisted", "");
+    if (!line.includes(__dirname) && !line.includes("matching cause") && !ENGINE_FRAME.test(line)) return line.replace("$hoisted", "");
     return line.endsWith(" {") ? " {" : "";
   });
 }

@@ -72,8 +72,8 @@ const scriptOptions = (filename) => ({
  * @param {string} text */
 const compileCommonJS = (file, text) => vm.compileFunction(text, ["exports", "require", "module", "__filename", "__dirname"], scriptOptions(file));
 
-/** @type {Engine["runPlain"]} */
-const runPlain = (file, text) => loader().eval(text, "file://" + file);
+/** @type {Engine["runAsModule"]} */
+const runAsModule = (file, text) => loader().eval(text, "file://" + file);
 
 /** @type {Engine["syntaxError"]} */
 function syntaxError(file, source) {
@@ -114,5 +114,5 @@ const inspect = (value) => withoutOurFrames(util.inspect(value));
 
 module.exports = {
   becomeMain, compileCommonJS, describeError, honourProxy, inspect, internal, loader, makeOutputBlocking,
-  mayNotParse, peek, runPlain, scriptOptions, send, sleep, syntaxError,
+  mayNotParse, peek, runAsModule, scriptOptions, send, sleep, syntaxError,
 };

@@ -6,14 +6,14 @@ const { Session } = require("node:inspector");
 const { parentPort, workerData: handledAt } = require("node:worker_threads");
 
 /** Longer than a healthy event loop takes to handle a signal, and shorter than the agent takes to repeat it. */
-const PATIENCE_MS = 60;
+const BUSY_AFTER_MS = 60;
 
 let terminating = false;
 
 /** @param {number} signalledAt */
 function terminateIfBusy(signalledAt) {
   // The main thread may have been the first to see the signal.
-  if (terminating || Atomics.load(handledAt, 0) > signalledAt - PATIENCE_MS) return;
+  if (terminating || Atomics.load(handledAt, 0) > signalledAt - BUSY_AFTER_MS) return;
   terminating = true;
   const inspector = new Session();
   inspector.connectToMainThread();
@@ -26,6 +26,6 @@ function terminateIfBusy(signalledAt) {
 // A worker's process object takes no signals, but the handle below it does.
 Object.assign(process, { noDeprecation: true });
 const signal = new (/** @type {any} */ (process).binding("signal_wrap").Signal)();
-signal.onsignal = () => setTimeout(terminateIfBusy, PATIENCE_MS, Date.now());
+signal.onsignal = () => setTimeout(terminateIfBusy, BUSY_AFTER_MS, Date.now());
 signal.start(require("node:os").constants.signals.SIGINT);
 parentPort?.ref();

@@ -4,7 +4,7 @@
 const fs = require("node:fs");
 const { WORKSPACE, defineGlobal } = require("./common.js");
 const node = require("./node-engine.js");
-const { reportEnd, runModule } = require("./oneshot.js");
+const { reportAtExit, runModule } = require("./oneshot.js");
 
 /** @returns {CallRequest} */
 function readRequest() {
@@ -39,7 +39,7 @@ function runOneShot(request) {
   process.chdir(WORKSPACE);
   const file = WORKSPACE + (fs.existsSync("main.js") ? "/main-call.js" : "/main.js");
   const scope = node.becomeMain(file, request);
-  reportEnd(node, file, request);
+  reportAtExit(node, file, request);
   if (/worker_threads|fork/.test(request.source)) redirectRestarts(file, request.source);
   let main;
   try {
@@ -52,15 +52,15 @@ function runOneShot(request) {
   setImmediate(main.bind(scope.exports, ...Object.values(scope)));
 }
 
-/** Takes the paths of a call once, since Node.js compiles its own functions at their first use. */
-function warm() {
+/** Runs once what every call needs. Node.js compiles its own functions at their first use, which would slow the real call. */
+function warmUp() {
   new console.Console(new (require("node:stream").Writable)({ write() {} })).log("%s", 1, [{ a: "" }]);
   process.stdout.write("");
   node.becomeMain(__filename, { args: null });
   node.compileCommonJS(__filename, "");
   node.inspect(node.peek(Promise.resolve("")));
   // Only some programs are ES modules, but loading that machinery would double their time.
-  node.runPlain(__filename, 'import "node:path"').then(() => setImmediate(() => {
+  node.runAsModule(__filename, 'import "node:path"').then(() => setImmediate(() => {
     node.send("ready");
     const request = readRequest();
     if (request.session) require("./node-session.js").serve(request);
@@ -72,4 +72,4 @@ function warm() {
 process.execArgv = [];
 node.makeOutputBlocking();
 node.honourProxy();
-warm();
+warmUp();

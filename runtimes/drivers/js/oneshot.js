@@ -3,9 +3,9 @@
 
 const { defineGlobal, sendResult } = require("./common.js");
 
-const UNSETTLED_AWAIT = 13;
+const UNSETTLED_AWAIT_EXIT_CODE = 13;
 const MAX_EXCERPT = 500;
-const KILLED_WITHIN = 50;
+const WAIT_FOR_KILL_MS = 50;
 
 /** Returns the line that threw, as the user wrote it. The engine would show it rewritten.
  * @param {string} trace
@@ -23,7 +23,7 @@ function excerpt(trace, file, { source, script }) {
  * @param {OneShotEngine} engine
  * @param {string} file
  * @param {CallRequest} request */
-function reportEnd(engine, file, request) {
+function reportAtExit(engine, file, request) {
   /** @type {unknown} */
   let last;
   defineGlobal("__ctrbox", { show: (/** @type {unknown} */ value) => void (last = value) });
@@ -33,7 +33,7 @@ function reportEnd(engine, file, request) {
     if (process.listenerCount("exit") > 1) return;
     engine.send("done " + code);
     // The agent kills this process. Exiting would take the core from the reply.
-    engine.sleep(KILLED_WITHIN);
+    engine.sleep(WAIT_FOR_KILL_MS);
   });
   process.on("uncaughtException", (error) => {
     if (process.listenerCount("uncaughtException") > 1) return;
@@ -51,9 +51,9 @@ function runModule(engine, file, { source, script }) {
   process.on("beforeExit", () => {
     if (settled || process.listenerCount("beforeExit") > 1) return;
     process.stderr.write("Warning: Detected unsettled top-level await\n");
-    process.exitCode ??= UNSETTLED_AWAIT;
+    process.exitCode ??= UNSETTLED_AWAIT_EXIT_CODE;
   });
-  return engine.runPlain(file, script?.body ?? source).then(() => (settled = true), (error) => {
+  return engine.runAsModule(file, script?.body ?? source).then(() => (settled = true), (error) => {
     settled = true;
     const problem = engine.mayNotParse(file, error) && engine.syntaxError(file, source);
     if (!problem) return process.emit("uncaughtException", error);
@@ -63,4 +63,4 @@ function runModule(engine, file, { source, script }) {
   });
 }
 
-module.exports = { reportEnd, runModule };
+module.exports = { reportAtExit, runModule };

@@ -21,7 +21,7 @@ function rename(declared, name) {
 const read = (name) => Reflect.get(globalThis, name);
 
 /** Variables are properties of the global object, so a function always sees the latest definition of another.
- * One that is named like a built-in, such as URL or fetch, would break libraries there, so each call gets a local copy. */
+ * A global named like a built-in, such as URL or fetch, would break libraries. It is a "shadow": each call gets a local copy. */
 class Scope {
   #builtIns = new Set([...Object.getOwnPropertyNames(globalThis), "require", "module", "exports", "__filename", "__dirname"]);
   /** @type {Map<string, unknown>} */
@@ -73,7 +73,7 @@ class Scope {
     else Object.defineProperty(globalThis, name, { get, set: store.bind(null, name), enumerable: true, configurable: true });
   }
 
-  /** Keeps a constant so until its call ends.
+  /** Makes a variable read-only until its call ends.
    * @param {string} name */
   #seal(name) {
     if (this.#builtIns.has(name)) return;

@@ -29,7 +29,7 @@ function setVariables(pairs) {
   };
 }
 
-/** Each call has new input, and a stream that has ended stays so. */
+/** Gives the call a new process.stdin, since the last call's stream has ended. */
 function renewInput() {
   /** @type {fs.ReadStream | undefined} */
   let stream;
@@ -87,33 +87,33 @@ class Session {
     const names = script?.cell?.names ?? [];
     const prologue = (script?.cell?.strict ? '"use strict";' : "") + this.#scope.prologue(names);
     const cell = script && (await this.#engine.compile(file, script, prologue).catch(() => undefined));
-    if (!cell) return this.#evaluatePlain(call, file, source);
+    if (!cell) return this.#evaluateAsModule(call, file, source);
     for (const each of cell.imports) await this.#import(each);
     const hook = {
       ...this.#scope.open(names),
       ...extras,
       show: (/** @type {unknown} */ value) => void (call.last = value),
       mustPause: () => this.#call !== call || !this.#engine.isGuarded(),
-      pause: () => this.#proceed(call, () => {}),
+      pause: () => this.#runInterruptibly(call, () => {}),
     };
-    return this.#proceed(call, () => cell.run.call(undefined, hook));
+    return this.#runInterruptibly(call, () => cell.run.call(undefined, hook));
   }
 
   /** Runs work from the event loop, where SIGINT can end it. For a call that is over, it never settles.
    * @param {Call} call
    * @param {() => unknown} work */
-  #proceed(call, work) {
+  #runInterruptibly(call, work) {
     return new Promise((resolve) => setImmediate(() => this.#call === call && this.#engine.guard(() => resolve(work()))));
   }
 
   /** @param {Call} call
    * @param {string} file
    * @param {string} source */
-  #evaluatePlain(call, file, source) {
+  #evaluateAsModule(call, file, source) {
     const problem = this.#engine.syntaxError(file, source);
     if (!problem) {
       this.#engine.send("note This code ran as a module of its own, so the session does not keep its declarations. Assign them to globalThis.");
-      return this.#engine.runPlain(file, source);
+      return this.#engine.runAsModule(file, source);
     }
     process.stderr.write(problem + "\n");
     this.#engine.send("compile-failed");

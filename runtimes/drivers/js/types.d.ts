@@ -26,7 +26,7 @@ interface Cell {
   run(hook: object): Promise<unknown>;
 }
 
-/** What a session needs from Node.js or from Bun. */
+/** What a session needs from Node.js or from Bun, which these files call the engine. */
 interface Engine {
   send(event: string): void;
   nextRequest(): Promise<CallRequest>;
@@ -34,14 +34,14 @@ interface Engine {
   extension: string;
   /** Whether importing a name that a module lacks is an error. In TypeScript it may be a type. */
   checksImports: boolean;
-  /** Compiles rewritten source. The prologue goes before it, on no line of its own. */
+  /** Compiles rewritten source. The prologue goes before it, and must not shift its line numbers. */
   compile(file: string, script: Script, prologue: string): Promise<Cell>;
   /** Says what is wrong with source as the caller wrote it, or nothing. */
   syntaxError(file: string, source: string): string | undefined;
-  /** Whether an error from runPlain may mean that the file itself did not parse. */
+  /** Whether an error from runAsModule may mean that the file itself did not parse. */
   mayNotParse(file: string, error: unknown): boolean;
   /** Runs text as an ES module. */
-  runPlain(file: string, source: string): Promise<unknown>;
+  runAsModule(file: string, source: string): Promise<unknown>;
   /** Runs work so that SIGINT can end it, and returns false if that did. */
   guard(work: () => void): boolean;
   isGuarded(): boolean;
@@ -56,7 +56,7 @@ interface Engine {
   forget(file: string): void;
 }
 
-type OneShotEngine = Pick<Engine, "send" | "inspect" | "peek" | "describeError" | "syntaxError" | "mayNotParse" | "runPlain"> & {
+type OneShotEngine = Pick<Engine, "send" | "inspect" | "peek" | "describeError" | "syntaxError" | "mayNotParse" | "runAsModule"> & {
   /** Blocks for so many milliseconds. */
   sleep(time: number): void;
 };

@@ -43,13 +43,10 @@ func (e *editor) overwrite(tokens span, text string) {
 
 // showLast hands the value of a final expression to the driver.
 func (e *editor) showLast(statements []statement) {
-	if len(statements) == 0 {
+	if len(statements) == 0 || statements[len(statements)-1].kind != expressionStatement {
 		return
 	}
 	last := statements[len(statements)-1]
-	if last.kind != expressionStatement {
-		return
-	}
 	// Opening the call at the end of the statement before keeps the columns of the expression's own line.
 	if last.from > 0 {
 		e.insertAfter(last.from-1, ";"+Hook+".show((")

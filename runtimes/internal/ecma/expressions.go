@@ -30,7 +30,7 @@ func (p *parser) prefixes() {
 			p.skip()
 		case p.accept("!", "~", "+", "-", "++", "--", "typeof", "void", "delete", "await"):
 		case p.is("<") && p.dialect == TypeScript:
-			p.angles()
+			p.angleBrackets()
 		case p.is("@"):
 			p.decorators()
 		default:
@@ -49,7 +49,7 @@ func (p *parser) operand() {
 		_, hasBody := p.function()
 		p.require(hasBody)
 	case p.is("class"):
-		p.headAndBody()
+		p.classLike()
 	case p.accept("(", "[", "{"):
 	default:
 		p.take(word, quoted, literal, template)
@@ -84,7 +84,7 @@ func (p *parser) typedSuffix() bool {
 		return true
 	case p.is("<"):
 		return p.attempt(func() {
-			p.angles()
+			p.angleBrackets()
 			next := p.peek(0)
 			p.require(next.onNewLine || next.kind == template || p.is("(", ";", ",", "?.", "as", ""))
 		})
@@ -125,18 +125,18 @@ func (p *parser) function() (name int, hasBody bool) {
 		p.skip()
 	}
 	if p.is("<") {
-		p.angles()
+		p.angleBrackets()
 	}
 	p.expect("(")
 	p.annotation()
 	return name, p.accept("{")
 }
 
-// headAndBody passes a class, an interface, an enum or a namespace.
-func (p *parser) headAndBody() {
+// classLike passes a class, an interface, an enum or a namespace.
+func (p *parser) classLike() {
 	for !p.failed && !p.accept("{") {
 		if p.is("<") {
-			p.angles()
+			p.angleBrackets()
 		} else {
 			p.skip()
 		}
@@ -152,7 +152,7 @@ func (p *parser) decorators() {
 			p.take(word)
 		}
 		if p.is("<") {
-			p.angles()
+			p.angleBrackets()
 		}
 		p.accept("(")
 	}

@@ -33,7 +33,7 @@ func (p *parser) importStatement(s *statement) {
 		p.moduleSpecifier(s.imported)
 	}
 	if onlyTypes {
-		s.kind = inertStatement
+		s.kind = noCodeStatement
 	}
 }
 
@@ -97,7 +97,7 @@ func (p *parser) exportList(s *statement) bool {
 	} else if !p.accept("{") {
 		return false
 	}
-	s.kind = inertStatement
+	s.kind = noCodeStatement
 	if p.accept("from") {
 		s.imported = &importDeclaration{}
 		if p.moduleSpecifier(s.imported); !onlyTypes {

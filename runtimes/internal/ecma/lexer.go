@@ -27,10 +27,8 @@ type token struct {
 	// isBinding marks a name that a top-level variable statement declares.
 	isBinding  bool
 	start, end int32
-	// last is the index of the token that closes this one, or else its own.
-	last int32
-	// opener is the index of the token that this one closes, or else its own.
-	opener int32
+	// opener and closer are the indexes of a bracket's partner. Where there is none, they are the token's own index.
+	opener, closer int32
 }
 
 // lexer splits source into tokens and pairs their brackets, without recursion.
@@ -39,10 +37,10 @@ type lexer struct {
 	offset int
 	tokens []token
 	open   []int32
-	// onNewLine is the next token's.
+	// onNewLine says that a line has ended since the last token.
 	onNewLine bool
-	// plainUntil is the end of a line on which a regular expression was found not to close.
-	plainUntil int
+	// noRegexpUntil is the end of a line on which a slash was never closed. It keeps that line from being searched again.
+	noRegexpUntil int
 }
 
 // operators lists longer ones first. ">" always stands alone, because it also closes type arguments.
@@ -70,7 +68,7 @@ func (l *lexer) add(kind tokenKind, end int, endsOperand bool) {
 	index := int32(len(l.tokens))
 	l.tokens = append(l.tokens, token{
 		kind: kind, onNewLine: l.onNewLine, endsOperand: endsOperand,
-		start: int32(l.offset), end: int32(end), last: index, opener: index,
+		start: int32(l.offset), end: int32(end), closer: index, opener: index,
 	})
 	l.offset, l.onNewLine = end, false
 }
@@ -99,8 +97,8 @@ func isWordPart(r rune) bool {
 	return r == '_' || r == '$' || r == '#' || r == '\\' || isDigit(byte(r)) || unicode.IsLetter(r)
 }
 
-// runOf returns the offset at which the characters that belong, from an offset on, end.
-func (l *lexer) runOf(from int, belongs func(rune) bool) int {
+// endOfRun returns the offset of the first character, from an offset on, that does not belong.
+func (l *lexer) endOfRun(from int, belongs func(rune) bool) int {
 	for i, r := range l.source[from:] {
 		if !belongs(r) {
 			return from + i
@@ -114,7 +112,7 @@ func (l *lexer) skipBlanks() bool {
 		var end int
 		switch rest := l.source[l.offset:]; {
 		case strings.HasPrefix(rest, "//"), l.offset == 0 && strings.HasPrefix(rest, "#!"):
-			end = l.runOf(l.offset, func(r rune) bool { return !isLineEnd(r) })
+			end = l.endOfRun(l.offset, func(r rune) bool { return !isLineEnd(r) })
 		case strings.HasPrefix(rest, "/*"):
 			length := strings.Index(rest[2:], "*/")
 			if length < 0 {
@@ -122,7 +120,7 @@ func (l *lexer) skipBlanks() bool {
 			}
 			end = l.offset + length + len("/**/")
 		default:
-			if end = l.runOf(l.offset, isBlank); end == l.offset {
+			if end = l.endOfRun(l.offset, isBlank); end == l.offset {
 				return true
 			}
 		}
@@ -190,7 +188,7 @@ func (l *lexer) scanTemplate(kind tokenKind) bool {
 
 func (l *lexer) closeGroup() {
 	innermost := len(l.open) - 1
-	l.tokens[l.open[innermost]].last = int32(len(l.tokens) - 1)
+	l.tokens[l.open[innermost]].closer = int32(len(l.tokens) - 1)
 	l.tokens[len(l.tokens)-1].opener = l.open[innermost]
 	l.open = l.open[:innermost]
 }
@@ -215,24 +213,24 @@ func (l *lexer) scanCloser(c byte) bool {
 	return true
 }
 
-// scanNumber leaves the sign of an exponent to be an operator, which spans the same text.
+// scanNumber reads 1e-5 as "1e", "-" and "5". That is an expression of the same extent, which is all that the parser needs.
 func (l *lexer) scanNumber() {
-	end := l.runOf(l.offset, isWordPart)
+	end := l.endOfRun(l.offset, isWordPart)
 	if end < len(l.source) && l.source[end] == '.' {
-		end = l.runOf(end+1, isWordPart)
+		end = l.endOfRun(end+1, isWordPart)
 	}
 	l.add(literal, end, true)
 }
 
 func (l *lexer) scanWord() {
-	end := l.runOf(l.offset, isWordPart)
+	end := l.endOfRun(l.offset, isWordPart)
 	takesOperand := oneOf(l.source[l.offset:end], "return", "typeof", "case", "in", "of", "instanceof",
 		"new", "delete", "void", "throw", "do", "else", "yield", "await", "default")
 	l.add(word, end, !takesOperand || oneOf(l.text(len(l.tokens)-1), ".", "?."))
 }
 
 func (l *lexer) scanRegexp() bool {
-	if l.offset < l.plainUntil {
+	if l.offset < l.noRegexpUntil {
 		return false
 	}
 	i, inClass := l.offset+1, false
@@ -243,11 +241,11 @@ func (l *lexer) scanRegexp() bool {
 		case c == '[' || c == ']':
 			inClass = c == '['
 		case c == '/' && !inClass:
-			l.add(literal, l.runOf(i+1, isWordPart), true)
+			l.add(literal, l.endOfRun(i+1, isWordPart), true)
 			return true
 		}
 	}
-	l.plainUntil = i
+	l.noRegexpUntil = i
 	return false
 }
 

@@ -25,9 +25,10 @@ const (
 	stepsPerToken = 3
 )
 
-// span is a range of tokens, without the one at to.
+// span is a half-open range of token indexes.
 type span struct{ from, to int }
 
+// parser moves through the tokens. A method that "passes" something moves past it, or sets failed.
 type parser struct {
 	source  string
 	dialect Dialect
@@ -99,7 +100,7 @@ func (p *parser) skip() {
 	if t := p.peek(0); t.kind == endOfSource || p.stepsLeft < 0 {
 		p.failed = true
 	} else {
-		p.at = int(t.last) + 1
+		p.at = int(t.closer) + 1
 	}
 }
 
@@ -123,7 +124,7 @@ func (p *parser) take(kinds ...tokenKind) string {
 	return text
 }
 
-// nested runs a rule that may call itself.
+// nested runs a recursive rule, and fails past maxDepth.
 func (p *parser) nested(rule func()) {
 	p.depth++
 	if p.require(p.depth <= maxDepth); !p.failed {
@@ -132,7 +133,7 @@ func (p *parser) nested(rule func()) {
 	p.depth--
 }
 
-// attempt runs a rule, and goes back unless it holds.
+// attempt runs a rule, and backtracks if it fails.
 func (p *parser) attempt(rule func()) bool {
 	if p.failed {
 		return false
@@ -147,7 +148,7 @@ func (p *parser) attempt(rule func()) bool {
 
 // eachItem runs a rule for each item of the list in the current brackets, and passes them.
 func (p *parser) eachItem(item func()) {
-	closer := int(p.peek(0).last)
+	closer := int(p.peek(0).closer)
 	for p.at++; p.at < closer && !p.failed; {
 		if !p.accept(",") {
 			p.nested(item)

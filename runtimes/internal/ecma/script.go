@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Hook is the name under which rewritten code finds its driver.
+// Hook names the object through which rewritten code calls its driver.
 const Hook = "__ctrbox"
 
 // Script is source made ready for a driver.
@@ -47,7 +47,7 @@ func (p *parser) isCommonJS(statements []statement) bool {
 	return len(p.wordsWhere(func(i int) bool { return oneOf(p.textAt(i), "require", "module", "exports") })) > 0
 }
 
-// wordsWhere returns, sorted and once each, the words at any depth that are no property and pass a test.
+// wordsWhere returns the distinct words that pass a test, sorted. It looks inside brackets too, and leaves out property names.
 func (p *parser) wordsWhere(test func(index int) bool) []string {
 	found := map[string]bool{}
 	for i, t := range p.tokens {
@@ -78,7 +78,7 @@ func (p *parser) reassigned() []string {
 	return p.wordsWhere(func(i int) bool {
 		before, after := p.textAt(i-1), p.textAt(i+1)
 		if oneOf(before, "[", "{") && !p.followsDeclarator(i-1) && !p.followsOperand(i-1) {
-			if closer := int(p.tokens[i-1].last); p.textAt(closer+1) == "=" {
+			if closer := int(p.tokens[i-1].closer); p.textAt(closer+1) == "=" {
 				inPattern = max(inPattern, closer)
 			}
 		}

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// hoistedSuffix renames a function's own binding, so that even its neighbours call it through the
-// session's variable, and see a later call's definition.
+// hoistedSuffix is added to the name in a function declaration. The plain name then means the session's variable,
+// even to functions of the same call, so they see the definition that a later call makes.
 const hoistedSuffix = "$hoisted"
 
 // Cell is what a driver must know to run a Script's Body as one call of a session.
@@ -67,7 +67,7 @@ func Session(source string, dialect Dialect) *Script {
 
 func (w *cellWriter) rewrite(s statement) {
 	switch s.kind {
-	case inertStatement:
+	case noCodeStatement:
 		w.overwrite(s.span, ";")
 	case importStatement:
 		w.overwrite(s.span, ";")
@@ -89,7 +89,7 @@ func (w *cellWriter) rewrite(s statement) {
 		w.overwrite(s.exported, "")
 		w.insertAfter(s.to-1, ";"+Hook+".set("+quote(name)+","+name+")}")
 	case namespaceStatement:
-		// One that holds only types leaves no variable.
+		// A namespace that holds only types makes no variable, so the code tests for one.
 		name := w.textAt(s.name)
 		w.cell.NeedsModule = true
 		w.insertAfter(s.to-1, ";typeof "+name+`<"u"&&`+Hook+".set("+quote(name)+","+name+");")
@@ -104,7 +104,7 @@ func (w *cellWriter) mayAwait(s statement) bool {
 	return slices.ContainsFunc(w.tokens[s.from:s.to], func(t token) bool { return w.textOf(t) == "await" })
 }
 
-// declare records a name. The rewriting would hide a forbidden second declaration, so that fails it.
+// declare records a name. It fails on a forbidden second declaration, which the rewriting would hide from the engine.
 func (w *cellWriter) declare(name string, isLexical bool) string {
 	wasLexical, isRepeated := w.lexical[name]
 	w.require(!isRepeated || !wasLexical && !isLexical)
@@ -153,10 +153,10 @@ func (w *cellWriter) addImport(declaration *importDeclaration) {
 	w.imports.WriteString("]," + declaration.specifier + "],")
 }
 
-// replaceImportMeta is for Node.js, where a call is a script.
+// replaceImportMeta is for Node.js, which runs a call as a script, and a script has no import.meta.
 func (w *cellWriter) replaceImportMeta(statements []statement) {
 	for _, s := range statements {
-		if s.kind == importStatement || s.kind == inertStatement {
+		if s.kind == importStatement || s.kind == noCodeStatement {
 			continue
 		}
 		for i := s.from; i < s.to; i++ {

@@ -13,8 +13,8 @@ const (
 	importStatement
 	// defaultExport exports a value that has no name.
 	defaultExport
-	// inertStatement declares or exports only what needs no code, such as a type.
-	inertStatement
+	// noCodeStatement does nothing at run time, such as a type or "export {a}".
+	noCodeStatement
 )
 
 type statement struct {
@@ -43,7 +43,7 @@ func (p *parser) statement() statement {
 	switch {
 	case p.accept(";"):
 		s.kind = emptyStatement
-	case p.is("{") && p.holdsObject():
+	case p.is("{") && p.isFinalObject():
 		s.kind = expressionStatement
 		p.expression()
 	case p.compound():
@@ -60,9 +60,9 @@ func (p *parser) statement() statement {
 	return s
 }
 
-// holdsObject reports whether the current braces end the source and read best as an object, as a REPL takes them.
-func (p *parser) holdsObject() bool {
-	if p.tokens[p.peek(0).last+1].kind != endOfSource || p.depth > 0 {
+// isFinalObject reports whether the current braces end the source and look like an object, which a REPL prefers to a block.
+func (p *parser) isFinalObject() bool {
+	if p.tokens[p.peek(0).closer+1].kind != endOfSource || p.depth > 0 {
 		return false
 	}
 	first, second, third := p.textAt(p.at+1), p.textAt(p.at+2), p.textAt(p.at+3)
@@ -120,7 +120,7 @@ func (p *parser) exportOrDeclaration(s *statement) bool {
 	if p.dialect == TypeScript && p.is("declare") && p.nextIs(word) && !p.isOperatorWord(1) {
 		p.skip()
 		needsSemicolon := p.ambient(s)
-		s.kind = inertStatement
+		s.kind = noCodeStatement
 		return needsSemicolon
 	}
 	needsSemicolon := p.declaration(s)
@@ -157,13 +157,13 @@ func (p *parser) declaration(s *statement) (needsSemicolon bool) {
 			return false
 		}
 		p.require(p.dialect == TypeScript)
-		s.kind = inertStatement
+		s.kind = noCodeStatement
 	case p.is("class", "enum"):
 		s.kind = classStatement
 		if p.peek(1).kind == word && !oneOf(p.textAt(p.at+1), "extends", "implements") {
 			s.name = p.at + 1
 		}
-		p.headAndBody()
+		p.classLike()
 		return false
 	case p.is("const", "var"), p.is("let") && (p.peek(1).kind == word || oneOf(p.textAt(p.at+1), "[", "{")):
 		s.kind, s.name = variableStatement, p.at
@@ -184,16 +184,16 @@ func (p *parser) declaration(s *statement) (needsSemicolon bool) {
 }
 
 func (p *parser) typeDeclaration(s *statement) (needsSemicolon bool) {
-	s.kind, s.name = inertStatement, p.at+1
+	s.kind, s.name = noCodeStatement, p.at+1
 	if p.is("namespace", "module") {
 		s.kind = namespaceStatement
 	}
 	if !p.accept("type") {
-		p.headAndBody()
+		p.classLike()
 		return false
 	}
 	if p.skip(); p.is("<") {
-		p.angles()
+		p.angleBrackets()
 	}
 	p.expect("=")
 	p.typeExpression()
@@ -230,7 +230,7 @@ func (p *parser) pattern(names *[]string) {
 	}
 	isObject := p.is("{")
 	p.eachItem(func() {
-		if !p.accept("...") && isObject && p.textAt(int(p.peek(0).last)+1) == ":" {
+		if !p.accept("...") && isObject && p.textAt(int(p.peek(0).closer)+1) == ":" {
 			p.skip()
 			p.skip()
 		}

@@ -42,7 +42,7 @@ func (p *parser) holdsParameters() bool {
 	if oneOf(p.textAt(first), ")", "...") {
 		return true
 	}
-	return p.textAt(first) != "(" && oneOf(p.textAt(int(p.tokens[first].last)+1), ":", ",", "?", ")")
+	return p.textAt(first) != "(" && oneOf(p.textAt(int(p.tokens[first].closer)+1), ":", ",", "?", ")")
 }
 
 func (p *parser) typePrefixes() {
@@ -53,7 +53,7 @@ func (p *parser) typePrefixes() {
 			!p.isOperatorWord(1) && p.textAt(p.at+1) != "extends":
 			p.skip()
 		case p.is("<"):
-			p.angles()
+			p.angleBrackets()
 		default:
 			return
 		}
@@ -68,7 +68,7 @@ func (p *parser) typeSuffixes() {
 		case p.continuesLine("["):
 			p.skip()
 		case p.continuesLine("<"):
-			if !p.attempt(p.angles) {
+			if !p.attempt(p.angleBrackets) {
 				return
 			}
 		default:
@@ -77,8 +77,8 @@ func (p *parser) typeSuffixes() {
 	}
 }
 
-// angles passes type parameters or type arguments.
-func (p *parser) angles() {
+// angleBrackets passes type parameters or type arguments.
+func (p *parser) angleBrackets() {
 	p.expect("<")
 	p.nested(func() {
 		for !p.failed && !p.accept(">") {

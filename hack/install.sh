@@ -7,7 +7,7 @@ usage() {
 	cat <<'USAGE'
 usage: install.sh [OPTION]...
   --prefix DIR     where the files go; default /usr/local
-  --images LIST    the images to build, such as python,bash; default the six languages;
+  --images LIST    the images to build, such as python,bash; default every language;
                    none leaves out `ctrbox setup`, and so the offer of ~/ctrbox too
   --claude WHICH   register with code, desktop, both or none; default those that are installed
   --no-share       do not offer ~/ctrbox to sessions

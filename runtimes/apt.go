@@ -7,7 +7,7 @@ import (
 	"ctrbox/internal/api/fault"
 )
 
-var apt = &Installer{Name: "apt", Parse: parseDebianPackage, Script: "apt-install.sh", System: true}
+var apt = &Installer{Name: "apt", Parse: parseDebianPackage, Script: "apt-install.sh", System: true, aliases: []string{"apt-get"}}
 
 // SystemInstaller returns the installer of system packages, which works on every runtime's image.
 func SystemInstaller() *Installer { return apt }

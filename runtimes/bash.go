@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"ctrbox/internal/guest/layout"
+	"ctrbox/runtimes/internal/patterns"
 )
 
 var shellTools = []string{
@@ -28,6 +29,8 @@ var bash = &Runtime{
 	Prepare:   prepareBash,
 	Missing:   missingCommand,
 	Installer: apt,
+	screening: patterns.Bash,
+	wording:   wording{title: "Bash", installer: "apt for Bash"},
 }
 
 // installInShell finds a package manager's install command. It only words a note, so it need not parse the shell.

@@ -8,6 +8,7 @@ import (
 
 	"ctrbox/internal/guest/layout"
 	"ctrbox/runtimes/internal/gowrap"
+	"ctrbox/runtimes/internal/patterns"
 )
 
 var golang = &Runtime{
@@ -37,6 +38,8 @@ var golang = &Runtime{
 	Prepare:   prepareGo,
 	Missing:   missingGoPackage,
 	Installer: &Installer{Name: "go", Parse: parseGoPackage, Script: "go-install.sh"},
+	screening: patterns.Go,
+	wording:   wording{title: "Go", installer: "Go modules", addsMain: true},
 }
 
 func prepareGo(call Call) Program {

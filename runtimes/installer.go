@@ -1,5 +1,10 @@
 package runtimes
 
+import (
+	"slices"
+	"strings"
+)
+
 // Installer installs one ecosystem's packages into a layer.
 type Installer struct {
 	// Name is the package manager's: "uv", "npm", "bun", "go", "cargo" or "apt".
@@ -10,6 +15,14 @@ type Installer struct {
 	Script string
 	// System marks an installer that changes the root filesystem, and not the packages folder.
 	System bool
+
+	aliases []string
+}
+
+// AnswersTo reports whether callers know the installer by a name, in any letter case: uv also answers to "pip".
+func (i *Installer) AnswersTo(name string) bool {
+	name = strings.ToLower(strings.TrimSpace(name))
+	return name == i.Name || slices.Contains(i.aliases, name)
 }
 
 // Requirement is one package that a caller asked for.

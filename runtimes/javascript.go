@@ -10,6 +10,7 @@ import (
 	"ctrbox/internal/guest/layout"
 	"ctrbox/oci"
 	"ctrbox/runtimes/internal/ecma"
+	"ctrbox/runtimes/internal/patterns"
 )
 
 // nodeSteps give Node.js, npm, and what node-gyp needs to build an addon with no network.
@@ -53,7 +54,9 @@ var javascript = &Runtime{
 	}},
 	Prepare:   func(call Call) Program { return prepareScript(call, ecma.JavaScript) },
 	Missing:   missingNodeModule,
-	Installer: &Installer{Name: "npm", Parse: parseNpmSpec, Script: "js/install-npm.sh"},
+	Installer: &Installer{Name: "npm", Parse: parseNpmSpec, Script: "js/install-npm.sh", aliases: []string{"bun"}},
+	screening: patterns.JavaScript,
+	wording:   wording{title: "JavaScript", short: "JS", installer: "npm for JavaScript", returnsValue: true},
 	hints:     javascriptHints,
 }
 

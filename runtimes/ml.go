@@ -1,6 +1,9 @@
 package runtimes
 
-import "ctrbox/oci"
+import (
+	"ctrbox/oci"
+	"ctrbox/runtimes/internal/patterns"
+)
 
 // mlDebianStep has every library that Debian packages. Its torch is built for the CPU alone.
 var mlDebianStep = Step{
@@ -43,5 +46,6 @@ var ml = &Runtime{
 	Prepare:   preparePython,
 	Missing:   missingPythonModule,
 	Installer: uv,
+	screening: patterns.Python,
 	hints:     pythonHints,
 }

@@ -6,6 +6,7 @@ import (
 
 	"ctrbox/internal/guest/layout"
 	"ctrbox/oci"
+	"ctrbox/runtimes/internal/patterns"
 )
 
 // interpreterStep is shared with Bash's image. The headers are for packages that build from source.
@@ -34,6 +35,8 @@ var python = &Runtime{
 	Prepare:    preparePython,
 	Missing:    missingPythonModule,
 	Installer:  uv,
+	screening:  patterns.Python,
+	wording:    wording{title: "Python", installer: "uv for Python", returnsValue: true},
 	hints:      pythonHints,
 }
 

@@ -8,7 +8,7 @@ import (
 	"ctrbox/internal/api/fault"
 )
 
-var uv = &Installer{Name: "uv", Parse: parsePythonRequirement, Script: "uv/install.sh"}
+var uv = &Installer{Name: "uv", Parse: parsePythonRequirement, Script: "uv/install.sh", aliases: []string{"pip", "pip3"}}
 
 const (
 	pythonName       = `[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?`

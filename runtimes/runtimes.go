@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"ctrbox/oci"
+	"ctrbox/runtimes/internal/patterns"
 )
 
 // Runtime is one image and the way to run a language on it.
@@ -47,7 +48,22 @@ type Runtime struct {
 	// Installer installs the language's packages.
 	Installer *Installer
 
-	hints []hint
+	// screening finds what the security levels refuse. Every runtime must have it.
+	screening *patterns.Language
+	wording   wording
+	hints     []hint
+}
+
+// Pattern is an operator's own pattern: a Language, the code to Match, and whether that is Destructive.
+type Pattern = patterns.Pattern
+
+// Finding is a risky Construct, the Line of its first use, and whether it is Destructive.
+type Finding = patterns.Finding
+
+// Scanner returns a function that finds the language's built-in patterns and the extra ones, each once, in order of first use.
+// The function is safe for concurrent use, and takes linear time on any source.
+func (r *Runtime) Scanner(extra ...Pattern) (func(source string) []Finding, error) {
+	return r.screening.Scanner(extra)
 }
 
 // Driver is the process that waits in a warm sandbox.

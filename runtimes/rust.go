@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ctrbox/internal/guest/layout"
+	"ctrbox/runtimes/internal/patterns"
 	"ctrbox/runtimes/internal/rustwrap"
 )
 
@@ -35,6 +36,8 @@ var rust = &Runtime{
 	Prepare:   prepareRust,
 	Missing:   missingCrate,
 	Installer: &Installer{Name: "cargo", Parse: parseCrate, Script: "rust-install.sh"},
+	screening: patterns.Rust,
+	wording:   wording{title: "Rust", installer: "Cargo for Rust", addsMain: true},
 }
 
 // sharedStandardLibrary links the image's shared object in place of the archives, where the driver finds one.

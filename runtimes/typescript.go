@@ -7,6 +7,7 @@ import (
 	"ctrbox/internal/guest/layout"
 	"ctrbox/oci"
 	"ctrbox/runtimes/internal/ecma"
+	"ctrbox/runtimes/internal/patterns"
 )
 
 // bunStep takes the baseline build on x86-64, which also runs where there is no AVX2.
@@ -37,7 +38,9 @@ var typescript = &Runtime{
 	Driver:    Driver{Argv: []string{"bun", "--no-install", layout.Drivers + "/" + bunDriver}},
 	Prepare:   func(call Call) Program { return prepareScript(call, ecma.TypeScript) },
 	Missing:   missingNodeModule,
-	Installer: &Installer{Name: "bun", Parse: parseNpmSpec, Script: "js/install-bun.sh"},
+	Installer: &Installer{Name: "bun", Parse: parseNpmSpec, Script: "js/install-bun.sh", aliases: []string{"npm"}},
+	screening: patterns.TypeScript,
+	wording:   wording{title: "TypeScript", short: "TS", installer: "Bun for TypeScript", returnsValue: true},
 	hints:     typescriptHints,
 }
 

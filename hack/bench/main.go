@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"ctrbox/internal/e2e/testbed"
+	"ctrbox/runtimes"
 )
 
 // groups lists the measurements, in the order of the report.
@@ -41,7 +42,7 @@ func main() {
 		names = append(names, group.name)
 	}
 	only := flag.String("only", strings.Join(names, ","), "the groups to measure")
-	languages := flag.String("languages", "python,javascript,typescript,bash,go,rust", "the languages of the groups that cover several")
+	languages := flag.String("languages", strings.Join(runtimes.Names(runtimes.Languages()), ","), "the languages of the groups that cover several")
 	scale := flag.Float64("scale", 1, "multiplies the number of samples")
 	publish := flag.Bool("publish", false, "also put the table and the chart into docs/")
 	flag.Parse()

@@ -9,11 +9,6 @@ import (
 	"ctrbox/internal/e2e/testbed"
 )
 
-var (
-	latencyTargets = map[string]float64{"python": 0.25, "javascript": 0.25, "typescript": 0.25, "bash": 1.5, "go": 0.8, "rust": 1}
-	rateTargets    = map[string]float64{"python": 3, "javascript": 0.8, "typescript": 0.8, "bash": 0.4, "go": 1, "rust": 0.8}
-)
-
 func measureLatency(b *bench) {
 	bed := b.bed()
 	server := serve(bed)
@@ -42,7 +37,7 @@ func measureLatency(b *bench) {
 			}
 		}
 		b.report.addLatency(language, ours, plain, exec, container)
-		b.compare(language+": a one-shot over no sandbox, median", "ms", ours.median(), plain.median(), atMost(latencyTargets[language]))
+		b.compare(language+": a one-shot over no sandbox, median", "ms", ours.median(), plain.median(), atMost(toolchains[language].latencyTarget))
 	}
 }
 
@@ -66,7 +61,7 @@ func measureRate(b *bench) {
 				plain.add(base.noSandbox(b.small(language)))
 			}
 		}
-		b.compare(fmt.Sprintf("%s: %d calls back to back over no sandbox", language, len(ours)), "/s", ours.perSecond(), plain.perSecond(), atLeast(rateTargets[language]))
+		b.compare(fmt.Sprintf("%s: %d calls back to back over no sandbox", language, len(ours)), "/s", ours.perSecond(), plain.perSecond(), atLeast(toolchains[language].rateTarget))
 		if language == "python" {
 			b.compare("python: p99 back to back over no sandbox's median", "ms", ours.quantile(0.99), plain.median(), atMost(1))
 			b.compareCallers(server)

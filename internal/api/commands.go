@@ -43,7 +43,7 @@ type AuditResult struct {
 // ImageRequest is the input of `ctrbox images`.
 type ImageRequest struct {
 	Action string `enum:"list,build,export,import"`
-	// Names are those to build or export. Without any, that is the six languages, or all that are built.
+	// Names are those to build or export. Without any, that is every language, or all that are built.
 	Names []string
 	// Sink takes the archive of export, or the steps of build as lines. Source is the archive of import.
 	Sink   io.Writer `cbor:"-"`

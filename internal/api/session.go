@@ -4,7 +4,7 @@ package api
 type SessionRequest struct {
 	Action   string            `json:"action" enum:"create,get,list,pause,resume,extend,destroy,interrupt,reset,checkpoint,restore,fork" help:"What to do."`
 	Name     string            `json:"name,omitempty" help:"The session's name or id. Every action but list needs it."`
-	Language string            `json:"language,omitempty" enum:"python,typescript,javascript,go,rust,bash" help:"For create."`
+	Language string            `json:"language,omitempty" enum:"{languages}" help:"For create."`
 	TTL      *int64            `json:"ttl,omitempty" help:"Seconds. For create: how long the session lives unused. For extend: how much to add. Default 3600."`
 	ML       bool              `json:"ml,omitempty" help:"For create: use the Python ML image."`
 	Packages []string          `json:"packages,omitempty" help:"For create: packages to install, as sandbox_install takes them."`

@@ -23,7 +23,7 @@ func imagesCommand(a *app) *cobra.Command {
 func imagesBuildCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:       "build [NAME...]",
-		Short:     "Build the images that are missing; by default those of the six languages",
+		Short:     "Build the images that are missing; by default those of all languages",
 		ValidArgs: imageNames(),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			_, err := a.images(cmd, api.ImageRequest{Action: "build", Names: names, Sink: cmd.OutOrStdout()})

@@ -30,7 +30,7 @@ func setupCommand(a *app) *cobra.Command {
 		Use:   "setup [IMAGE...]",
 		Short: "Prepare this computer: on a Mac a virtual machine, then a shared folder and the images",
 		Long: `Prepare this computer. On a Mac, this finds or starts a Colima or Lima virtual machine, and puts ctrbox into it.
-It offers one folder, ~/ctrbox, that sessions can mount, and builds the images: by default those of the six languages.
+It offers one folder, ~/ctrbox, that sessions can mount, and builds the images: by default those of all languages.
 Run it again after an upgrade.`,
 		ValidArgs: imageNames(),
 		RunE:      s.run,

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"ctrbox/internal/api/stored"
-	"ctrbox/internal/patterns"
 	"ctrbox/oci"
 )
 
@@ -22,8 +21,8 @@ type Config struct {
 	StateDir  string    `toml:"state_dir"`
 	LogLevel  string    `toml:"log_level"`
 	// DenySyscalls and Patterns add to what the level denies.
-	DenySyscalls []string        `toml:"deny_syscalls"`
-	Patterns     []patterns.Rule `toml:"patterns"`
+	DenySyscalls []string  `toml:"deny_syscalls"`
+	Patterns     []Pattern `toml:"patterns"`
 
 	Limits Limits `toml:"limits"`
 	Pool   Pool   `toml:"pool"`

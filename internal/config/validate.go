@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"ctrbox/internal/api/fault"
-	"ctrbox/internal/patterns"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
 )
@@ -29,7 +28,7 @@ func (c *Config) validate() (err error) {
 	if c.Images.Use, err = byRuntime("images.use", c.Images.Use); err != nil {
 		return err
 	}
-	if _, err := patterns.New(c.Patterns); err != nil {
+	if _, err := Scanners(c.Patterns); err != nil {
 		return err
 	}
 	sandbox, limits, pool := c.SandboxLimits(), c.Limits, c.Pool

@@ -21,7 +21,7 @@ import (
 	"ctrbox/internal/async/jobs"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/config"
-	"ctrbox/internal/patterns"
+	"ctrbox/internal/engine/screen"
 	"ctrbox/internal/session"
 	"ctrbox/internal/state"
 )
@@ -31,7 +31,7 @@ type Engine struct {
 	config   *config.Config
 	log      *zap.Logger
 	lifetime api.Lifetime
-	scanner  *patterns.Scanner
+	screener *screen.Screen
 	lanes    *session.Lanes
 
 	connecting *jobs.Group[*backend]
@@ -56,7 +56,7 @@ type local struct {
 
 // New returns an engine, which must be closed. For an api.Server, it starts to warm up in the background.
 func New(settings *config.Config, log *zap.Logger, lifetime api.Lifetime) (*Engine, error) {
-	scanner, err := patterns.New(settings.Patterns)
+	screener, err := screen.New(settings.Security, settings.Patterns)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func New(settings *config.Config, log *zap.Logger, lifetime api.Lifetime) (*Engi
 		return nil, err
 	}
 	e := &Engine{
-		config: settings, log: log, lifetime: lifetime, scanner: scanner,
+		config: settings, log: log, lifetime: lifetime, screener: screener,
 		lanes: session.NewLanes(settings.Limits.Queue), connecting: jobs.NewGroup[*backend](),
 	}
 	if lifetime == api.Server {

@@ -15,7 +15,6 @@ import (
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/config"
-	"ctrbox/internal/patterns"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
 	"ctrbox/oci"
@@ -144,26 +143,20 @@ func (x *execution) prepare(call runtimes.Call) {
 
 // screen applies the level's patterns. What it lets pass, it notes in the start event's details.
 func (e *Engine) screen(x *execution, about details) error {
-	level := e.config.Security
-	var noted []patterns.Finding
-	for _, found := range e.scanner.Scan(x.runtime.Language, x.source) {
-		if level == oci.Strict || level == oci.Standard && found.Destructive {
-			refusal := fault.New(fault.Blocked, "line %d uses %s, which the security level %s refuses; rewrite the code without it", found.Line, found.Construct, level)
-			about["construct"], about["line"], about["level"] = found.Construct, found.Line, level
-			e.record(x.who.failure(audit.ExecuteBlocked, audit.Warn, about, refusal.Error()))
-			return refusal
-		}
+	level, verdict := e.config.Security, e.screener.Check(x.runtime, x.source)
+	if found := verdict.Refused; found != nil {
+		refusal := fault.New(fault.Blocked, "line %d uses %s, which the security level %s refuses; rewrite the code without it", found.Line, found.Construct, level)
+		about["construct"], about["line"], about["level"] = found.Construct, found.Line, level
+		e.record(x.who.failure(audit.ExecuteBlocked, audit.Warn, about, refusal.Error()))
+		return refusal
+	}
+	for _, found := range verdict.Noted {
+		about["constructs"] = verdict.Noted
 		if found.Destructive {
 			x.destructive = true
 			e.record(x.who.failure(audit.SecurityViolation, audit.Warn, details{"construct": found.Construct, "line": found.Line, "level": level},
 				fmt.Sprintf("line %d uses %s, which the level %s lets run", found.Line, found.Construct, level)))
 		}
-		if found.Destructive || level == oci.Standard {
-			noted = append(noted, found)
-		}
-	}
-	if len(noted) > 0 {
-		about["constructs"] = noted
 	}
 	return nil
 }

@@ -48,11 +48,10 @@ func (e *Engine) install(ctx context.Context, request api.InstallRequest) (*api.
 
 // installerFor takes "apt", or any name by which a caller may know the language's own installer.
 func installerFor(r *runtimes.Runtime, manager string) (*runtimes.Installer, error) {
-	own := map[string]string{"pip": "uv", "pip3": "uv", "npm": "bun", "bun": "npm"}
-	switch name := strings.ToLower(strings.TrimSpace(manager)); {
-	case name == "apt" || name == "apt-get":
+	switch {
+	case runtimes.SystemInstaller().AnswersTo(manager):
 		return runtimes.SystemInstaller(), nil
-	case name == "" || name == r.Installer.Name || own[name] == r.Installer.Name:
+	case strings.TrimSpace(manager) == "" || r.Installer.AnswersTo(manager):
 		return r.Installer, nil
 	}
 	return nil, fault.New(fault.InvalidArgument,

@@ -3,8 +3,8 @@ description: Builds and installs ctrbox on a Linux runner, with its images cache
 
 inputs:
   images:
-    description: The images to have ready, with commas between.
-    default: python,typescript,javascript,go,rust,bash
+    description: The images to have ready, with commas between. By default, every language.
+    default: ""
 
 runs:
   using: composite

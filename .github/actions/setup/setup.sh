@@ -29,7 +29,7 @@ install)
 	if [ -e "$work/images.tar" ]; then
 		sudo "$work/tree/bin/ctrbox" images import "$work/images.tar"
 	fi
-	"$work/tree/install.sh" --no-share --claude none --images "$IMAGES"
+	"$work/tree/install.sh" --no-share --claude none ${IMAGES:+--images "$IMAGES"}
 	[ -e "$work/images.tar" ] || ctrbox images export --output "$work/images.tar"
 	ctrbox doctor --offline
 	;;

@@ -21,7 +21,7 @@ import (
 
 const (
 	answerTimeout = 30 * time.Second
-	// Below fullDisk ctrbox stores nothing new. roomyDisk holds the six languages' images.
+	// Below fullDisk ctrbox stores nothing new. roomyDisk holds every language's image.
 	fullDisk, roomyDisk = 256 << 20, 5 << 30
 )
 

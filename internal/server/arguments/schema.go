@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"ctrbox/runtimes"
 )
 
 // Schema is the part of JSON Schema that every client understands.
@@ -57,7 +59,8 @@ func structSchema(t reflect.Type) *Schema {
 		property := SchemaOf(declared.Type)
 		property.Description = declared.Tag.Get("help")
 		if choices := declared.Tag.Get("enum"); choices != "" {
-			property.Enum = strings.Split(choices, ",")
+			languages := strings.Join(runtimes.Names(runtimes.Languages()), ",")
+			property.Enum = strings.Split(strings.ReplaceAll(choices, "{languages}", languages), ",")
 		}
 		schema.Properties[f.name], schema.Order = property, append(schema.Order, f.name)
 		if f.required {

@@ -2,19 +2,19 @@ package mcp
 
 import "ctrbox/internal/api"
 
-// instructions reach the model once, with the handshake.
-const instructions = `ctrbox runs Python, TypeScript, JavaScript, Go, Rust and Bash in isolated Linux sandboxes, in milliseconds.
+// instructions reach the model once, with the handshake. Here and in descriptions, runtimes.Describe fills in the words in braces.
+const instructions = `ctrbox runs {all} in isolated Linux sandboxes, in milliseconds.
 Use sandbox_execute alone for a self-contained snippet. For work in several steps, create a session with sandbox_session, and pass its name: variables and files then stay.`
 
 // catalog lists the tools.
 var catalog = []tool{
 	define[api.ExecuteRequest](tool{
 		name: "sandbox_execute", title: "Run code",
-		description: `Run Python, TypeScript, JavaScript, Go, Rust or Bash in an isolated Linux sandbox, and get its output.
+		description: `Run {any} in an isolated Linux sandbox, and get its output.
 
-Without session, the call is one-shot: it starts clean, and nothing is kept. With session (see sandbox_session), Python, JS, TS and Bash keep variables, imports and files like a notebook, and Go and Rust keep files. Any session also runs language "bash".
+Without session, the call is one-shot: it starts clean, and nothing is kept. With session (see sandbox_session), {stateful} keep variables, imports and files like a notebook, and {stateless} keep files. Any session also runs language "bash".
 
-The working directory is /workspace. There is no network, except to the hosts that a session was created with; name the libraries that you need in packages. In Python, JS and TS the last expression's value comes back as result, and top-level await works. Go and Rust take a whole program or bare statements; tests without a main are run as tests. matplotlib figures come back as images.
+The working directory is /workspace. There is no network, except to the hosts that a session was created with; name the libraries that you need in packages. In {returnsValue} the last expression's value comes back as result, and top-level await works. {addsMain} take a whole program or bare statements; tests without a main are run as tests. matplotlib figures come back as images.
 
 A non-zero exitCode is the program's own. Read notes: they say which limit was hit, and what to do. For long work use a session and a larger timeout; if the reply says running, call again with the session and no code.`,
 		destructive: true, openWorld: true,
@@ -34,7 +34,7 @@ checkpoint saves the files and packages under a name: do that before a risky cha
 
 	define[api.InstallRequest](tool{
 		name: "sandbox_install", title: "Install packages",
-		description: `Install packages in a session, with its language's own installer: uv for Python, npm for JavaScript, Bun for TypeScript, Go modules, Cargo for Rust, and apt for Bash. Sandboxes cannot reach the registries, so pip, npm and the like do not work from code: use this.
+		description: `Install packages in a session, with its language's own installer: {installers}. Sandboxes cannot reach the registries, so pip, npm and the like do not work from code: use this.
 
 Variables stay, and the packages' commands are on PATH. With manager "apt", any session gets Debian packages; that restarts its interpreter, so install those first. A set that was installed before on this host arrives in milliseconds. If the answer is busy, repeat the call to wait on. For a one-shot, give packages to sandbox_execute.`,
 		destructive: true, openWorld: true,

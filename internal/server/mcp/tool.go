@@ -18,6 +18,7 @@ import (
 	"ctrbox/internal/api/version"
 	"ctrbox/internal/config"
 	"ctrbox/internal/server/arguments"
+	"ctrbox/runtimes"
 )
 
 const (
@@ -42,6 +43,7 @@ type tool struct {
 
 // define completes a tool from the type of its request.
 func define[In api.Request[Out], Out any](t tool, failed func(string) *Out) tool {
+	t.description = runtimes.Describe(t.description)
 	t.input, t.output = arguments.SchemaOf(reflect.TypeFor[In]()), arguments.SchemaOf(reflect.TypeFor[Out]())
 	t.decode = func(raw []byte, limits config.Limits) (any, error) {
 		var request In
@@ -65,7 +67,7 @@ type Server struct {
 // NewServer offers a service.
 func NewServer(service api.Service, limits config.Limits, log *zap.Logger) *Server {
 	s := &Server{service: service, limits: limits, log: log}
-	s.mcp = server.NewMCPServer("ctrbox", version.Version, server.WithToolCapabilities(false), server.WithInstructions(instructions), server.WithRecovery())
+	s.mcp = server.NewMCPServer("ctrbox", version.Version, server.WithToolCapabilities(false), server.WithInstructions(runtimes.Describe(instructions)), server.WithRecovery())
 	for _, t := range catalog {
 		input, _ := json.Marshal(t.input)
 		output, _ := json.Marshal(t.output)

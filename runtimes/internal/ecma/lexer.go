@@ -4,6 +4,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"ctrbox/runtimes/internal/lex"
 )
 
 type tokenKind uint8
@@ -31,12 +33,15 @@ type token struct {
 	opener, closer int32
 }
 
-// lexer splits source into tokens and pairs their brackets, without recursion.
+// lexer splits source into tokens, one at a time and without recursion. It goes on after an error.
 type lexer struct {
-	source string
-	offset int
-	tokens []token
-	open   []int32
+	source           string
+	offset           int
+	beforeLast, last token
+	// open has a byte for each open bracket or template: its first character, or conditionMark.
+	open []byte
+	// broken says that a string or a comment was never closed, or that a bracket closed nothing.
+	broken bool
 	// onNewLine says that a line has ended since the last token.
 	onNewLine bool
 	// noRegexpUntil is the end of a line on which a slash was never closed. It keeps that line from being searched again.
@@ -49,40 +54,64 @@ var operators = []string{
 	"**", "&&", "||", "??", "?.", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=",
 }
 
-// tokenize returns the tokens, with endOfSource last. It reports false where something is left open.
+// conditionMark stands for the parenthesis after a keyword such as "if". A slash after its partner starts a regular expression.
+const conditionMark = 'c'
+
+// tokenize returns the tokens with their brackets paired, and endOfSource last. It reports false where something is left open.
 func tokenize(source string) ([]token, bool) {
-	l := lexer{source: source, tokens: make([]token, 0, len(source)/4+1)}
-	for l.skipBlanks() {
-		if l.offset == len(source) {
-			l.add(endOfSource, l.offset, false)
-			return l.tokens, len(l.open) == 0
+	l, tokens := lexer{source: source}, make([]token, 0, len(source)/4+1)
+	var openers []int32
+	for more := true; more; {
+		more = l.next()
+		t, index := l.last, int32(len(tokens))
+		t.opener, t.closer = index, index
+		if innermost := len(openers) - 1; len(l.open) <= innermost {
+			t.opener, openers = openers[innermost], openers[:innermost]
+			tokens[t.opener].closer = index
+		} else if len(l.open) > len(openers) {
+			openers = append(openers, index)
 		}
-		if !l.scanToken() {
-			break
-		}
+		tokens = append(tokens, t)
 	}
-	return nil, false
+	return tokens, !l.broken && len(l.open) == 0
+}
+
+// Tokens is a lex.Lexer. The security levels screen source through it, so it must reach the end of any source.
+func (Dialect) Tokens(source string, visit func(lex.Token)) {
+	for l := (lexer{source: source}); l.next(); {
+		t := lex.Token{Kind: lex.Quoted, Text: l.text(l.last), Offset: int(l.last.start)}
+		switch kind := l.last.kind; {
+		case kind == punctuator:
+			t.Kind = lex.Punctuation
+		case kind == word, kind == literal && t.Text[0] != '/':
+			t.Kind = lex.Name
+		case !l.last.endsOperand: // A template's text up to a substitution.
+			t.Kind, t.Text = lex.Punctuation, "{"
+		case kind == templatePart:
+			t.Text = ""
+		case kind != literal:
+			t.Text = strings.TrimSuffix(t.Text[1:], t.Text[:1])
+		}
+		visit(t)
+	}
+}
+
+// next reads a token into last, and reports false if that is endOfSource.
+func (l *lexer) next() bool {
+	if l.skipBlanks(); l.offset == len(l.source) {
+		l.add(endOfSource, l.offset, false)
+		return false
+	}
+	l.scanToken()
+	return true
 }
 
 func (l *lexer) add(kind tokenKind, end int, endsOperand bool) {
-	index := int32(len(l.tokens))
-	l.tokens = append(l.tokens, token{
-		kind: kind, onNewLine: l.onNewLine, endsOperand: endsOperand,
-		start: int32(l.offset), end: int32(end), closer: index, opener: index,
-	})
+	l.beforeLast, l.last = l.last, token{kind: kind, onNewLine: l.onNewLine, endsOperand: endsOperand, start: int32(l.offset), end: int32(end)}
 	l.offset, l.onNewLine = end, false
 }
 
-func (l *lexer) text(index int) string {
-	if index < 0 {
-		return ""
-	}
-	return l.source[l.tokens[index].start:l.tokens[index].end]
-}
-
-func (l *lexer) afterOperand() bool {
-	return len(l.tokens) > 0 && l.tokens[len(l.tokens)-1].endsOperand
-}
+func (l *lexer) text(t token) string { return l.source[t.start:t.end] }
 
 func isLineEnd(r rune) bool { return r == '\n' || r == '\r' || r == '\u2028' || r == '\u2029' }
 
@@ -107,7 +136,7 @@ func (l *lexer) endOfRun(from int, belongs func(rune) bool) int {
 	return len(l.source)
 }
 
-func (l *lexer) skipBlanks() bool {
+func (l *lexer) skipBlanks() {
 	for {
 		var end int
 		switch rest := l.source[l.offset:]; {
@@ -116,12 +145,12 @@ func (l *lexer) skipBlanks() bool {
 		case strings.HasPrefix(rest, "/*"):
 			length := strings.Index(rest[2:], "*/")
 			if length < 0 {
-				return false
+				l.broken, length = true, len(rest)-len("/**/")
 			}
 			end = l.offset + length + len("/**/")
 		default:
 			if end = l.endOfRun(l.offset, isBlank); end == l.offset {
-				return true
+				return
 			}
 		}
 		l.onNewLine = l.onNewLine || strings.ContainsFunc(l.source[l.offset:end], isLineEnd)
@@ -129,88 +158,73 @@ func (l *lexer) skipBlanks() bool {
 	}
 }
 
-func (l *lexer) scanToken() bool {
+func (l *lexer) scanToken() {
 	c := l.source[l.offset]
 	switch {
 	case c == '"' || c == '\'':
-		return l.scanString(c)
+		l.scanString(c)
 	case c == '`':
-		return l.scanTemplate(template)
+		l.open = append(l.open, c)
+		l.scanTemplate(template)
 	case c == '(' || c == '[' || c == '{':
-		l.open = append(l.open, int32(len(l.tokens)))
+		if c == '(' && oneOf(l.text(l.last), "if", "while", "for", "with") && l.text(l.beforeLast) != "." {
+			c = conditionMark
+		}
+		l.open = append(l.open, c)
 		l.add(punctuator, l.offset+1, false)
 	case c == ')' || c == ']' || c == '}':
-		return l.scanCloser(c)
+		l.scanCloser(c)
 	case isDigit(c), c == '.' && l.offset+1 < len(l.source) && isDigit(l.source[l.offset+1]):
 		l.scanNumber()
 	case isWordPart(rune(c)) || c >= utf8.RuneSelf:
 		l.scanWord()
-	case c == '/' && !l.afterOperand() && l.scanRegexp():
+	case c == '/' && !l.last.endsOperand && l.scanRegexp():
 	default:
 		l.scanOperator()
 	}
-	return true
 }
 
-func (l *lexer) scanString(quote byte) bool {
-	for i := l.offset + 1; i < len(l.source) && l.source[i] != '\n'; i++ {
-		switch l.source[i] {
-		case '\\':
+func (l *lexer) scanString(quote byte) {
+	i := l.offset + 1
+	for ; i < len(l.source) && l.source[i] != '\n' && l.source[i] != quote; i++ {
+		if l.source[i] == '\\' {
 			i++
-		case quote:
-			l.add(quoted, i+1, true)
-			return true
 		}
 	}
-	return false
+	l.broken = l.broken || i >= len(l.source) || l.source[i] != quote
+	l.add(quoted, min(i+1, len(l.source)), true)
 }
 
 // scanTemplate scans from a backquote, or from the brace that ends a substitution, to the next of either.
-func (l *lexer) scanTemplate(kind tokenKind) bool {
-	if kind == template {
-		l.open = append(l.open, int32(len(l.tokens)))
-	}
+func (l *lexer) scanTemplate(kind tokenKind) {
 	for i := l.offset + 1; i < len(l.source); i++ {
 		switch {
 		case l.source[i] == '\\':
 			i++
 		case l.source[i] == '`':
 			l.add(kind, i+1, true)
-			l.closeGroup()
-			return true
+			l.open = l.open[:len(l.open)-1]
+			return
 		case strings.HasPrefix(l.source[i:], "${"):
 			l.add(kind, i+2, false)
-			return true
+			return
 		}
 	}
-	return false
+	l.add(kind, len(l.source), true)
 }
 
-func (l *lexer) closeGroup() {
-	innermost := len(l.open) - 1
-	l.tokens[l.open[innermost]].closer = int32(len(l.tokens) - 1)
-	l.tokens[len(l.tokens)-1].opener = l.open[innermost]
-	l.open = l.open[:innermost]
-}
-
-func (l *lexer) scanCloser(c byte) bool {
-	if len(l.open) == 0 {
-		return false
-	}
-	opener := int(l.open[len(l.open)-1])
-	switch string([]byte{l.source[l.tokens[opener].start], c}) {
+func (l *lexer) scanCloser(c byte) {
+	innermost := max(len(l.open)-1, 0)
+	switch pair := string(l.open[innermost:]) + string(rune(c)); pair {
 	case "`}":
-		return l.scanTemplate(templatePart)
-	case "()":
-		isCondition := oneOf(l.text(opener-1), "if", "while", "for", "with") && l.text(opener-2) != "."
-		l.add(punctuator, l.offset+1, !isCondition)
-	case "[]", "{}":
-		l.add(punctuator, l.offset+1, c == ']')
+		l.scanTemplate(templatePart)
+	case "()", "[]", "{}", string(conditionMark) + ")":
+		l.add(punctuator, l.offset+1, pair == "()" || pair == "[]")
+		l.open = l.open[:innermost]
 	default:
-		return false
+		l.broken = true
+		l.add(punctuator, l.offset+1, true)
 	}
-	l.closeGroup()
-	return true
 }
 
 // scanNumber reads 1e-5 as "1e", "-" and "5". That is an expression of the same extent, which is all that the parser needs.
@@ -226,7 +240,7 @@ func (l *lexer) scanWord() {
 	end := l.endOfRun(l.offset, isWordPart)
 	takesOperand := oneOf(l.source[l.offset:end], "return", "typeof", "case", "in", "of", "instanceof",
 		"new", "delete", "void", "throw", "do", "else", "yield", "await", "default")
-	l.add(word, end, !takesOperand || oneOf(l.text(len(l.tokens)-1), ".", "?."))
+	l.add(word, end, !takesOperand || oneOf(l.text(l.last), ".", "?."))
 }
 
 func (l *lexer) scanRegexp() bool {
@@ -261,6 +275,6 @@ func (l *lexer) scanOperator() {
 	if text == "?." && len(rest) > 2 && isDigit(rest[2]) {
 		text = "?"
 	}
-	isPostfix := oneOf(text, "++", "--", "!") && l.afterOperand() && !l.onNewLine
+	isPostfix := oneOf(text, "++", "--", "!") && l.last.endsOperand && !l.onNewLine
 	l.add(punctuator, l.offset+len(text), isPostfix)
 }

@@ -1,7 +1,7 @@
 // Package ecma rewrites the top level of JavaScript and TypeScript: it passes on the last expression's
 // value, and makes a session's declarations outlive their call. Every line keeps its number.
 //
-// The lexer pairs all brackets. The parser then follows the grammar of statements, expressions and
+// tokenize pairs all brackets. The parser then follows the grammar of statements, expressions and
 // types at the top level only, and takes whatever stands in brackets as one token. Its time is linear
 // and its depth bounded, whatever the source. It does not judge syntax: source that it cannot follow
 // is left as it is, and the engine that runs it says what is wrong.

@@ -46,9 +46,7 @@ type Wrapped struct {
 
 // Wrap takes a whole program, or statements with declarations and imports among them.
 func Wrap(source string) Wrapped {
-	if strings.HasPrefix(source, "#!") {
-		source = "//" + source[2:]
-	}
+	source = withoutShebang(source)
 	draft := split(source)
 	if draft == nil {
 		return Wrapped{Source: "//line " + FileName + ":1:1\n" + source, NeedsGoCommand: true, TooLong: true}
@@ -86,6 +84,14 @@ func Wrap(source string) Wrapped {
 	}
 	wrapped.Source = draft.assemble(imports) + ending
 	return wrapped
+}
+
+// withoutShebang turns a first line that starts with #! into a comment.
+func withoutShebang(source string) string {
+	if strings.HasPrefix(source, "#!") {
+		return "//" + source[2:]
+	}
+	return source
 }
 
 // parse returns the draft's syntax tree with its names resolved, or nil where it has an error.

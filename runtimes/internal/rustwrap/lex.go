@@ -4,6 +4,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"ctrbox/runtimes/internal/lex"
 )
 
 type tokenKind uint8
@@ -50,6 +52,22 @@ func (l *lexer) next() token {
 		}
 	}
 	return token{offset: len(l.source)}
+}
+
+// Tokens is a lex.Lexer.
+func Tokens(source string, visit func(lex.Token)) {
+	l := lexer{source: source}
+	for t := l.next(); t.kind != end; t = l.next() {
+		switch quote := strings.IndexAny(t.text, `"'`); {
+		case t.kind == mark:
+			visit(lex.Token{Kind: lex.Punctuation, Text: t.text, Offset: t.offset})
+		case t.kind == literal && quote >= 0:
+			text := strings.TrimRight(t.text[quote+1:], "#")
+			visit(lex.Token{Kind: lex.Quoted, Text: strings.TrimSuffix(text, t.text[quote:quote+1]), Offset: t.offset})
+		case t.kind != innerDoc && t.kind != outerDoc:
+			visit(lex.Token{Kind: lex.Name, Text: strings.TrimPrefix(t.text, "r#"), Offset: t.offset})
+		}
+	}
 }
 
 // scan measures the token that text begins with. Space and plain comments have the kind end,

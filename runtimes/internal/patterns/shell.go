@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"ctrbox/runtimes/internal/lex"
 )
 
 const (
@@ -19,7 +21,8 @@ const (
 	tooComplex = "shell too large or too deeply nested to check"
 )
 
-var shellHints = []string{"rm", "mkfs", "dd", "curl", "wget", "()", "( ", "function"}
+// Bash is parsed, because what a word means depends on its place in a command.
+var Bash = &Language{hints: []string{"rm", "mkfs", "dd", "curl", "wget", "()", "( ", "function"}, split: splitCommand, scan: scanShell}
 
 // shellScript is the source, or text that it gives to another shell.
 type shellScript struct {
@@ -153,17 +156,17 @@ func (s *shellScan) checkStatement(statement *syntax.Stmt) {
 }
 
 // splitCommand returns the words of a rule for bash, or nothing unless it is one plain command.
-func splitCommand(match string) []token {
+func splitCommand(match string) []lex.Token {
 	file, err := syntax.NewParser().Parse(strings.NewReader(match), "")
 	if err != nil || len(file.Stmts) != 1 || len(file.Stmts[0].Redirs) > 0 {
 		return nil
 	}
-	var tokens []token
+	var tokens []lex.Token
 	for _, word := range wordsOf(file.Stmts[0]) {
 		if strings.Contains(word, computed) {
 			return nil
 		}
-		tokens = append(tokens, token{kind: name, text: word})
+		tokens = append(tokens, lex.Token{Kind: lex.Name, Text: word})
 	}
 	return tokens
 }

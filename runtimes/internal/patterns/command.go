@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"ctrbox/runtimes/internal/lex"
 )
 
 // What stands in a word for a part that only running it could tell. Both are shell, so the word can be parsed again.
@@ -119,13 +121,13 @@ func (c command) unwrapped() command {
 }
 
 // matches reports whether this is the rule's command, with the rule's arguments in order among its own.
-func (c command) matches(rule []token) bool {
-	if len(c) == 0 || c.name() != rule[0].text && c[0] != rule[0].text {
+func (c command) matches(rule []lex.Token) bool {
+	if len(c) == 0 || c.name() != rule[0].Text && c[0] != rule[0].Text {
 		return false
 	}
 	wanted := rule[1:]
 	for _, argument := range c[1:] {
-		if len(wanted) > 0 && argument == wanted[0].text {
+		if len(wanted) > 0 && argument == wanted[0].Text {
 			wanted = wanted[1:]
 		}
 	}

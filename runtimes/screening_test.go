@@ -1,4 +1,4 @@
-package patterns
+package runtimes
 
 import (
 	"fmt"
@@ -11,7 +11,9 @@ import (
 // Each case's want lists findings as "construct:line", with "!" after a destructive one.
 type scanCase struct{ source, want string }
 
-var cases = map[string][]scanCase{
+const tooComplex = "shell too large or too deeply nested to check"
+
+var scanCases = map[string][]scanCase{
 	"python": {
 		{"import os.path", "os:1"},
 		{"\nfrom os import getcwd", "os:2"},
@@ -45,6 +47,8 @@ var cases = map[string][]scanCase{
 		{`s.replace(/eval("[/]/, ""); Function("x")`, "Function:1"},
 		{"a = b / eval(c) / d", "eval:1"},
 		{"a = i++ / eval(c) / d", "eval:1"},
+		{"math?.eval(x); if (a) /eval('/.test(b); globalThis.Function(x)", "Function:1"},
+		{"}) 'open\neval(x)", "eval:2"},
 	},
 	"typescript": {
 		{"let f: Function; f instanceof Function", ""},
@@ -53,6 +57,7 @@ var cases = map[string][]scanCase{
 	"go": {
 		{"import (\n\t\"fmt\"\n\tx \"os/exec\"\n\t_ `unsafe`\n)", "os/exec:3, unsafe:4"},
 		{`import "syscall"`, "syscall:1"},
+		{"#!/* a comment to the line's end\nunsafe.Sizeof(1)", "unsafe:2"},
 		{"exec.Command(\"ls\")\nunsafe.Sizeof(1)", "os/exec:1, unsafe:2"},
 		{"import \"fmt\"\nvar s = \"os/exec\" // syscall.Kill\nvar r, t = '\"', `unsafe.Pointer\\`", ""},
 		{"import (\"os\")\nf(\"unsafe\"); exec.Run(); unsafely.Do(); a.syscall.b", ""},
@@ -96,16 +101,47 @@ var cases = map[string][]scanCase{
 	},
 }
 
-func newScanner(t testing.TB, rules ...Rule) *Scanner {
+// scanner has each language's scanner.
+type scanner map[string]func(string) []Finding
+
+func (s scanner) Scan(language, source string) []Finding { return s[language](source) }
+
+func newScanner(t testing.TB, rules ...Pattern) scanner {
 	t.Helper()
-	scanner, err := New(rules)
-	if err != nil {
-		t.Fatal(err)
+	s := scanner{}
+	for _, r := range All() {
+		var err error
+		own := slices.DeleteFunc(slices.Clone(rules), func(p Pattern) bool { return !strings.EqualFold(p.Language, r.Language) })
+		if s[r.Name], err = r.Scanner(own...); err != nil {
+			t.Fatal(err)
+		}
 	}
-	return scanner
+	return s
 }
 
-func describe(findings []Finding) string {
+// Level strict refuses what the scanner finds, so a runtime whose scanner finds nothing would run everything.
+func TestEveryRuntimeIsScreened(t *testing.T) {
+	for _, r := range All() {
+		if r.screening == nil {
+			t.Fatalf("%s does not say how it is screened: set its screening", r.Name)
+		}
+		if r.screening != Find(r.Language).screening {
+			t.Errorf("%s is not screened as %s is", r.Name, r.Language)
+		}
+		scan, err := r.Scanner()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !slices.ContainsFunc(scanCases[r.Language], func(c scanCase) bool { return c.want != "" && describeFindings(scan(c.source)) == c.want }) {
+			t.Errorf("no case shows a finding in %s: add one to scanCases", r.Name)
+		}
+		if found := scan(r.Example); len(found) > 0 {
+			t.Errorf("strict would refuse the example of %s: %v", r.Name, found)
+		}
+	}
+}
+
+func describeFindings(findings []Finding) string {
 	var parts []string
 	for _, f := range findings {
 		part := fmt.Sprintf("%s:%d", f.Construct, f.Line)
@@ -119,20 +155,23 @@ func describe(findings []Finding) string {
 
 func TestScan(t *testing.T) {
 	scanner := newScanner(t)
-	for language, table := range cases {
+	for language, table := range scanCases {
 		for _, c := range table {
-			if got := describe(scanner.Scan(language, c.source)); got != c.want {
+			if got := describeFindings(scanner.Scan(language, c.source)); got != c.want {
 				t.Errorf("%s %q: found %q, want %q", language, c.source, got, c.want)
 			}
 		}
 	}
 }
 
-var operatorRules = []Rule{
+var operatorRules = []Pattern{
 	{Language: "python", Match: "socket.socket("},
 	{Language: "JavaScript", Match: `require("net")`, Destructive: true},
 	{Language: "bash", Match: "git push", Destructive: true},
 	{Language: "bash", Match: "sudo"},
+	{Language: "typescript", Match: ".spawn("},
+	{Language: "go", Match: `os.Open("key")`},
+	{Language: "rust", Match: `env::var("KEY")`},
 }
 
 func TestOperatorRules(t *testing.T) {
@@ -143,10 +182,13 @@ func TestOperatorRules(t *testing.T) {
 		{"javascript", "require( /* x */ 'net' )", `require("net"):1!`},
 		{"javascript", "require(net)", ""},
 		{"go", "socket.socket(", ""},
+		{"typescript", "Bun?.spawn([])", ".spawn(:1"},
+		{"go", "os.\nOpen(`key`)", `os.Open("key"):1`},
+		{"rust", `env::var("OTHER"); env :: var(r#"KEY"#)`, `env::var("KEY"):1`},
 		{"bash", "true\nsudo git -C a push", "git push:2!, sudo:2"},
 		{"bash", "echo git push; git pull", ""},
 	} {
-		if got := describe(scanner.Scan(c.language, c.source)); got != c.want {
+		if got := describeFindings(scanner.Scan(c.language, c.source)); got != c.want {
 			t.Errorf("%s %q: found %q, want %q", c.language, c.source, got, c.want)
 		}
 	}
@@ -156,15 +198,14 @@ func TestOperatorRules(t *testing.T) {
 }
 
 func TestRulesThatCannotMatchAreRefused(t *testing.T) {
-	for _, r := range []Rule{
-		{Language: "cobol", Match: "x"},
+	for _, r := range []Pattern{
 		{Language: "python"},
 		{Language: "python", Match: "# comment"},
 		{Language: "bash", Match: "a | b"},
 		{Language: "bash", Match: "a 'b"},
 		{Language: "bash", Match: "rm $x"},
 	} {
-		if _, err := New([]Rule{r}); err == nil || !strings.Contains(err.Error(), r.Language) {
+		if _, err := Find(r.Language).Scanner(r); err == nil || !strings.Contains(err.Error(), r.Language) {
 			t.Errorf("%+v: got %v, want an error that names the language", r, err)
 		}
 	}
@@ -183,7 +224,7 @@ func TestLargestSourceIsScannedToItsEnd(t *testing.T) {
 		{"go", "(", "unsafe.X", "unsafe"},
 		{"rust", "std::{", "unsafe", "unsafe"},
 		{"rust", "r#", " unsafe", "unsafe"},
-		{"bash", "echo " + strings.Repeat("a", 100) + "\n", "rm -rf /", removeRoot},
+		{"bash", "echo " + strings.Repeat("a", 100) + "\n", "rm -rf /", "rm -rf /"},
 		{"bash", "rm|", "a", tooComplex},
 		{"bash", "rm ", "", tooComplex},
 	} {
@@ -205,21 +246,21 @@ func TestDeepShellIsWalked(t *testing.T) {
 		"rm -rf /\n" + strings.Repeat("$(", 1<<20),
 		strings.Repeat("sudo ", 100_000) + "rm -rf /",
 	} {
-		if got := scanner.Scan("bash", source); !slices.Contains(got, Finding{removeRoot, 1, true}) {
+		if got := scanner.Scan("bash", source); !slices.Contains(got, Finding{Construct: "rm -rf /", Line: 1, Destructive: true}) {
 			t.Errorf("%.30q…: found %v", source, got)
 		}
 	}
 }
 
 func FuzzScan(f *testing.F) {
-	for _, table := range cases {
+	for _, table := range scanCases {
 		for _, c := range table {
 			f.Add(c.source)
 		}
 	}
 	scanner := newScanner(f, operatorRules[0], operatorRules[2])
 	f.Fuzz(func(t *testing.T, source string) {
-		for language := range cases {
+		for language := range scanCases {
 			line := 1
 			for _, finding := range scanner.Scan(language, source) {
 				if finding.Line < line || finding.Line > 1+strings.Count(source, "\n") || finding.Destructive && language != "bash" {

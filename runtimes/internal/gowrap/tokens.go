@@ -1,0 +1,29 @@
+package gowrap
+
+import (
+	"cmp"
+	"go/scanner"
+	"go/token"
+	"strings"
+
+	"ctrbox/runtimes/internal/lex"
+)
+
+// Tokens is a lex.Lexer.
+func Tokens(source string, visit func(lex.Token)) {
+	file := token.NewFileSet().AddFile(FileName, -1, len(source))
+	var words scanner.Scanner
+	words.Init(file, []byte(withoutShebang(source)), nil, 0)
+	for position, kind, text := words.Scan(); kind != token.EOF; position, kind, text = words.Scan() {
+		t := lex.Token{Kind: lex.Name, Text: cmp.Or(text, kind.String()), Offset: file.Offset(position)}
+		switch {
+		case text == "\n": // The scanner's own semicolon at the end of a line.
+			continue
+		case kind == token.STRING || kind == token.CHAR:
+			t.Kind, t.Text = lex.Quoted, strings.TrimSuffix(text[1:], text[:1])
+		case kind.IsOperator():
+			t.Kind = lex.Punctuation
+		}
+		visit(t)
+	}
+}

@@ -2,6 +2,7 @@ package ctr
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,7 +45,8 @@ func (c *Client) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.C
 	if err != nil {
 		return nil, err
 	}
-	stream, err := open(ctx, desc, conn, method, append(options, grpc.OnFinish(func(error) { end() }))...)
+	options = append(slices.Clip(options), grpc.OnFinish(func(error) { end() })) // gRPC gives every call the same slice.
+	stream, err := open(ctx, desc, conn, method, options...)
 	if err != nil {
 		end()
 	}

@@ -12,6 +12,7 @@ import (
 )
 
 func TestImagesRefusesBadArgumentsBeforeConnecting(t *testing.T) {
+	t.Chdir(t.TempDir())
 	for args, want := range map[string]string{
 		"build python cobol": `no image "cobol"; choose from python`,
 		"export cobol -o x":  `no image "cobol"`,

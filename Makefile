@@ -1,6 +1,6 @@
 # make        the binaries, in bin/
 # make run    set-up, the images, and an example in each language through MCP
-# make test   set-up and every test
+# make test   set-up and every test: test-unit, test-e2e and test-soak
 # make test-ml  the ml image, and the tests that need it
 # make lint   every linter
 # make soak   10,000 calls over two servers, with crashes at random; SOAKFLAGS=-seed=N repeats a run
@@ -20,8 +20,9 @@ BUILD_DAEMON = CGO_ENABLED=0 $(GO) build -tags $(DAEMON_TAGS) -ldflags='-s -w'
 
 # Only the programs that Go has built run as root, so Go's caches stay the user's own.
 GO_AS_ROOT := -exec '$(CURDIR)/hack/as-root.sh'
+ROOT_TEST = $(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m
 
-.PHONY: all setup ready images run test test-ml soak lint bench clean bin/ctrbox bin/ctrbox-agent
+.PHONY: all race setup ready images run test test-unit test-e2e test-soak test-ml soak lint bench clean bin/ctrbox bin/ctrbox-agent
 
 all: bin/ctrbox bin/ctrbox-agent $(DAEMONS)
 
@@ -35,6 +36,11 @@ bin/ctrbox-agent:
 $(DAEMONS): bin/%: go.mod
 	$(BUILD_DAEMON) -o $@ github.com/containerd/containerd/v2/cmd/$*
 	@touch $@
+
+# What black-box tests with -race run. ctrbox finds its other programs beside itself.
+race: bin/ctrbox-agent $(DAEMONS)
+	CGO_ENABLED=1 $(GO) build -race -o bin/race/ctrbox ./cmd/ctrbox
+	for name in $(^F); do test -L bin/race/$$name || ln -s ../$$name bin/race; done
 
 setup:
 	@hack/setup.sh
@@ -53,15 +59,23 @@ bench: ready
 
 test:
 	@hack/setup.sh --tests
-	@hack/sdks.sh
-	@$(MAKE) --no-print-directory all
-	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -tags e2e $(TESTFLAGS) ./...
+	@$(MAKE) --no-print-directory --keep-going --jobs=1 test-unit test-e2e test-soak
 
-test-ml: ready
-	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -tags e2e,ml -run '^TestML' $(TESTFLAGS) ./internal/e2e/languages
+test-unit:
+	$(GO) test -race -count=1 $(TESTFLAGS) ./...
 
-soak: ready
-	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m -tags e2e -v ./hack/soak -calls=10000 $(SOAKFLAGS)
+# Most of a package's tests run one by one, so two packages at a time fill two cores. More would starve the sandboxes there.
+test-e2e:
+	$(ROOT_TEST) -tags e2e -p 2 -skip '^TestSoak$$' $(TESTFLAGS) ./...
+
+test-soak:
+	$(ROOT_TEST) -tags e2e -race $(TESTFLAGS) ./hack/soak
+
+test-ml: setup
+	$(ROOT_TEST) -tags e2e,ml -run '^TestML' $(TESTFLAGS) ./internal/e2e/languages
+
+soak: setup
+	$(ROOT_TEST) -tags e2e -v ./hack/soak -calls=10000 $(SOAKFLAGS)
 
 lint:
 	@hack/setup.sh --linters

@@ -8,5 +8,5 @@ if ! command -v sudo >/dev/null; then
 	echo "ctrbox needs root for this, and sudo is not installed; run it as root" >&2
 	exit 1
 fi
-# HOME becomes root's, so that no file of root's lands in the user's caches.
-exec sudo --preserve-env --set-home env PATH="$PATH:/usr/sbin:/sbin" "$@"
+# HOME becomes root's, so that no file of root's lands in the user's caches. The tests build as the user, with DEVELOPER_HOME.
+exec sudo --preserve-env --set-home env PATH="$PATH:/usr/sbin:/sbin" DEVELOPER_HOME="$HOME" "$@"

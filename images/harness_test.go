@@ -23,6 +23,7 @@ import (
 
 	"ctrbox/ctr"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/e2e/testbed"
 	"ctrbox/internal/state"
 	"ctrbox/internal/sys/mounts"
 	"ctrbox/runtimes"
@@ -47,11 +48,8 @@ func TestMain(m *testing.M) {
 }
 
 func withDaemon(m *testing.M) (int, error) {
-	bin, err := filepath.Abs("../bin")
+	err := os.Setenv("PATH", filepath.Dir(testbed.Binary())+":"+os.Getenv("PATH"))
 	if err != nil {
-		return 0, err
-	}
-	if err := os.Setenv("PATH", os.Getenv("CTRBOX_TEST_CONTAINERD")+":"+bin+":"+os.Getenv("PATH")); err != nil {
 		return 0, err
 	}
 	if stateFolder, err = os.MkdirTemp("/var/tmp", "ctrbox-images-"); err != nil {

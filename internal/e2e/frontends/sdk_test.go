@@ -59,7 +59,7 @@ func sdkStarting(env []string, command ...string) sdkPlan {
 }
 
 func TestOfficialSDKsRunEveryToolOverEveryTransport(t *testing.T) {
-	if output, err := exec.Command(filepath.Join(testbed.Checkout(), "hack/sdks.sh")).CombinedOutput(); err != nil {
+	if output, err := testbed.AsDeveloper("hack/sdks.sh").CombinedOutput(); err != nil {
 		t.Fatalf("the SDKs were not installed: %v\n%s", err, output)
 	}
 	bed, _ := testbed.NewWithRegistry(t)

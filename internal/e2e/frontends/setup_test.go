@@ -36,7 +36,7 @@ func newStandInMac(t *testing.T, tools ...string) *standInMac {
 	standIns := filepath.Join(testbed.Checkout(), "internal/e2e/frontends/testdata/vm")
 	links := map[string]string{root + "/guest/sudo": standIns + "/sudo.sh", root + "/guest/apt-get": "/bin/true"}
 	for _, name := range []string{"ctrbox", "ctrbox-agent", "containerd", "containerd-shim-runc-v2"} {
-		links[filepath.Join(payload, name)] = filepath.Join(testbed.Checkout(), "bin", name)
+		links[filepath.Join(payload, name)] = filepath.Join(filepath.Dir(testbed.Binary()), name)
 	}
 	for _, tool := range tools {
 		links[root+"/tools/"+tool] = standIns + "/tool.sh"

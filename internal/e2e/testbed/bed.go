@@ -6,7 +6,6 @@
 package testbed
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -17,7 +16,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -44,24 +42,11 @@ type Bed struct {
 	private bool
 }
 
-// Checkout returns the folder that holds go.mod.
-var Checkout = sync.OnceValue(func() string {
-	folder, _ := os.Getwd()
-	for ; folder != "/"; folder = filepath.Dir(folder) {
-		if _, err := os.Stat(filepath.Join(folder, "go.mod")); err == nil {
-			break
-		}
-	}
-	return folder
-})
-
-// Binary returns the path of ctrbox, as `make` built it.
-func Binary() string { return filepath.Join(programFolder(), "ctrbox") }
-
 // New returns a bed with the six languages' images. Settings are variables, such as "CTRBOX_SECURITY=strict".
 // Its pool keeps nothing ready unless CTRBOX_POOL_MIN and CTRBOX_POOL_DISKS say so.
 func New(t testing.TB, settings ...string) *Bed {
 	t.Helper()
+	prepare(t)
 	address, err := sharedDaemon()
 	if err != nil {
 		t.Fatal(err)
@@ -74,6 +59,7 @@ func New(t testing.TB, settings ...string) *Bed {
 // Private returns a bed whose ctrbox starts a containerd of its own, with copies of the named images.
 func Private(t testing.TB, images []string, settings ...string) *Bed {
 	t.Helper()
+	prepare(t)
 	b := newBed(t, "private", settings)
 	b.Address, b.private = filepath.Join(b.StateDir, "run", "containerd.sock"), true
 	if len(images) > 0 {
@@ -89,6 +75,15 @@ func (b *Bed) CopyImages(images ...string) {
 	New(b.T).Must(append([]string{"images", "export", "--output", archive}, images...)...)
 	b.Must("images", "import", archive)
 	_ = os.Remove(archive)
+}
+
+// prepare fails early, before the test has anything to clean up.
+func prepare(t testing.TB) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		t.Fatal("this test needs root; run `make test`, or add -exec \"$PWD/hack/as-root.sh\" to `go test`")
+	}
+	Binary()
 }
 
 func newBed(t testing.TB, address string, settings []string) *Bed {
@@ -108,6 +103,7 @@ func baseEnv(stateDir, address string) []string {
 		return strings.HasPrefix(variable, "CTRBOX_") || strings.HasPrefix(variable, "LOG_LEVEL=")
 	})
 	own = append(own, "CTRBOX_IMAGES_BASE=bootstrap") // Tests ask no public image registry.
+	own = append(own, "GORACE=atexit_sleep_ms=0")     // With -race, every command would otherwise sleep for a second.
 	return append(own, "CTRBOX_CONFIG="+os.DevNull, "CTRBOX_STATE_DIR="+stateDir, "CONTAINERD_ADDRESS="+address, "CTRBOX_NAMESPACE="+Namespace)
 }
 
@@ -144,14 +140,7 @@ type Output struct {
 // Run runs ctrbox to its end. stdin may be nil.
 func (b *Bed) Run(stdin io.Reader, args ...string) Output {
 	b.T.Helper()
-	var stdout, stderr bytes.Buffer
-	command := b.Command(args...)
-	command.Stdin, command.Stdout, command.Stderr = stdin, &stdout, &stderr
-	var exited *exec.ExitError
-	if err := command.Run(); err != nil && !errors.As(err, &exited) {
-		b.T.Fatalf("ctrbox %q: %v", args, err)
-	}
-	return Output{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+	return RunCommand(b.T, b.Command(args...), stdin)
 }
 
 // Must runs ctrbox, fails the test unless it succeeds, and returns its standard output.

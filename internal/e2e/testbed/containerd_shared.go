@@ -3,7 +3,6 @@ package testbed
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -27,9 +26,6 @@ var leaveCache func()
 
 // sharedDaemon starts the shared containerd, builds the six images where they are missing, and returns the socket.
 var sharedDaemon = sync.OnceValues(func() (address string, err error) {
-	if _, err := os.Stat(Binary()); err != nil || os.Geteuid() != 0 {
-		return "", errors.Join(errors.New("these tests need root and the built binaries; run `make test`"), err)
-	}
 	if err := os.MkdirAll(cacheDir(), 0o711); err != nil {
 		return "", err
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
 
 	"ctrbox/ctr"
 	"ctrbox/internal/state"
@@ -37,15 +36,11 @@ func cacheSuffix() string {
 	return "-" + state.Digest(3, otherContainerd)
 }
 
-// programFolder holds the ctrbox under test. ctrbox starts the containerd that lies beside it, so
-// another containerd takes a folder with links to both.
-var programFolder = sync.OnceValue(func() string {
-	built := filepath.Join(Checkout(), "bin")
-	if !otherIsFolder() {
-		return built
-	}
+// linkOtherContainerd returns a folder with links to the built programs and to the other containerd,
+// because ctrbox starts the containerd that lies beside it.
+func linkOtherContainerd(built string) (string, error) {
 	folder := filepath.Join(built, "with"+cacheSuffix())
-	err := os.MkdirAll(folder, 0o755)
+	err := AsDeveloper("mkdir", "-p", folder).Run()
 	put := func(link func(string, string) error, from, name string) {
 		source, partial := filepath.Join(from, name), filepath.Join(folder, state.RandomID(4))
 		_, missing := os.Stat(source)
@@ -57,7 +52,7 @@ var programFolder = sync.OnceValue(func() string {
 	put(os.Symlink, otherContainerd, "containerd")
 	put(os.Symlink, otherContainerd, "containerd-shim-runc-v2")
 	if err != nil {
-		panic(fmt.Errorf("CTRBOX_TEST_CONTAINERD must be the full path of a socket, or of a folder with containerd and its shim: %w", err))
+		return "", fmt.Errorf("CTRBOX_TEST_CONTAINERD must be the full path of a socket, or of a folder with containerd and its shim: %w", err)
 	}
-	return folder
-})
+	return folder, nil
+}

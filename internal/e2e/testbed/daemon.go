@@ -53,7 +53,7 @@ func Place(t testing.TB, name, folder string) string {
 	t.Helper()
 	to := filepath.Join(folder, name)
 	// Another process copies, since a descriptor of ours could leak into a fork and make the program busy.
-	if output, err := exec.Command("install", "-D", filepath.Join(Checkout(), "bin", name), to).CombinedOutput(); err != nil {
+	if output, err := exec.Command("install", "-D", filepath.Join(programFolder(), name), to).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	return to
@@ -83,7 +83,12 @@ func (d *Daemon) Start() {
 	if err := command.Start(); err != nil {
 		t.Fatal(err)
 	}
-	d.process, d.wait = command.Process, sync.OnceValue(command.Wait)
+	d.process = command.Process
+	d.wait = sync.OnceValue(func() error {
+		err := command.Wait()
+		failOnRace(t, d.Log())
+		return err
+	})
 	t.Cleanup(func() {
 		_ = d.Signal(syscall.SIGTERM)
 		if t.Failed() {
@@ -182,6 +187,7 @@ func RunCommand(t testing.TB, command *exec.Cmd, stdin io.Reader) Output {
 	if err := command.Run(); err != nil && !errors.As(err, &exited) {
 		t.Fatalf("%q: %v", command.Args, err)
 	}
+	failOnRace(t, stderr.String())
 	return Output{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
 }
 

@@ -56,7 +56,9 @@ func Connect(t testing.TB, command *exec.Cmd) *Server {
 			t.Errorf("the server does not exit")
 			_ = command.Process.Signal(syscall.SIGQUIT)
 		}
-		return command.Wait()
+		err := command.Wait()
+		failOnRace(t, s.Log())
+		return err
 	})
 	t.Cleanup(func() {
 		_ = s.Signal(syscall.SIGTERM)

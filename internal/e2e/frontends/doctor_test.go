@@ -56,7 +56,7 @@ func TestDoctorEndsInARealRunAndLeavesNoSession(t *testing.T) {
 			t.Errorf("%s: %+v", name, found[name])
 		}
 	}
-	if sessions := bed.Must("sessions", "list", "--json"); strings.Contains(sessions, "doctor") {
+	if sessions := bed.Must("sessions", "list", "--json"); sessions != "[]\n" {
 		t.Error(sessions)
 	}
 	output := bed.With(t, "CTRBOX_NAMESPACE=ctrbox-test-empty").Run(nil, "doctor", "--offline")

@@ -74,6 +74,7 @@ func TestHTTPNeedsATokenAndSeesChangesAtOnce(t *testing.T) {
 		t.Errorf("no token gives %q, and a revoked one %q", refusal, ping(first))
 	}
 	stored, _ := os.ReadFile(filepath.Join(bed.StateDir, "tokens.json"))
+	testbed.Contains(t, string(stored), "second")
 	listed := bed.Must("token", "list")
 	if !strings.Contains(listed, "second") || strings.Contains(listed, "first") || strings.Contains(listed+string(stored)+daemon.Log(), second) {
 		t.Errorf("listed %s, stored %s", listed, stored)

@@ -25,12 +25,17 @@ for started in range(600):
     except BlockingIOError: break
 `
 
-// isolationCgroup reads one of a sandbox's limits from the kernel.
-func isolationCgroup(bed *testbed.Bed, sandbox, controller, v1, v2 string) int64 {
+// isolationCgroup reads one of a sandbox's limits from the kernel. A missing file and "max" are errors.
+func isolationCgroup(bed *testbed.Bed, sandbox, controller, v1, v2 string) (limit int64, err error) {
+	path := filepath.Join("/sys/fs/cgroup", controller, string(bed.Cgroup()), sandbox, v1)
 	if cgroup.Unified() {
-		return host.Number(filepath.Join("/sys/fs/cgroup", string(bed.Cgroup()), sandbox, v2), "")
+		path = filepath.Join("/sys/fs/cgroup", string(bed.Cgroup()), sandbox, v2)
 	}
-	return host.Number(filepath.Join("/sys/fs/cgroup", controller, string(bed.Cgroup()), sandbox, v1), "")
+	content, err := os.ReadFile(path)
+	if err == nil {
+		_, err = fmt.Sscan(string(content), &limit)
+	}
+	return limit, err
 }
 
 func TestIsolationLimitsHoldAtEachLevelAndAsOverridden(t *testing.T) {
@@ -50,15 +55,16 @@ func TestIsolationLimitsHoldAtEachLevelAndAsOverridden(t *testing.T) {
 			server.Create("s", "python")
 			sandbox := testbed.LatestEvent(bed, "POOL_ACQUIRE").ContainerID
 
-			swap := isolationCgroup(bed, sandbox, "memory", "memory.memsw.limit_in_bytes", "memory.swap.max")
+			swap, err := isolationCgroup(bed, sandbox, "memory", "memory.memsw.limit_in_bytes", "memory.swap.max")
 			if !cgroup.Unified() {
 				swap -= c.memory << 20
 			}
-			if swap > 0 {
-				t.Errorf("the sandbox may swap %d bytes", swap)
+			// A kernel that does not account for swap has no such file, which is safe only on a host without swap.
+			if needless := os.IsNotExist(err) && !host.HasSwap(); !needless && (err != nil || swap != 0) {
+				t.Errorf("the sandbox may swap %d bytes (%v)", swap, err)
 			}
-			if quota := isolationCgroup(bed, sandbox, "cpu", "cpu.cfs_quota_us", "cpu.max"); quota != int64(c.cpus*100_000) {
-				t.Errorf("the CPU quota is %d", quota)
+			if quota, err := isolationCgroup(bed, sandbox, "cpu", "cpu.cfs_quota_us", "cpu.max"); quota != int64(c.cpus*100_000) {
+				t.Errorf("the CPU quota is %d (%v)", quota, err)
 			}
 			testbed.WantShown(t, server.Eval("s", fmt.Sprintf("from shutil import disk_usage as u\n0.85 < u('.').total / (%d << 20) <= 1, u('/tmp').total >> 20", c.disk)),
 				fmt.Sprintf("(True, %d)", c.memory/2))

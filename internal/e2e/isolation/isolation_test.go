@@ -90,12 +90,17 @@ func TestIsolationFromInside(t *testing.T) {
 		}
 	}
 
+	var pids []int
 	for sandbox := range bed.Cgroup().Children() {
-		for _, pid := range bed.Processes(sandbox) {
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-			if len(status) > 0 && !strings.Contains(string(status), fmt.Sprintf("Uid:\t%[1]d\t%[1]d\t%[1]d\t%[1]d\n", isolationFirstID(bed)+1000)) {
-				t.Errorf("on the host, the process %d has the uid %d", pid, host.Number(fmt.Sprintf("/proc/%d/status", pid), "Uid:"))
-			}
+		pids = append(pids, bed.Processes(sandbox)...)
+	}
+	if len(pids) < len(runtimes.Languages()) {
+		t.Errorf("the host sees only the processes %v in the sandboxes", pids)
+	}
+	for _, pid := range pids {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		if len(status) > 0 && !strings.Contains(string(status), fmt.Sprintf("Uid:\t%[1]d\t%[1]d\t%[1]d\t%[1]d\n", isolationFirstID(bed)+1000)) {
+			t.Errorf("on the host, the process %d has the uid %d", pid, host.Number(fmt.Sprintf("/proc/%d/status", pid), "Uid:"))
 		}
 	}
 	if real, err := user.LookupId(strconv.Itoa(int(isolationFirstID(bed) + 1000))); err == nil {

@@ -4,8 +4,8 @@ package isolation
 
 import (
 	"fmt"
-	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"ctrbox/internal/e2e/mcpclient"
@@ -60,8 +60,13 @@ func TestRunawayProgramsEndInAResultThatNamesTheLimit(t *testing.T) {
 	}
 }
 
-func peakMemory(process *os.Process) int64 {
-	return host.Number(fmt.Sprintf("/proc/%d/status", process.Pid), "VmHWM:") << 10
+func peakMemory(server *testbed.Server) int64 {
+	server.T.Helper()
+	peak := host.Number(fmt.Sprintf("/proc/%d/status", server.Process.Pid), "VmHWM:") << 10
+	if peak == 0 {
+		server.T.Fatal("the server's peak memory cannot be read")
+	}
+	return peak
 }
 
 func TestGarbageIsCollectedWithinTheMemoryLimit(t *testing.T) {
@@ -77,11 +82,11 @@ func TestGarbageIsCollectedWithinTheMemoryLimit(t *testing.T) {
 func TestOutputDoesNotGrowTheServer(t *testing.T) {
 	server := testbed.New(t).Serve()
 	server.Run("python", "1")
-	before := peakMemory(server.Process)
+	before := peakMemory(server)
 	if ran := server.Run("python", "for _ in range(300): print('x' * 999_999)"); ran.Truncated == nil || ran.Truncated.Stdout != 300_000_000 {
 		t.Fatalf("%.300s", ran.Text())
 	}
-	if grown := peakMemory(server.Process) - before; grown > 10<<20 {
+	if grown := peakMemory(server) - before; grown > 10<<20 {
 		t.Errorf("the server grew by %d bytes", grown)
 	}
 }
@@ -102,11 +107,11 @@ func TestRepliesStayWithinWhatClientsTake(t *testing.T) {
 func TestRequestsPastALimitAreRefusedCheaply(t *testing.T) {
 	server := testbed.New(t).Serve()
 	server.Run("bash", ":")
-	before := peakMemory(server.Process)
+	before := peakMemory(server)
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": ":", "stdin": strings.Repeat("x", 200<<20)}, "too_large", "64 MiB", "limits.request")
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": strings.Repeat("x\n", 21<<20)}, "too_large", "4 MiB", "limits.code")
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": strings.Repeat("x", 4<<20+1)}, "too_large", "4 MiB")
-	if grown := peakMemory(server.Process) - before; grown > 128<<20 {
+	if grown := peakMemory(server) - before; grown > 128<<20 {
 		t.Errorf("the server grew by %d MiB", grown>>20)
 	}
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": ":", "timeout": 3_600_001}, "too_large", "3600000")
@@ -151,7 +156,8 @@ func TestSandboxesAreAdmittedByMemory(t *testing.T) {
 }
 
 func TestThePoolWarmsEachLanguageAndServesFromIt(t *testing.T) {
-	server := testbed.New(t, "CTRBOX_POOL_MIN=1", "CTRBOX_POOL_MIN_BY_LANGUAGE=py=2,rust=0").Serve()
+	bed := testbed.New(t, "CTRBOX_POOL_MIN=1", "CTRBOX_POOL_MIN_BY_LANGUAGE=py=2,rust=0")
+	server := bed.Serve()
 	testbed.Eventually(t, "the pool is warm", func() bool { return testbed.PoolStats(server).Available == 6 })
 	if got := fmt.Sprint(testbed.PoolStats(server).ByLanguage); got != "map[bash:1 go:1 javascript:1 python:2 typescript:1]" {
 		t.Error(got)
@@ -159,8 +165,24 @@ func TestThePoolWarmsEachLanguageAndServesFromIt(t *testing.T) {
 	server.Run("python", "1")
 	server.Create("warm", "javascript")
 	server.Run("rust", "let _x = 1;")
-	if stats := testbed.PoolStats(server); stats.Hits != 2 || stats.Misses != 1 || stats.Healthy != stats.Total || stats.Total != stats.Available+stats.InUse {
+	if stats := testbed.PoolStats(server); stats.Hits != 2 || stats.Misses != 1 || stats.Unhealthy != 0 {
 		t.Errorf("%+v", stats)
 	}
 	testbed.Eventually(t, "the session's sandbox is replaced", func() bool { return testbed.PoolStats(server).ByLanguage["javascript"] == 1 })
+	testbed.Eventually(t, "the pool counts every running sandbox but the session's", func() bool {
+		stats, pooled := testbed.PoolStats(server), len(bed.Census()["tasks"])-1
+		return stats.Total == pooled && stats.Healthy == pooled && stats.Available == pooled && stats.InUse == 0
+	})
+}
+
+func TestThePoolCountsAndReplacesASandboxThatDies(t *testing.T) {
+	bed := testbed.New(t, "CTRBOX_POOL_MIN_BY_LANGUAGE=bash=1", "CTRBOX_POOL_CHECK_EVERY=200ms")
+	server := bed.Serve()
+	testbed.Eventually(t, "the pool is warm", func() bool { return testbed.PoolStats(server).Available == 1 })
+	first := bed.Census()["tasks"][0]
+	bed.End(syscall.SIGKILL, bed.Processes(first)...)
+	testbed.Eventually(t, "one sandbox has failed its check, and another runs", func() bool {
+		stats, running := testbed.PoolStats(server), bed.Census()["tasks"]
+		return stats.Unhealthy == 1 && stats.Healthy == 1 && len(running) == 1 && running[0] != first
+	})
 }

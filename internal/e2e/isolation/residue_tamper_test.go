@@ -129,11 +129,12 @@ func TestResidueTamperingDoesNotReachASpawnedInterpreter(t *testing.T) {
 	const survey = "nice; ulimit -a; ionice; taskset -p $$ | cut -d: -f2"
 	server := residueServe(testbed.New(t))
 	pristine := server.Run("bash", survey)
+	testbed.Contains(t, pristine.Stdout, "stack size")
 	for _, code := range []string{
 		"renice 5 $(ls /proc/1/task)", "prlimit --pid 1 --stack=1048576", "ionice -c 3 -p $(ls /proc/1/task)",
-		"taskset -acp $(grep -oP 'Cpus_allowed_list:\\s*\\K\\d+' /proc/1/status) 1", "kill -STOP -1; kill -KILL 1",
+		"taskset -acp $(grep -oP 'Cpus_allowed_list:\\s*\\K\\d+' /proc/1/status) 1", "kill -STOP -1 2>/dev/null; kill -KILL 1",
 	} {
-		if ran := server.reusing("bash", code+"; true"); ran.ExitCode != 0 || strings.Contains(ran.Stderr, "not permitted") {
+		if ran := server.reusing("bash", code); ran.ExitCode != 0 || ran.Stderr != "" {
 			t.Errorf("%s: %s", code, ran.Text())
 		}
 		testbed.PrintsExactly(pristine.Stdout)(t, server.Run("bash", survey))

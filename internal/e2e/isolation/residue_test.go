@@ -4,6 +4,7 @@ package isolation
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -154,7 +155,8 @@ func TestResidueIncludesBuildCaches(t *testing.T) {
 		"rust":   "cargo init -q --lib --vcs none --name m; cargo check -q --offline; rm -r src Cargo.*",
 	} {
 		shell := residueShell.Of(t, language)
-		if ran := server.Run(language, shell, residueJob(build+"\n"+caches), testbed.Args{"timeout": 120_000}); ran.Stdout == "0\n" || ran.Stderr != "" {
+		ran := server.Run(language, shell, residueJob(build+"\n"+caches), testbed.Args{"timeout": 120_000})
+		if files, _ := strconv.Atoi(strings.TrimSpace(ran.Stdout)); files == 0 || ran.Stderr != "" {
 			t.Errorf("%s cached nothing: %s", language, ran.Text())
 		}
 		testbed.PrintsExactly("0\n")(t, server.reusing(language, shell, residueJob(caches)))

@@ -4,6 +4,7 @@ package languages
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -173,7 +174,7 @@ std::thread::sleep(std::time::Duration::from_millis(50)); out.write_all(b"\x82\x
 			"rust": "println!(\"ran\");\nlet x = 1 +/ 2;", "bash": ":\nif then fi",
 		},
 		check: func(t *testing.T, ran mcpclient.Execution) {
-			if !ran.CompileFailed || ran.ExitCode <= 0 || ran.Stdout != "" || ran.IsError || ran.StateLost || !strings.Contains(ran.Stderr, "2") {
+			if !ran.CompileFailed || ran.ExitCode <= 0 || ran.Stdout != "" || ran.IsError || ran.StateLost || !namesLineTwo.MatchString(ran.Stderr) {
 				t.Error(ran.Text())
 			}
 		},
@@ -220,6 +221,9 @@ println!("{} {}", std::env::var("USER").unwrap(), "sandbox:1".to_socket_addrs().
 		check: testbed.PrintsExactly("ok\n"),
 	},
 }
+
+// namesLineTwo does not match the 2 in the source line that a compiler quotes.
+var namesLineTwo = regexp.MustCompile(`(line |:)2\b`)
 
 var longText = strings.Repeat("x", 300_000)
 

@@ -184,6 +184,9 @@ func TestPackagesEviction(t *testing.T) {
 		return strings.Count(server.Do("sandbox_security", testbed.Args{"action": "events", "count": 100}, nil).Text(), "EXECUTE_START") == 5
 	})
 	folder := bed.Layers()[1].Folder
+	if _, err := os.Stat(folder); err != nil {
+		t.Fatal(err)
+	}
 	for _, step := range [][2]string{
 		{"prune", "b d c a"}, {"prune --older-than 1d", "b d c a"}, {"prune --keep 3", "b d a"}, {"prune --max-size 1", "b a"}, {"clear", "b a"},
 	} {

@@ -75,9 +75,12 @@ func TestCheckpointLimitAndNames(t *testing.T) {
 	testbed.WantShown(t, server.Eval("s", "cat f"), "new")
 
 	disks := testbed.DiskFiles(bed)
+	if len(disks) != 3 {
+		t.Errorf("a session and two checkpoints have the disks %v", disks)
+	}
 	for _, disk := range disks {
 		var info unix.Stat_t
-		if err := unix.Stat(disk, &info); err != nil || info.Blocks*512 > 16<<20 || len(disks) != 3 {
+		if err := unix.Stat(disk, &info); err != nil || info.Blocks*512 > 16<<20 {
 			t.Errorf("one of %d nearly empty disks takes %d bytes: %v", len(disks), info.Blocks*512, err)
 		}
 	}

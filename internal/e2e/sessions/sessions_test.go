@@ -262,6 +262,9 @@ func TestOfManyCreatesOfOneNameOneWins(t *testing.T) {
 
 func diskBytesUsed(t *testing.T, bed *testbed.Bed) (used int64) {
 	disks, _ := filepath.Glob(filepath.Join(bed.StateDir, "disks", "*", "*"))
+	if len(disks) == 0 {
+		t.Fatal("the bed has no disks to measure")
+	}
 	for _, disk := range disks {
 		info, err := os.Stat(disk)
 		if err != nil {

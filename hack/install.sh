@@ -141,7 +141,8 @@ start_service() {
 register() {
 	desktop_folder=${XDG_CONFIG_HOME:-$home/.config}/Claude
 	$linux || desktop_folder="$home/Library/Application Support/Claude"
-	if [ "$claude" = code ] || [ "$claude" = both ] || { [ -z "$claude" ] && { [ -e "${CLAUDE_CONFIG_DIR:-$home}/.claude.json" ] || command -v claude >/dev/null; }; }; then
+	if [ "$claude" = code ] || [ "$claude" = both ] ||
+		{ [ -z "$claude" ] && { [ -e "${CLAUDE_CONFIG_DIR:-$home}/.claude.json" ] || command -v claude >/dev/null; }; }; then
 		as_user "$ctrbox" register claude-code
 	fi
 	if [ "$claude" = desktop ] || [ "$claude" = both ] || { [ -z "$claude" ] && [ -d "$desktop_folder" ]; }; then

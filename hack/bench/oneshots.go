@@ -61,7 +61,8 @@ func measureRate(b *bench) {
 				plain.add(base.noSandbox(b.small(language)))
 			}
 		}
-		b.compare(fmt.Sprintf("%s: %d calls back to back over no sandbox", language, len(ours)), "/s", ours.perSecond(), plain.perSecond(), atLeast(toolchains[language].rateTarget))
+		b.compare(fmt.Sprintf("%s: %d calls back to back over no sandbox", language, len(ours)), "/s", ours.perSecond(),
+			plain.perSecond(), atLeast(toolchains[language].rateTarget))
 		if language == "python" {
 			b.compare("python: p99 back to back over no sandbox's median", "ms", ours.quantile(0.99), plain.median(), atMost(1))
 			b.compareCallers(server)

@@ -45,12 +45,14 @@ var toolchains = map[string]toolchain{
 	"go": {
 		file: "main.go", commands: [][]string{{"go", "run", "main.go"}}, compiled: true, latencyTarget: 0.8, rateTarget: 1,
 		small: "package main\n\nimport \"fmt\"\n\nfunc main() {\n\tn := %d\n\tfmt.Println(n + n + n)\n}\n",
-		busy:  "package main\n\nimport \"fmt\"\n\nvar x = 1\n\nfunc main() {\n\tn := %d\n\tfor i := range n {\n\t\tx = (x*31 + i) %% 1000003\n\t}\n\tfmt.Println(n * 3)\n}\n",
+		busy: "package main\n\nimport \"fmt\"\n\nvar x = 1\n\nfunc main() {\n\tn := %d\n" +
+			"\tfor i := range n {\n\t\tx = (x*31 + i) %% 1000003\n\t}\n\tfmt.Println(n * 3)\n}\n",
 	},
 	"rust": {
 		file: "main.rs", commands: [][]string{{"rustc", "main.rs"}, {"./main"}}, compiled: true, latencyTarget: 1, rateTarget: 0.8,
 		small: "fn main() {\n    let n: u64 = %d;\n    println!(\"{}\", n + n + n);\n}\n",
-		busy:  "fn main() {\n    let n: u64 = %d;\n    let mut x = 1;\n    for i in 0..n {\n        x = (x * 31 + i) %% 1000003;\n    }\n    println!(\"{}\", n * 3 + x / 1000003);\n}\n",
+		busy: "fn main() {\n    let n: u64 = %d;\n    let mut x = 1;\n" +
+			"    for i in 0..n {\n        x = (x * 31 + i) %% 1000003;\n    }\n    println!(\"{}\", n * 3 + x / 1000003);\n}\n",
 	},
 }
 

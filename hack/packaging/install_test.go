@@ -23,7 +23,8 @@ func newSite(t *testing.T, bed *testbed.Bed) site {
 	home, prefix := t.TempDir(), filepath.Join(t.TempDir(), "my prefix")
 	// Go's caches are found through the real HOME.
 	caches := strings.Fields(sh(t, nil, `for name in GOCACHE GOMODCACHE GOPATH GOENV; do echo $name=$(go env $name); done`))
-	return site{bed.With(t, append(caches, "HOME="+home, "P="+prefix, "SUDO_USER=", "SUDO_UID=", "PREFIX=", "CLAUDE_CONFIG_DIR=", "XDG_CONFIG_HOME=", "MAKEFLAGS=")...), home, prefix}
+	return site{bed.With(t, append(caches, "HOME="+home, "P="+prefix, "SUDO_USER=", "SUDO_UID=", "PREFIX=",
+		"CLAUDE_CONFIG_DIR=", "XDG_CONFIG_HOME=", "MAKEFLAGS=")...), home, prefix}
 }
 
 func (s site) sh(t *testing.T, script string, args ...string) string {

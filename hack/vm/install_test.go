@@ -51,7 +51,8 @@ func doctor(t *testing.T) {
 func removal(t *testing.T) {
 	shell(t, installer+" --uninstall --yes")
 	left := shell(t, `
-		find /etc /usr /run /var/lib /sys/fs/cgroup -name '*ctrbox*' ! -path '/var/lib/containerd/*' ! -path '/run/containerd/*' ! -path '/etc/systemd/system/ctrbox.service.d' ! -path '/run/systemd/*'
+		find /etc /usr /run /var/lib /sys/fs/cgroup -name '*ctrbox*' ! -path '/var/lib/containerd/*' ! -path '/run/containerd/*' \
+			! -path '/etc/systemd/system/ctrbox.service.d' ! -path '/run/systemd/*'
 		grep -h ctrbox /proc/mounts /etc/group `+home+`/.claude.json || true
 		losetup --list
 		for kind in containers images content leases; do ctr -n ctrbox $kind list -q; done

@@ -14,8 +14,10 @@ func limits(t *testing.T) {
 	server := serve(t)
 	for _, c := range []struct{ name, code, holds, note string }{
 		{"memory", "held = b'x' * (600 << 20)", `"oomKilled":true`, "memory limit of 512 MiB"},
-		{"processes", "import os, time\nfor n in range(150):\n    if os.fork() == 0:\n        time.sleep(150); os._exit(0)", "BlockingIOError", "limit of 100 processes"},
-		{"disk", "for path in ('a', '/tmp/b', '/dev/shm/c', '/home/sandbox/d'):\n    with open(path, 'wb') as f: f.write(bytes(70 << 20))", "No space left", "256 MiB together"},
+		{"processes", "import os, time\nfor n in range(150):\n    if os.fork() == 0:\n        time.sleep(150); os._exit(0)",
+			"BlockingIOError", "limit of 100 processes"},
+		{"disk", "for path in ('a', '/tmp/b', '/dev/shm/c', '/home/sandbox/d'):\n    with open(path, 'wb') as f: f.write(bytes(70 << 20))",
+			"No space left", "256 MiB together"},
 		{"output", "for _ in range(1000): print('y' * 199)", `"truncated":{"stdout":200000,`, "limit of 24576 bytes"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

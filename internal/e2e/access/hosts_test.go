@@ -43,7 +43,8 @@ func TestHostsBeyondTheChosenAreRefused(t *testing.T) {
 	chosen, second := testbed.NewMockHost(t, httptest.NewServer), testbed.NewMockHost(t, httptest.NewServer)
 	bed := testbed.New(t)
 	server := bed.WithConfig(testbed.OfferHosts(chosen.Host)).Serve()
-	server.Refused("sandbox_session", testbed.Args{"action": "create", "name": "s", "language": "bash", "network": second.Host}, "blocked", chosen.Host, "network.hosts")
+	server.Refused("sandbox_session", testbed.Args{"action": "create", "name": "s", "language": "bash", "network": second.Host},
+		"blocked", chosen.Host, "network.hosts")
 	server.Refused("sandbox_session", testbed.Args{"action": "create", "name": "s", "language": "bash", "network": "a/b"}, "invalid_argument")
 	testbed.Contains(t, server.Do("sandbox_inspect", testbed.Args{"target": "environment"}, nil).Text(), `"network":["`+chosen.Host)
 	if got := server.Create("s", "bash", testbed.WithHosts(chosen.Host)).Network; len(got) != 1 || got[0] != chosen.Host {
@@ -56,7 +57,8 @@ func TestHostsBeyondTheChosenAreRefused(t *testing.T) {
 		testbed.Contains(t, strings.Join(ran.Notes, " "), second.Host, "network.hosts")
 	}
 	testbed.WantShown(t, server.Eval("s", "curl -s --noproxy '*' "+second.URL+"; echo $?"), "7")
-	testbed.WantShown(t, server.Eval("s", "python3 -m http.server 8000 &>/dev/null & curl -s --retry 20 --retry-connrefused -o /dev/null -w '%{http_code}' localhost:8000"), "200")
+	testbed.WantShown(t, server.Eval("s",
+		"python3 -m http.server 8000 &>/dev/null & curl -s --retry 20 --retry-connrefused -o /dev/null -w '%{http_code}' localhost:8000"), "200")
 	testbed.Contains(t, strings.Join(server.Eval("s", "echo 'Network is unreachable' >&2").Notes, " "), "reaches only "+chosen.Host)
 	testbed.WantShown(t, server.Run("bash", "curl -s "+chosen.URL+"; echo $?"), "7")
 	if second.Requests.Load() != 0 {
@@ -65,7 +67,8 @@ func TestHostsBeyondTheChosenAreRefused(t *testing.T) {
 	var stats struct {
 		Stats struct{ EventsByType map[string]int }
 	}
-	if server.Do("sandbox_security", testbed.Args{"action": "stats"}, &stats); stats.Stats.EventsByType["NETWORK_CONNECT"] != 2 || stats.Stats.EventsByType["NETWORK_BLOCKED"] != 3 {
+	server.Do("sandbox_security", testbed.Args{"action": "stats"}, &stats)
+	if stats.Stats.EventsByType["NETWORK_CONNECT"] != 2 || stats.Stats.EventsByType["NETWORK_BLOCKED"] != 3 {
 		t.Errorf("the audit log has %v", stats.Stats.EventsByType)
 	}
 	testbed.Contains(t, server.Do("sandbox_security", testbed.Args{"action": "violations"}, nil).Text(), "NETWORK_BLOCKED")

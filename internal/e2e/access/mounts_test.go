@@ -31,7 +31,8 @@ func mountsCheck(t *testing.T, errs ...error) {
 func mountsFolder(t *testing.T) string {
 	t.Helper()
 	folder := filepath.Join(t.TempDir(), "my data")
-	mountsCheck(t, os.MkdirAll(folder+"/sub", 0o700), os.WriteFile(folder+"/secret", []byte("mine"), 0o600), os.WriteFile(folder+"/sub/inner", []byte("below"), 0o600))
+	mountsCheck(t, os.MkdirAll(folder+"/sub", 0o700), os.WriteFile(folder+"/secret", []byte("mine"), 0o600),
+		os.WriteFile(folder+"/sub/inner", []byte("below"), 0o600))
 	for _, name := range []string{"", "/sub", "/secret", "/sub/inner"} {
 		mountsCheck(t, os.Chown(folder+name, mountsUID, mountsGID))
 	}
@@ -113,7 +114,8 @@ libc = ctypes.CDLL(None)
 openat2, fchmodat2 = libc.syscall(437, -100, b"new2", struct.pack("3Q", os.O_CREAT, 0o4755, 0), 24), libc.syscall(452, -100, b"out", 0o4755, 0)
 allowed, openat2, fchmodat2, libc.creat(b"new3", 0o4755)`), "([], -1, -1, -1)")
 	server.Do("sandbox_file_ops", testbed.Args{"session": "s", "operation": "write", "path": "d/more/by-tool", "content": "x"}, nil)
-	testbed.WantShown(t, server.Eval("s", "cp -a /workspace/d/out /workspace/d/copy && tar -C /workspace/d -cf - more | tar -C /workspace/d/dir -xf -", testbed.Args{"language": "bash"}), "")
+	testbed.WantShown(t, server.Eval("s", "cp -a /workspace/d/out /workspace/d/copy && tar -C /workspace/d -cf - more | tar -C /workspace/d/dir -xf -",
+		testbed.Args{"language": "bash"}), "")
 
 	mountsWantFile(t, folder+"/out", "result")
 	mountsWantFile(t, folder+"/sub/inner", "below!")
@@ -132,7 +134,8 @@ func TestMountsStayWithinTheOffer(t *testing.T) {
 	bed := testbed.New(t)
 	server := bed.WithConfig(mountsOffer(folder, false) + mountsOffer(folder+"/users", false) + mountsOffer(bed.StateDir, false)).Serve()
 	for source, code := range map[string]string{
-		other: "blocked", folder + "/..": "blocked", folder + "2": "blocked", folder + "/absolute": "blocked", folder + "/up": "blocked", folder + "/users": "blocked",
+		other: "blocked", folder + "/..": "blocked", folder + "2": "blocked", folder + "/absolute": "blocked",
+		folder + "/up": "blocked", folder + "/users": "blocked",
 		bed.StateDir + "/run": "blocked", folder + "/missing": "not_found", folder + "/secret": "invalid_argument", "sub": "invalid_argument",
 	} {
 		server.Refused("sandbox_session", mountsCreate(source, "", false), code)
@@ -180,7 +183,8 @@ func TestMountsAreNeverDeletedThrough(t *testing.T) {
 	server := bed.Serve()
 	server.Create("s", "bash", mountsOf(folder, "a/d", true))
 	for _, path := range []string{"a", "a/d"} {
-		server.Refused("sandbox_file_ops", testbed.Args{"session": "s", "operation": "delete", "path": path, "recursive": true}, "invalid_argument", "mounted from the host")
+		server.Refused("sandbox_file_ops", testbed.Args{"session": "s", "operation": "delete", "path": path, "recursive": true},
+			"invalid_argument", "mounted from the host")
 	}
 	server.Act("checkpoint", "s", testbed.WithCheckpoint("c"))
 	server.Eval("s", "echo -n later > a/d/later")
@@ -229,7 +233,8 @@ func TestMountsAreLetGoBeforeAOneShotsReply(t *testing.T) {
 	mountsCheck(t, os.Chown(folder, mountsUID, mountsUID))
 	user := testbed.New(t).WithConfig(mountsOffer(folder, true)).Listen().User(mountsUID)
 	user.Must("run", "-l", "python", "--mount", folder+":d:rw", "-c",
-		"import fcntl, os\nfd = os.open('d/lock', os.O_CREAT)\nfcntl.flock(fd, fcntl.LOCK_EX)\nos.posix_spawnp('sleep', ['sleep', '60'], {}, file_actions=[(os.POSIX_SPAWN_DUP2, fd, 9)])")
+		"import fcntl, os\nfd = os.open('d/lock', os.O_CREAT)\nfcntl.flock(fd, fcntl.LOCK_EX)\n"+
+			"os.posix_spawnp('sleep', ['sleep', '60'], {}, file_actions=[(os.POSIX_SPAWN_DUP2, fd, 9)])")
 	lock, err := os.Open(folder + "/lock")
 	mountsCheck(t, err)
 	defer lock.Close()

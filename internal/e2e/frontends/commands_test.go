@@ -21,18 +21,22 @@ import (
 func TestRunPassesStreamsAndExitCodeThrough(t *testing.T) {
 	bed, folder := testbed.New(t), t.TempDir()
 	raw := "x\xfey\x00" + strings.Repeat("z", 3<<20)
-	if got := bed.Run(strings.NewReader(raw), "run", "-l", "bash", "-c", `cat; printf '\377' >&2; exit 7`); got != (testbed.Output{Stdout: raw, Stderr: "\xff", ExitCode: 7}) {
+	want := testbed.Output{Stdout: raw, Stderr: "\xff", ExitCode: 7}
+	if got := bed.Run(strings.NewReader(raw), "run", "-l", "bash", "-c", `cat; printf '\377' >&2; exit 7`); got != want {
 		t.Errorf("%d bytes, %q, exit %d", len(got.Stdout), got.Stderr, got.ExitCode)
 	}
-	script := testbed.WriteHostFile(t, filepath.Join(folder, "my script"), "\uFEFF#!/usr/bin/env python3\r\nimport os, sys\r\nprint(sys.argv[1:], open('d.bin', 'rb').read(), os.environ['A'])\r\n")
+	script := testbed.WriteHostFile(t, filepath.Join(folder, "my script"),
+		"\uFEFF#!/usr/bin/env python3\r\nimport os, sys\r\nprint(sys.argv[1:], open('d.bin', 'rb').read(), os.environ['A'])\r\n")
 	data := testbed.WriteHostFile(t, filepath.Join(folder, "d.bin"), "\xff")
 	if got := bed.Must("run", script, "--file", data, "-e", "A=b=c", "--", "--json", "a b"); got != "['--json', 'a b'] b'\\xff' b=c\n" {
 		t.Error(got)
 	}
-	if got := bed.Run(nil, "run", "-l", "bash", "-c", "echo before; sleep 60", "--timeout", "0.5s"); got.ExitCode != 124 || got.Stdout != "before\n" || !strings.Contains(got.Stderr, "500 ms") {
+	if got := bed.Run(nil, "run", "-l", "bash", "-c", "echo before; sleep 60", "--timeout", "0.5s"); got.ExitCode != 124 ||
+		got.Stdout != "before\n" || !strings.Contains(got.Stderr, "500 ms") {
 		t.Errorf("%+v", got)
 	}
-	testbed.Contains(t, bed.Run(strings.NewReader("6"), "run", "--json", "-l", "py", "-c", "print('hi'); int(input()) * 7").Stdout, `"stdout": "hi\n"`, `"result": "42"`)
+	testbed.Contains(t, bed.Run(strings.NewReader("6"), "run", "--json", "-l", "py", "-c", "print('hi'); int(input()) * 7").Stdout,
+		`"stdout": "hi\n"`, `"result": "42"`)
 
 	for phrase, args := range map[string][]string{
 		"nothing to run": {}, "no such file": {"missing.py"}, "cannot tell the language": {data}, `"cobol" is unknown`: {"-l", "cobol", "-c", "1"},
@@ -108,7 +112,8 @@ func TestBatchAnswersEachLineInOrder(t *testing.T) {
 
 	testbed.Contains(t, bed.Run(nil, "run", "--batch", "--with", "six").Stderr, "--with does not go with --batch")
 	output = bed.Run(strings.NewReader("{oops\n"+`{"id":2,"lang":"go"}`+"\n"+`{"id":3,"language":"bash","code":"echo on"}`), "run", "--batch")
-	testbed.Contains(t, output.Stdout, `{"id":null,"error":"invalid_argument: `, `{"id":2,"error":"invalid_argument: the parameter \"lang\"`, `{"id":3,"stdout":"on\n"`)
+	testbed.Contains(t, output.Stdout, `{"id":null,"error":"invalid_argument: `, `{"id":2,"error":"invalid_argument: the parameter \"lang\"`,
+		`{"id":3,"stdout":"on\n"`)
 	if output.ExitCode != 125 {
 		t.Errorf("exit %d", output.ExitCode)
 	}

@@ -195,7 +195,8 @@ func TestDaemonKeepsUsersApart(t *testing.T) {
 	testbed.Contains(t, ada.Must("cache"), "python")
 	for _, root := range []*testbed.Bed{bed, bed.With(t, "CTRBOX_SOCKET="+daemon.Socket)} {
 		var all []struct{ Owner string }
-		if err := json.Unmarshal([]byte(root.Must("sessions", "--json")), &all); err != nil || len(all) != 2 || all[0].Owner != "uid:64101" || all[1].Owner != "uid:64102" {
+		if err := json.Unmarshal([]byte(root.Must("sessions", "--json")), &all); err != nil || len(all) != 2 ||
+			all[0].Owner != "uid:64101" || all[1].Owner != "uid:64102" {
 			t.Errorf("root sees %+v, %v", all, err)
 		}
 	}

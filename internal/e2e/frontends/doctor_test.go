@@ -51,7 +51,8 @@ func doctorFinds(t *testing.T, bed *testbed.Bed, spoil string, flags ...string) 
 func TestDoctorEndsInARealRunAndLeavesNoSession(t *testing.T) {
 	bed := testbed.New(t)
 	found := doctorFinds(t, bed, "", "--offline")
-	for name := range strings.SplitSeq("containerd,runc,snapshotter,cgroup memory,cgroup pids,cgroup cpu,user namespaces,seccomp,AppArmor,loop devices,images,run", ",") {
+	const checks = "containerd,runc,snapshotter,cgroup memory,cgroup pids,cgroup cpu,user namespaces,seccomp,AppArmor,loop devices,images,run"
+	for name := range strings.SplitSeq(checks, ",") {
 		if found[name].Status != doctor.OK {
 			t.Errorf("%s: %+v", name, found[name])
 		}
@@ -105,7 +106,8 @@ func TestDoctorAsksTheHostsMirrors(t *testing.T) {
 		t.Errorf("%+v", check)
 	}
 	mirror.Close()
-	if check := doctorFinds(t, bed, "")["registries"]; check.Status != doctor.Warning || !strings.Contains(check.Detail, "refused") || strings.Contains(check.Detail, "secret") {
+	if check := doctorFinds(t, bed, "")["registries"]; check.Status != doctor.Warning || !strings.Contains(check.Detail, "refused") ||
+		strings.Contains(check.Detail, "secret") {
 		t.Errorf("%+v", check)
 	}
 }

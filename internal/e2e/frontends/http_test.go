@@ -70,7 +70,8 @@ func TestHTTPNeedsATokenAndSeesChangesAtOnce(t *testing.T) {
 	testbed.Contains(t, ping(first)+ping(second), `200 {"jsonrpc":"2.0","id":1,"result":{}}200 {`)
 	bed.Must("token", "revoke", "first")
 	refusal := ping("")
-	if !strings.HasPrefix(refusal, "401 ") || ping(first) != refusal || ping(second+"0") != refusal || httpAsk(t, httpBeside(daemon, "/metrics"), "", nil) != refusal {
+	if !strings.HasPrefix(refusal, "401 ") || ping(first) != refusal || ping(second+"0") != refusal ||
+		httpAsk(t, httpBeside(daemon, "/metrics"), "", nil) != refusal {
 		t.Errorf("no token gives %q, and a revoked one %q", refusal, ping(first))
 	}
 	stored, _ := os.ReadFile(filepath.Join(bed.StateDir, "tokens.json"))
@@ -82,7 +83,8 @@ func TestHTTPNeedsATokenAndSeesChangesAtOnce(t *testing.T) {
 }
 
 func TestHTTPRefusesForeignSlowAndLargeRequests(t *testing.T) {
-	bed := testbed.New(t, "CTRBOX_LIMITS_REQUEST=100KiB", "CTRBOX_SERVER_READ_TIMEOUT=1s", "CTRBOX_SERVER_ORIGINS=https://app.example", "CTRBOX_SERVER_HOSTS=box.example")
+	bed := testbed.New(t, "CTRBOX_LIMITS_REQUEST=100KiB", "CTRBOX_SERVER_READ_TIMEOUT=1s", "CTRBOX_SERVER_ORIGINS=https://app.example",
+		"CTRBOX_SERVER_HOSTS=box.example")
 	token := testbed.AddToken(bed, "ci")
 	daemon := bed.Listen("--listen", "127.0.0.1:0")
 	for header, want := range map[[2]string]string{
@@ -214,7 +216,8 @@ func TestHTTPOverTLS(t *testing.T) {
 	defer lender.Close()
 	key, _ := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
 	file := filepath.Join(t.TempDir(), "both.pem")
-	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 	if err := os.WriteFile(file, both, 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -231,7 +234,8 @@ func TestHTTPNewestProtocolCancelsByClosing(t *testing.T) {
 	daemon := bed.Listen("--listen", ":0")
 	server := daemon.OverHTTP(http.DefaultClient, token)
 	server.Create("s", "bash")
-	body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"sandbox_execute","arguments":{"session":"s","timeout":3000000,"code":"` + daemonUntil + `"},` +
+	body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"sandbox_execute","arguments":{"session":"s","timeout":3000000,"code":"` +
+		daemonUntil + `"},` +
 		`"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`
 	testbed.Contains(t, httpAsk(t, daemon.URL, token, strings.NewReader(body), "Mcp-Protocol-Version", "2026-07-28", "Mcp-Method", "ping"), "400 ")
 

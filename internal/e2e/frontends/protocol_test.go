@@ -95,7 +95,8 @@ func TestLongWorkSendsProgress(t *testing.T) {
 	server := testbed.New(t).Serve()
 	server.Create("s", "bash")
 	call := server.Send("tools/call", testbed.Args{
-		"name": "sandbox_execute", "arguments": testbed.Args{"session": "s", "code": "until [ -e go ]; do sleep .1; done"}, "_meta": testbed.Args{"progressToken": "p"},
+		"name": "sandbox_execute", "arguments": testbed.Args{"session": "s", "code": "until [ -e go ]; do sleep .1; done"},
+		"_meta": testbed.Args{"progressToken": "p"},
 	})
 	testbed.Contains(t, string((<-server.Other).Line), "notifications/progress", `"progressToken":"p"`)
 	server.Do("sandbox_file_ops", testbed.Args{"session": "s", "operation": "write", "path": "go", "content": ""}, nil)

@@ -76,8 +76,9 @@ func TestOfficialSDKsRunEveryToolOverEveryTransport(t *testing.T) {
 	} {
 		for transport, plan := range map[string]sdkPlan{
 			"stdio": sdkStarting(bed.Env, testbed.Binary(), "serve"),
-			"relay": sdkStarting(ada.Env, "setpriv", fmt.Sprint("--reuid=", ada.UID), fmt.Sprint("--regid=", testbed.DaemonGroup), "--clear-groups", ada.Command().Path, "serve"),
-			"HTTP":  {URL: daemon.URL, Token: token},
+			"relay": sdkStarting(ada.Env, "setpriv", fmt.Sprint("--reuid=", ada.UID), fmt.Sprint("--regid=", testbed.DaemonGroup),
+				"--clear-groups", ada.Command().Path, "serve"),
+			"HTTP": {URL: daemon.URL, Token: token},
 		} {
 			t.Run(language+" over "+transport, func(t *testing.T) {
 				t.Parallel()
@@ -103,7 +104,8 @@ func sdkFollow(t *testing.T, client *exec.Cmd, plan sdkPlan) {
 	var called []string
 	for i, call := range plan.Calls {
 		called = append(called, call.Name)
-		if result := got.Results[i]; result.IsError != call.refused || !strings.Contains(result.Text(), call.want) || !bytes.HasPrefix(result.Structured, []byte("{")) {
+		if result := got.Results[i]; result.IsError != call.refused || !strings.Contains(result.Text(), call.want) ||
+			!bytes.HasPrefix(result.Structured, []byte("{")) {
 			t.Errorf("%s %v: want %s, got %.500s", call.Name, call.Arguments, call.want, result.Text())
 		}
 	}

@@ -47,7 +47,8 @@ func newStandInMac(t *testing.T, tools ...string) *standInMac {
 		}
 	}
 	guest := slices.DeleteFunc(slices.Clone(bed.Env), func(v string) bool { return !strings.HasPrefix(v, "CTRBOX_") && !strings.HasPrefix(v, "CONTAINERD_") })
-	m.write("guest.env", strings.Join(append(guest, "PATH="+root+"/guest:/usr/sbin:/usr/bin:/sbin:/bin", "GUEST_FOLDER="+root+"/opt", "CTRBOX_CONFIG="+root+"/guest.toml"), "\n"))
+	m.write("guest.env", strings.Join(append(guest, "PATH="+root+"/guest:/usr/sbin:/usr/bin:/sbin:/bin",
+		"GUEST_FOLDER="+root+"/opt", "CTRBOX_CONFIG="+root+"/guest.toml"), "\n"))
 	m.write("guest.toml", "# The operator's own.\n")
 	return m
 }

@@ -66,7 +66,8 @@ func TestIsolationLimitsHoldAtEachLevelAndAsOverridden(t *testing.T) {
 			if quota, err := isolationCgroup(bed, sandbox, "cpu", "cpu.cfs_quota_us", "cpu.max"); quota != int64(c.cpus*100_000) {
 				t.Errorf("the CPU quota is %d (%v)", quota, err)
 			}
-			testbed.WantShown(t, server.Eval("s", fmt.Sprintf("from shutil import disk_usage as u\n0.85 < u('.').total / (%d << 20) <= 1, u('/tmp').total >> 20", c.disk)),
+			testbed.WantShown(t, server.Eval("s",
+				fmt.Sprintf("from shutil import disk_usage as u\n0.85 < u('.').total / (%d << 20) <= 1, u('/tmp').total >> 20", c.disk)),
 				fmt.Sprintf("(True, %d)", c.memory/2))
 
 			testbed.WantShown(t, server.Eval("s", fmt.Sprintf("len(b'x' * (%d << 19)) >> 19", c.memory)), fmt.Sprint(c.memory))
@@ -148,7 +149,10 @@ assert ctypes.CDLL(None).mq_open(b"/q", 0o102, 0o600, None) >= 0 and ctypes.CDLL
 func TestIsolationAgentOutlivesEachLimit(t *testing.T) {
 	const fillTmp = "import subprocess\nfor n in range(2): subprocess.run(f'head -c 200M /dev/zero >/tmp/{n}', shell=True)\n"
 	for _, c := range []struct{ name, before, during, note string }{
-		{"pids", isolationFillPids, "import time\nwhile True:\n    try: posix.posix_spawn('/bin/sleep', ['sleep', '600'], {})\n    except OSError: time.sleep(0.001)", "limit of 64 processes"},
+		{
+			"pids", isolationFillPids,
+			"import time\nwhile True:\n    try: posix.posix_spawn('/bin/sleep', ['sleep', '600'], {})\n    except OSError: time.sleep(0.001)", "limit of 64 processes",
+		},
 		{"tmpfs", fillTmp, "import time; time.sleep(600)", "/tmp and /dev/shm"},
 		{
 			"memory", fillTmp + "subprocess.run(['python3', '-c', 'b\"x\" * (300 << 20)'])",

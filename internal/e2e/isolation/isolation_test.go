@@ -74,7 +74,8 @@ func TestIsolationFromInside(t *testing.T) {
 				"/ctrbox/call /dev/mqueue /dev/shm /home/sandbox /tmp /workspace",
 			},
 			{"no set-uid files or devices there", `grep -E ' /(workspace|home/sandbox|tmp|dev/shm|ctrbox/\w+) ' /proc/mounts | grep -vc nosuid,nodev`, "0"},
-			{"devices", "for d in /dev/* /dev/pts/*; do [ -L $d ] || [ ! -b $d -a ! -c $d ] || echo $d; done | sort", "/dev/full /dev/null /dev/pts/ptmx /dev/random /dev/tty /dev/urandom /dev/zero"},
+			{"devices", "for d in /dev/* /dev/pts/*; do [ -L $d ] || [ ! -b $d -a ! -c $d ] || echo $d; done | sort",
+				"/dev/full /dev/null /dev/pts/ptmx /dev/random /dev/tty /dev/urandom /dev/zero"},
 			{"interfaces", "ls -d /sys/class/net/*/ | while read i; do (( $(<${i}flags) & 1 )) && echo $i; done; wc -l </proc/net/route", "/sys/class/net/lo/ 1"},
 			{"the host's listener", fmt.Sprintf("(: </dev/tcp/127.0.0.1/%d) 2>&1 | grep -om1 'Connection refused'", port), "Connection refused"},
 			{

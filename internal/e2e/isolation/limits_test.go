@@ -73,7 +73,8 @@ func TestGarbageIsCollectedWithinTheMemoryLimit(t *testing.T) {
 	server := testbed.New(t).Serve()
 	for language, code := range map[string]string{
 		"javascript": "let kept; for (let round = 0; round < 6; round++) { kept = []; for (let i = 0; i < 1.5e6; i++) kept.push({i, s: [i]}) }\nconsole.log('ok')",
-		"go":         `kept := bytes.Repeat([]byte("ok"), 150<<20); for range 600 { runtime.KeepAlive(bytes.Repeat([]byte{1}, 1<<20)) }; fmt.Println(string(kept[:2]))`,
+		"go": `kept := bytes.Repeat([]byte("ok"), 150<<20)
+for range 600 { runtime.KeepAlive(bytes.Repeat([]byte{1}, 1<<20)) }; fmt.Println(string(kept[:2]))`,
 	} {
 		testbed.PrintsExactly("ok\n")(t, server.Run(language, code, testbed.Args{"timeout": 150_000}))
 	}
@@ -108,7 +109,8 @@ func TestRequestsPastALimitAreRefusedCheaply(t *testing.T) {
 	server := testbed.New(t).Serve()
 	server.Run("bash", ":")
 	before := peakMemory(server)
-	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": ":", "stdin": strings.Repeat("x", 200<<20)}, "too_large", "64 MiB", "limits.request")
+	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": ":", "stdin": strings.Repeat("x", 200<<20)},
+		"too_large", "64 MiB", "limits.request")
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": strings.Repeat("x\n", 21<<20)}, "too_large", "4 MiB", "limits.code")
 	server.Refused("sandbox_execute", testbed.Args{"language": "bash", "code": strings.Repeat("x", 4<<20+1)}, "too_large", "4 MiB")
 	if grown := peakMemory(server) - before; grown > 128<<20 {

@@ -35,7 +35,8 @@ for pid in (AGENT, FORK_SERVER, os.getpid()):
 print(signal.sigpending(), signal.pthread_sigmask(signal.SIG_BLOCK, []), sum(name.isdigit() for name in os.listdir("/proc")))
 for folder in FOLDERS:
     info = os.stat(folder)
-    print(folder, info.st_mode, [abs(t - os.stat("/proc/self").st_mtime) < 86400 for t in (info.st_atime, info.st_mtime)], os.listdir(folder), os.listxattr(folder))
+    print(folder, info.st_mode, [abs(t - os.stat("/proc/self").st_mtime) < 86400 for t in (info.st_atime, info.st_mtime)],
+          os.listdir(folder), os.listxattr(folder))
     try: print(fcntl.ioctl(os.open(folder, os.O_RDONLY), GET_FLAGS, bytes(8)))
     except OSError as error: print(error.errno)
 print(open("/proc/net/sockstat").readline(), "left" in open("/proc/net/unix").read())
@@ -112,7 +113,8 @@ func TestResidueTamperingLeavesTheNextCallUnaffected(t *testing.T) {
 			server := server.in(t)
 			// Code that brings down its own agent loses its reply.
 			reply := server.Try("sandbox_execute", testbed.Args{"language": "python", "code": residuePrelude + code + "\nprint('done')"})
-			lost := strings.HasPrefix(reply.Text(), "unavailable: ") && slices.Contains([]string{"queued fault", "no descriptors", "no processes"}, strings.TrimSuffix(name, "/agent"))
+			lost := strings.HasPrefix(reply.Text(), "unavailable: ") &&
+				slices.Contains([]string{"queued fault", "no descriptors", "no processes"}, strings.TrimSuffix(name, "/agent"))
 			if reply.Execution().Stdout != "done\n" && !lost {
 				t.Errorf("the tampering gave %s", reply.Text())
 			}

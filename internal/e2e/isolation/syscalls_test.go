@@ -128,7 +128,8 @@ func TestSyscallsInAFloodAreCounted(t *testing.T) {
 	const flood = 3000
 	bed := testbed.New(t)
 	server := bed.Serve()
-	testbed.WantShown(t, server.Run("python", fmt.Sprintf("import ctypes\nlibc = ctypes.CDLL(None)\nsum(libc.unshare(0) for _ in range(%d))", flood)), fmt.Sprint(-flood))
+	testbed.WantShown(t, server.Run("python", fmt.Sprintf("import ctypes\nlibc = ctypes.CDLL(None)\nsum(libc.unshare(0) for _ in range(%d))", flood)),
+		fmt.Sprint(-flood))
 	sandbox := testbed.LatestEvent(bed, "POOL_ACQUIRE").ContainerID
 	testbed.Eventually(t, "every call is counted", func() bool { return syscallsAudited(bed, sandbox, "")["unshare"] == flood })
 	if events := testbed.LoggedEvents(bed, "SECURITY_VIOLATION"); len(events) > 10 {

@@ -44,11 +44,14 @@ var conformance = []struct {
 	{
 		name: "input, variable and file",
 		source: testbed.PerLanguage{
-			"python":     `import os; print(len(input()), os.environ["M"], open("in/a b.txt").read(), os.getcwd())`,
-			"javascript": `const fs = require("fs"); console.log([...fs.readFileSync(0, "utf8")].length + "", process.env.M, fs.readFileSync("in/a b.txt", "utf8"), process.cwd())`,
-			"go":         `in, _ := io.ReadAll(os.Stdin); f, _ := os.ReadFile("in/a b.txt"); wd, _ := os.Getwd(); fmt.Println(utf8.RuneCount(in), os.Getenv("M"), string(f), wd)`,
+			"python": `import os; print(len(input()), os.environ["M"], open("in/a b.txt").read(), os.getcwd())`,
+			"javascript": `const fs = require("fs")
+console.log([...fs.readFileSync(0, "utf8")].length + "", process.env.M, fs.readFileSync("in/a b.txt", "utf8"), process.cwd())`,
+			"go": `in, _ := io.ReadAll(os.Stdin); f, _ := os.ReadFile("in/a b.txt"); wd, _ := os.Getwd()
+fmt.Println(utf8.RuneCount(in), os.Getenv("M"), string(f), wd)`,
 			"rust": `let input = std::io::read_to_string(std::io::stdin()).unwrap();
-println!("{} {} {} {}", input.chars().count(), std::env::var("M").unwrap(), std::fs::read_to_string("in/a b.txt").unwrap(), std::env::current_dir().unwrap().display());`,
+println!("{} {} {} {}", input.chars().count(), std::env::var("M").unwrap(),
+    std::fs::read_to_string("in/a b.txt").unwrap(), std::env::current_dir().unwrap().display());`,
 			"bash": `read w; echo ${#w} "$M" "$(cat 'in/a b.txt')" "$PWD"`,
 		},
 		args:  testbed.Args{"stdin": "żółw", "env": map[string]string{"M": `$(a) 'b" =c`}, "files": map[string]string{"in/a b.txt": "é"}},
@@ -66,9 +69,10 @@ println!("{} {} {} {}", input.chars().count(), std::env::var("M").unwrap(), std:
 	{
 		name: "a character in two writes",
 		source: testbed.PerLanguage{
-			"python":     "import os, time\nos.write(1, b'\\xe2'); time.sleep(.05); _ = os.write(1, b'\\x82\\xac')",
-			"javascript": `const {writeSync} = require("fs"); writeSync(1, Buffer.from([0xe2])); await new Promise(r => setTimeout(r, 50)); void writeSync(1, Buffer.from([0x82, 0xac]))`,
-			"go":         `fmt.Print("\xe2"); time.Sleep(50 * time.Millisecond); fmt.Print("\x82\xac")`,
+			"python": "import os, time\nos.write(1, b'\\xe2'); time.sleep(.05); _ = os.write(1, b'\\x82\\xac')",
+			"javascript": `const {writeSync} = require("fs"); writeSync(1, Buffer.from([0xe2]))
+await new Promise(r => setTimeout(r, 50)); void writeSync(1, Buffer.from([0x82, 0xac]))`,
+			"go": `fmt.Print("\xe2"); time.Sleep(50 * time.Millisecond); fmt.Print("\x82\xac")`,
 			"rust": `use std::io::Write; let mut out = std::io::stdout(); out.write_all(b"\xe2").unwrap(); out.flush().unwrap();
 std::thread::sleep(std::time::Duration::from_millis(50)); out.write_all(b"\x82\xac").unwrap();`,
 			"bash": `printf '\xe2'; sleep .05; printf '\x82\xac'`,
@@ -195,9 +199,12 @@ std::thread::sleep(std::time::Duration::from_millis(50)); out.write_all(b"\x82\x
 	{
 		name: "a name, a writable home and loopback",
 		source: testbed.PerLanguage{
-			"python":     "import getpass, os, socket\nopen(os.path.expanduser('~/x'), 'w').close()\nprint(getpass.getuser(), socket.gethostbyname(socket.gethostname()))",
-			"javascript": `const os = require("os"); require("fs").writeFileSync(os.homedir() + "/x", ""); console.log(os.userInfo().username, (await require("dns").promises.lookup(os.hostname(), 4)).address)`,
-			"go":         `u, _ := user.Current(); if os.WriteFile(u.HomeDir+"/x", nil, 0o600) != nil { return }; h, _ := os.Hostname(); a, _ := net.LookupHost(h); fmt.Println(u.Username, a[0])`,
+			"python": "import getpass, os, socket\nopen(os.path.expanduser('~/x'), 'w').close()\n" +
+				"print(getpass.getuser(), socket.gethostbyname(socket.gethostname()))",
+			"javascript": `const os = require("os"); require("fs").writeFileSync(os.homedir() + "/x", "")
+console.log(os.userInfo().username, (await require("dns").promises.lookup(os.hostname(), 4)).address)`,
+			"go": `u, _ := user.Current(); if os.WriteFile(u.HomeDir+"/x", nil, 0o600) != nil { return }
+h, _ := os.Hostname(); a, _ := net.LookupHost(h); fmt.Println(u.Username, a[0])`,
 			"rust": `use std::net::ToSocketAddrs; std::fs::write(std::env::var("HOME").unwrap() + "/x", "").unwrap();
 println!("{} {}", std::env::var("USER").unwrap(), "sandbox:1".to_socket_addrs().unwrap().next().unwrap().ip());`,
 			"bash": `touch ~/x && echo "$(whoami)" "$(getent hosts "$HOSTNAME" | cut -d' ' -f1)"`,
@@ -215,7 +222,8 @@ println!("{} {}", std::env::var("USER").unwrap(), "sandbox:1".to_socket_addrs().
 	{
 		name: "a BOM, CRLF and a Markdown fence",
 		source: testbed.PerLanguage{
-			"python": fenced("py", "if True:\n    print('ok')"), "javascript": fenced("", "if (true)\n  console.log('ok')"), "go": fenced("go", "// ok\nfmt.Println(\"ok\")"),
+			"python": fenced("py", "if True:\n    print('ok')"), "javascript": fenced("", "if (true)\n  console.log('ok')"),
+			"go":   fenced("go", "// ok\nfmt.Println(\"ok\")"),
 			"rust": fenced("rust", "// ok\nprintln!(\"ok\");"), "bash": fenced("sh", "if true; then\necho ok\nfi"),
 		},
 		check: testbed.PrintsExactly("ok\n"),

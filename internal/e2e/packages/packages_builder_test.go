@@ -119,7 +119,8 @@ func TestPackagesFromALoopbackRegistryInOtherLanguages(t *testing.T) {
 	registry.RequireLogin("builder", "secret")
 	server := bed.With(t, registry.Env()...).Serve()
 	registry.AddNpm(testbed.Release{Name: "first", Version: "1.0.0"})
-	registry.AddNpm(testbed.Release{Name: "scripted", Version: "1.0.0", Script: "ls /ctrbox/host | wc -l > built", Code: `exports.built = require("fs").readFileSync(__dirname + "/built", "utf8").trim();`})
+	registry.AddNpm(testbed.Release{Name: "scripted", Version: "1.0.0", Script: "ls /ctrbox/host | wc -l > built",
+		Code: `exports.built = require("fs").readFileSync(__dirname + "/built", "utf8").trim();`})
 	registry.AddGo(testbed.Release{Name: "example.test/mock", Version: "v1.2.0"})
 	for _, language := range []string{"javascript", "typescript"} {
 		server.Create(language, language, testbed.WithPackages("first"))

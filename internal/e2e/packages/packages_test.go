@@ -133,7 +133,8 @@ func TestPackagesFortyInARow(t *testing.T) {
 			t.Fatalf("install %d gave %+v", i, got)
 		}
 	}
-	testbed.WantShown(t, server.Eval("s", `len([__import__(f"p{i}") for i in range(40)]), k, open("/proc/self/mounts").read().count("/ctrbox/packages")`), "(40, 1, 2)")
+	testbed.WantShown(t, server.Eval("s",
+		`len([__import__(f"p{i}") for i in range(40)]), k, open("/proc/self/mounts").read().count("/ctrbox/packages")`), "(40, 1, 2)")
 	// The last install found the layer before it still in use.
 	if layers := bed.Layers(); len(layers) != 2 {
 		t.Errorf("%d layers are left under a budget of one byte", len(layers))

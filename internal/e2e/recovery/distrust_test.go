@@ -64,7 +64,8 @@ func TestDistrustOfAnAgentThatBreaksTheProtocol(t *testing.T) {
 	if reply := server.Finish(distrustCall(server, "", "long-fault", nil)); !reply.IsError || reply.Bytes > 4096 {
 		t.Errorf("a fault of %d bytes came through", reply.Bytes)
 	}
-	if got := server.Finish(distrustCall(server, "s", "excess", nil)).Execution(); got.IsError || got.Bytes > 100_000 || len(got.Notes) > 24 || len(got.Images()) > 0 || got.ExitCode != 0 {
+	if got := server.Finish(distrustCall(server, "s", "excess", nil)).Execution(); got.IsError || got.Bytes > 100_000 ||
+		len(got.Notes) > 24 || len(got.Images()) > 0 || got.ExitCode != 0 {
 		t.Errorf("an outcome past every bound came as %d bytes: %.300s", got.Bytes, got.Text())
 	}
 	recoveryUnavailable(t, server.Finish(distrustCall(server, "", "never-ends", nil)))

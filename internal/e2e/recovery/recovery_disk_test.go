@@ -41,7 +41,8 @@ func recoveryFromAFullDisk(t *testing.T, bed *testbed.Bed) {
 	testbed.Eventually(t, "only the sessions have sandboxes", func() bool { return len(bed.Census()["containers"]) == 3 })
 
 	// Code that already runs is not refused, and its writes fail under its filesystem.
-	server.Eval("writer", "mkfifo /tmp/go; read </tmp/go; for i in $(seq 200); do mkdir d$i; head -c 9000 /dev/urandom >d$i/x; sync -f d$i/x; done 2>/dev/null; touch last",
+	server.Eval("writer", "mkfifo /tmp/go; read </tmp/go; "+
+		"for i in $(seq 200); do mkdir d$i; head -c 9000 /dev/urandom >d$i/x; sync -f d$i/x; done 2>/dev/null; touch last",
 		testbed.Args{"language": "bash", "wait": 1, "timeout": 120_000})
 	var fifo []string
 	testbed.Eventually(t, "the writer waits", func() bool {

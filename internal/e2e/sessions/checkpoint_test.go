@@ -36,7 +36,8 @@ func TestCheckpointRestoresFilesAndPackages(t *testing.T) {
 	if got := server.Act("get", "s").Checkpoints; len(got) != 1 || got[0].Name != "good" {
 		t.Errorf("get lists %v", got)
 	}
-	const look = "import a, os, importlib.util as u; open('f').read(), open('/home/sandbox/h').read(), os.listdir(), u.find_spec('b'), os.environ['M'], 'k' in dir()"
+	const look = "import a, os, importlib.util as u; " +
+		"open('f').read(), open('/home/sandbox/h').read(), os.listdir(), u.find_spec('b'), os.environ['M'], 'k' in dir()"
 	for range 2 {
 		if got := server.Act("restore", "s", testbed.WithCheckpoint("good")).Packages; !slices.Equal(got, []string{"a"}) {
 			t.Errorf("the restored session has %v", got)
@@ -104,7 +105,8 @@ def make(name, content):
 first, _, second = make("first", b"0"), make("ballast", b"x" * (30 << 20)), make("second", b"0")
 threading.Thread(target=count, args=(first, second), daemon=True).start()`)
 	server.Act("fork", "s", testbed.Args{"to": "copy"})
-	testbed.WantShown(t, server.Eval("copy", "int(open('first').read()) - int(open('second').read()) in (0, 1), open('ballast').read().count('x') >> 20"), "(True, 30)")
+	testbed.WantShown(t, server.Eval("copy",
+		"int(open('first').read()) - int(open('second').read()) in (0, 1), open('ballast').read().count('x') >> 20"), "(True, 30)")
 }
 
 func TestForkIsIndependent(t *testing.T) {

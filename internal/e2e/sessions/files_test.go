@@ -119,7 +119,8 @@ func TestFileOperations(t *testing.T) {
 
 	t.Run("100,000 files", func(t *testing.T) {
 		server := server.In(t)
-		testbed.PrintsExactly("")(t, server.Eval("s", "mkdir many; (cd many; seq -w 0 99999 | xargs touch)", inBash, testbed.Args{"timeout": 120_000, "wait": 120_000}))
+		testbed.PrintsExactly("")(t, server.Eval("s", "mkdir many; (cd many; seq -w 0 99999 | xargs touch)", inBash,
+			testbed.Args{"timeout": 120_000, "wait": 120_000}))
 		var first, last folderPage
 		reply := server.Do(tool, testbed.FileOp("s", "list", "many"), &first)
 		server.Do(tool, testbed.FileOp("s", "list", "many", "offset", 99_999), &last)
@@ -141,7 +142,8 @@ func TestFileOperations(t *testing.T) {
 				t.Fatalf("%.200s", reply.Text())
 			}
 			block := reply.Images()[0]
-			if _, format, err := image.Decode(bytes.NewReader(block.Data)); err != nil || block.MIMEType != "image/"+format || side == 16 && !bytes.Equal(block.Data, file.Bytes()) {
+			if _, format, err := image.Decode(bytes.NewReader(block.Data)); err != nil || block.MIMEType != "image/"+format ||
+				side == 16 && !bytes.Equal(block.Data, file.Bytes()) {
 				t.Errorf("%s, %s: %v", block.MIMEType, format, err)
 			}
 			if testbed.ReadText(server, "s", "picture", "encoding", "base64") != file.String() {

@@ -235,7 +235,8 @@ func TestUseAndExtendMoveTheExpiry(t *testing.T) {
 		t.Errorf("%+v", used)
 	}
 	extended := server.Act("extend", "s", testbed.Args{"ttl": 1000})
-	if ran := server.Eval("s", ":"); extended.ExpiresAt.Sub(used.ExpiresAt) != 1000*time.Second || !server.Act("get", "s").ExpiresAt.Equal(extended.ExpiresAt) || len(ran.Notes) > 0 {
+	if ran := server.Eval("s", ":"); extended.ExpiresAt.Sub(used.ExpiresAt) != 1000*time.Second ||
+		!server.Act("get", "s").ExpiresAt.Equal(extended.ExpiresAt) || len(ran.Notes) > 0 {
 		t.Errorf("%+v, %s", extended, ran.Text())
 	}
 	server.Refused("sandbox_session", testbed.Args{"action": "extend", "name": "s", "ttl": 30 * 86400}, "too_large", "limits.ttl")
@@ -288,7 +289,8 @@ func TestAWorkspaceHasAHardLimitAndTakesOnlyWhatItUses(t *testing.T) {
 	if testbed.HasNote(t, ran, "disk limit of 64 MiB"); ran.ExitCode == 0 {
 		t.Error(ran.Text())
 	}
-	server.Refused("sandbox_file_ops", testbed.Args{"session": "full", "operation": "write", "path": "kept", "content": strings.Repeat("x", 8<<20)}, "too_large", "full", "delete")
+	server.Refused("sandbox_file_ops", testbed.Args{"session": "full", "operation": "write", "path": "kept", "content": strings.Repeat("x", 8<<20)},
+		"too_large", "full", "delete")
 	if testbed.ReadText(server, "full", "kept") != "old" || diskBytesUsed(t, bed) > 66<<20 {
 		t.Errorf("the disks take %d bytes", diskBytesUsed(t, bed))
 	}

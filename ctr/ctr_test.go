@@ -141,7 +141,7 @@ func TestARemovalIsFinishedOnceTheDaemonIsBack(t *testing.T) {
 	if err := errors.Join(err, refused); err != nil {
 		t.Fatal(err)
 	}
-	bed.End(syscall.SIGKILL, bed.Daemon())
+	bed.End(syscall.SIGKILL, bed.ContainerdPID())
 	// This is what a daemon leaves that is killed while it deletes a task's folder.
 	if err := os.Mkdir(filepath.Join(bed.StateDir, "run/containerd/io.containerd.runtime.v2.task", testbed.Namespace, ".hidden"), 0o700); err != nil {
 		t.Fatal(err)

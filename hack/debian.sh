@@ -14,7 +14,7 @@ mirror() {
 	fi
 }
 
-# use SUITE ARCH: from here on apt-get sees that alone. Lists are kept for an hour.
+# use SUITE ARCH: from here on apt-get sees only that suite and architecture. Lists are kept for an hour.
 use() {
 	archive=$(mirror)
 	if [ -z "$archive" ]; then

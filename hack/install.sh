@@ -56,7 +56,7 @@ as_user() {
 	fi
 }
 
-# in_prefix takes root only where the prefix needs it.
+# in_prefix runs a command, as root only if the prefix needs that.
 in_prefix() {
 	existing=$prefix
 	while [ ! -e "$existing" ]; do existing=$(dirname "$existing"); done
@@ -105,7 +105,7 @@ absent() {
 	done
 }
 
-# mmdebstrap is only for hosts that reach no image registry, so the lack of it stops nothing.
+# mmdebstrap is only for hosts that reach no image registry, so the install goes on without it.
 install_dependencies() {
 	missing=$(absent runc:runc mkfs.ext4:e2fsprogs "mmdebstrap:mmdebstrap debian-archive-keyring")
 	if [ -n "$missing" ] && command -v apt-get >/dev/null && ! from_deb; then

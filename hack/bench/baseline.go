@@ -37,7 +37,7 @@ type baseline struct {
 	client   *ctr.Client
 	dir      *state.Dir
 	template sandbox.Template
-	// chroot is a writable copy of the image, and folder holds what a container's binds show.
+	// chroot is a writable copy of the image, and folder holds the sources of a container's bind mounts.
 	chroot, folder string
 }
 
@@ -127,7 +127,7 @@ func (base *baseline) lookPath(name string) string {
 	return name
 }
 
-// task is a container with a sandbox's spec that runs argv in the workspace. Its home, and so Go's cache, lasts.
+// task is a container with a sandbox's spec that runs argv in the workspace. Its home folder, with Go's cache, is kept between runs.
 func (base *baseline) task(argv []string) ctr.Task {
 	id := base.dir.NewName()
 	assets, err := sandbox.Assets(base.dir)
@@ -159,7 +159,7 @@ func (base *baseline) place(p program) {
 	base.check(os.WriteFile(filepath.Join(base.folder, "workspace", base.file), []byte(p.source), 0o644))
 }
 
-// stampedOutput notes when the last of it arrived.
+// stampedOutput is a buffer that records the time of its last write.
 type stampedOutput struct {
 	text []byte
 	last time.Time
@@ -184,7 +184,7 @@ func (base *baseline) newContainer(p program) time.Duration {
 
 // startIdle starts a container that only waits, and returns its id.
 func (base *baseline) startIdle() string {
-	// With an init that reaps, as the agent does.
+	// Its first process reaps orphans, as the agent does.
 	task := base.task([]string{"bash", "-c", "sleep infinity & wait"})
 	_, err := base.client.Start(context.Background(), task)
 	base.check(err)

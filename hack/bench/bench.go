@@ -13,7 +13,7 @@ import (
 	"ctrbox/internal/e2e/testbed"
 )
 
-// bench is one group's run. It is enough of a testing.TB for package testbed.
+// bench runs one group of measurements. It implements the part of testing.TB that package testbed uses.
 type bench struct {
 	testing.TB
 	report    *report
@@ -79,10 +79,10 @@ func (b *bench) run(measure func(*bench)) bool {
 // times scales a number of samples.
 func (b *bench) times(full int) int { return max(2, int(float64(full)*b.scale)) }
 
-// next gives each call its own source, so that no cache can answer it.
+// next returns a new number for each program, so that no cache can answer a call.
 func (b *bench) next() int { return int(b.serial.Add(1)) + 1000 }
 
-// bed has the default settings, but for those given.
+// bed returns a bed with ctrbox's default settings, plus those given.
 func (b *bench) bed(settings ...string) *testbed.Bed {
 	return testbed.New(b, append([]string{"CTRBOX_POOL_MIN=", "CTRBOX_POOL_DISKS="}, settings...)...)
 }
@@ -90,23 +90,15 @@ func (b *bench) bed(settings ...string) *testbed.Bed {
 // serve starts a server, and waits until it has warmed up.
 func serve(bed *testbed.Bed) *testbed.Server {
 	server := bed.Serve()
-	for last, now := -1, poolOf(server).Total; now != last; last, now = now, poolOf(server).Total {
+	for last, now := -1, testbed.PoolStats(server).Total; now != last; last, now = now, testbed.PoolStats(server).Total {
 		time.Sleep(time.Second)
 	}
 	return server
 }
 
-type poolStats struct{ Total, InUse, Hits, Misses int }
-
-func poolOf(server *testbed.Server) poolStats {
-	var result struct{ Pool poolStats }
-	server.Do("sandbox_inspect", testbed.Args{"target": "pool"}, &result)
-	return result.Pool
-}
-
-// settle waits until a server's scrubs are over, so that they slow no other side of a comparison.
+// settle waits until a server's scrubs have finished, so that they do not slow the next measurement.
 func settle(server *testbed.Server) {
-	for poolOf(server).InUse > 0 {
+	for testbed.PoolStats(server).InUse > 0 {
 		time.Sleep(time.Millisecond)
 	}
 	time.Sleep(time.Millisecond)

@@ -62,7 +62,7 @@ func main() {
 			failed = !b.run(group.measure) || failed
 		}
 	}
-	testbed.Leave()
+	testbed.ReleaseContainerd()
 	fatal(results.write(filepath.Join(testbed.Checkout(), "bin")))
 	if *publish {
 		fatal(results.publish(filepath.Join(testbed.Checkout(), "docs")))

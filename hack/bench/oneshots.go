@@ -114,7 +114,7 @@ func measureMiss(b *bench) {
 		}
 		b.compare(language+": a pool miss over a plain new container", "ms", ours.median(), container.median(), atMost(1.25))
 	}
-	if hits := poolOf(server).Hits; hits > 0 {
+	if hits := testbed.PoolStats(server).Hits; hits > 0 {
 		b.Fatalf("%d calls hit the pool", hits)
 	}
 }

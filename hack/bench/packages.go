@@ -28,7 +28,7 @@ func measurePackages(b *bench) {
 	b.compare("a cached install of pandas over a new container", "ms", install.median(), container.median(), atMost(0.15))
 
 	const usingJSON = "fn main() {\n    let n: u64 = serde_json::from_str(\"%d\").unwrap();\n    println!(\"{}\", serde_json::json!(n * 3));\n}\n"
-	before := poolOf(server)
+	before := testbed.PoolStats(server)
 	for range b.times(20) {
 		time.Sleep(refillTime / 2)
 		with.time(func() {
@@ -39,7 +39,7 @@ func measurePackages(b *bench) {
 		b.execute(server, "python", b.small("python"), testbed.Args{"packages": "pandas"})
 	}
 	b.compare("rust: a call with cached serde_json over one without", "ms", with.median(), without.median(), atMost(3))
-	b.state("pool misses of one-shots with cached packages", "calls", float64(poolOf(server).Misses-before.Misses), atMost(0))
+	b.state("pool misses of one-shots with cached packages", "calls", float64(testbed.PoolStats(server).Misses-before.Misses), atMost(0))
 }
 
 func measureML(b *bench) {

@@ -8,12 +8,12 @@ import (
 	"ctrbox/internal/e2e/testbed"
 )
 
-// toolchain says how a user would run a file of a language, and has two programs that take a number.
+// toolchain holds the commands that run a language's source file, and two program templates that take a number.
 type toolchain struct {
 	file string
 	// commands run one after the other, in the file's folder.
 	commands [][]string
-	// small prints three times its number. busy computes for as many rounds, and prints the same.
+	// small prints three times its number. busy first loops that many times, and prints the same.
 	small, busy string
 	compiled    bool
 	// latencyTarget and rateTarget are ratios of a one-shot to the same program with no sandbox.
@@ -56,7 +56,7 @@ var toolchains = map[string]toolchain{
 	},
 }
 
-// program is source, and what it must print.
+// program is source code and its expected output.
 type program struct{ source, answer string }
 
 func programOf(format string, n int) program {

@@ -16,7 +16,7 @@ import (
 	"ctrbox/internal/sys/host"
 )
 
-// target is the bound that a row should keep.
+// target is the limit that a row's figure should meet.
 type target struct {
 	Bound   float64 `json:"bound"`
 	AtLeast bool    `json:"atLeast,omitempty"`
@@ -126,7 +126,7 @@ func (r *report) write(folder string) error {
 	return errors.Join(err, os.WriteFile(filepath.Join(folder, "bench.json"), encoded, 0o644), os.WriteFile(filepath.Join(folder, "bench.svg"), r.chart(), 0o644))
 }
 
-// publish replaces what stands between the page's two marks.
+// publish replaces the text between the page's two markers.
 func (r *report) publish(docs string) error {
 	const mark = "<!-- figures -->\n"
 	path := filepath.Join(docs, "benchmarks.md")

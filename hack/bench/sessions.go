@@ -79,7 +79,7 @@ func (b *bench) measureLongSession() {
 		}
 		return map[string]float64{"server": peak(pids["server"]), "agent": peak(pids["agent"])}
 	}
-	// The first calls take both heaps up to their collectors' first goals.
+	// The first calls grow both heaps until their garbage collectors start, which is no leak.
 	early, late := after(b.times(2000)), after(b.times(10_000))
 	for _, name := range []string{"server", "agent"} {
 		b.compare(fmt.Sprintf("the %s's peak memory after %d more session calls", name, b.times(10_000)), "MB", late[name], early[name], atMost(1.1))

@@ -32,7 +32,7 @@ func (s site) sh(t *testing.T, script string, args ...string) string {
 	return sh(t, s.Env, script, args...)
 }
 
-// wantWorks runs the main job from another folder, with nothing of the checkout in PATH.
+// wantWorks runs code through the installed ctrbox from another folder, with nothing of the checkout in PATH.
 func (s site) wantWorks(t *testing.T) {
 	t.Helper()
 	program := filepath.Join(s.prefix, "bin", "ctrbox")
@@ -56,7 +56,7 @@ func (s site) wantRemoved(t *testing.T) {
 }
 
 func TestDistInstallsFromTheArchiveInOneStep(t *testing.T) {
-	// A containerd of its own, since the removal resets it.
+	// The test needs a private containerd, because uninstalling resets it.
 	s := newSite(t, testbed.Private(t, []string{"python"}).WithConfig("security = \"standard\"\n"))
 	s.sh(t, `echo '{"theme": "dark", "mcpServers": {"other": {}}}' >~/.claude.json; mkdir -p ~/.config/Claude`)
 	archive := unpacked(t, "linux-"+runtime.GOARCH)

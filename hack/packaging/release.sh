@@ -6,7 +6,7 @@ umask 022
 system=$1 arch=$2 version=$3 build=$4
 here=$(dirname "$0")
 name=ctrbox-$version-$system-$arch
-# Ubuntu 22.04's, which is older than Debian 12's.
+# The glibc of Ubuntu 22.04, which is older than Debian 12's.
 oldest_glibc=2.35
 
 scratch=$(mktemp -d)

@@ -116,7 +116,7 @@ func (w *world) wreak(random *rand.Rand) {
 			w.killShims(pick)
 		default:
 			w.doom("containerd", nil)
-			w.bed.End(syscall.SIGKILL, w.bed.Daemon())
+			w.bed.End(syscall.SIGKILL, w.bed.ContainerdPID())
 		}
 		order = order[1:]
 	}

@@ -22,12 +22,12 @@ const (
 	imagesDisk = "/dev/vdc"
 )
 
-// patient suits an emulated processor.
+// patient holds timeouts that are long enough for an emulated processor.
 var patient = testbed.Args{"timeout": 170_000, "wait": 170_000}
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
-// TestExportImage alone runs on the host.
+// TestExportImage is the only test here that runs on the host.
 func TestExportImage(t *testing.T) {
 	testbed.New(t).Must("images", "export", "python", "--output", os.Getenv("VM_IMAGES"))
 }

@@ -31,7 +31,7 @@ func install(t *testing.T, registry *testbed.Registry) {
 	if output, err := ctrboxAs(user, "run", "-l", "python", "-c", "print(6 * 7)").CombinedOutput(); err != nil || string(output) != "42\n" {
 		t.Fatalf("%v: %s", err, output)
 	}
-	// The system's containerd serves, and not the one in the package.
+	// ctrbox must use the system's containerd, not the one in the package.
 	testbed.Contains(t, shell(t, "ctr -n ctrbox images list -q; test ! -e /var/lib/ctrbox/containerd"), "python")
 }
 

@@ -104,7 +104,7 @@ func packages(t *testing.T, registry *testbed.Registry) {
 	testbed.Contains(t, server.Run("python", "import six").Stderr, "ModuleNotFoundError")
 }
 
-// installSix repeats its call for as long as the answer is that the work goes on.
+// installSix repeats its call while the reply says that the install is still running.
 func installSix(t *testing.T, server *testbed.Server, session string) {
 	t.Helper()
 	for {

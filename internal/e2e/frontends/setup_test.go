@@ -26,7 +26,7 @@ func newStandInMac(t *testing.T, tools ...string) *standInMac {
 	bed, root := testbed.New(t), t.TempDir()
 	m := &standInMac{t: t, root: root, home: filepath.Join(root, "Ada's home")}
 	m.env = []string{"HOME=" + m.home, "PATH=" + root + "/tools:/usr/bin:/bin"}
-	testbed.Place(t, "ctrbox", root+"/bin")
+	testbed.CopyProgram(t, "ctrbox", root+"/bin")
 	payload := root + "/libexec/ctrbox/linux-" + runtime.GOARCH
 	for _, folder := range []string{m.home, payload, root + "/tools", root + "/machines", root + "/guest"} {
 		if err := os.MkdirAll(folder, 0o755); err != nil {

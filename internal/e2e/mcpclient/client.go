@@ -32,7 +32,7 @@ type Message struct {
 
 // Client is safe for concurrent use.
 type Client struct {
-	// Other gets the latest notifications, answers to no known request, and lines that are not JSON.
+	// Other gets notifications, answers to no known request, and lines that are not JSON. While it is full, more are dropped.
 	Other chan Message
 
 	writing sync.Mutex
@@ -51,7 +51,7 @@ func New(input io.WriteCloser, output io.Reader) *Client {
 	return c
 }
 
-// Start starts a server. Its caller waits for it, after Ended.
+// Start starts a server. The caller calls its Wait, once Ended has closed.
 func Start(server *exec.Cmd) (*Client, error) {
 	input, err := server.StdinPipe()
 	if err != nil {
@@ -160,7 +160,7 @@ func (p *Pending) Await(ctx context.Context) (Message, error) {
 	}
 }
 
-// Initialize does the handshake.
+// Initialize performs MCP's handshake.
 func (c *Client) Initialize(ctx context.Context) error {
 	_, err := c.Send("initialize", map[string]any{
 		"protocolVersion": "2025-11-25", "capabilities": map[string]any{}, "clientInfo": map[string]any{"name": "mcpclient", "version": "1"},

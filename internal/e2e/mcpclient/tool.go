@@ -44,7 +44,7 @@ func (r Reply) Images() []Block {
 	return images
 }
 
-// Execution is the reply of sandbox_execute. It spells the fields out again, so that renaming one fails the tests.
+// Execution is the reply of sandbox_execute. It repeats the product's type on purpose, so that renaming a field fails the tests.
 type Execution struct {
 	Reply `json:"-"`
 
@@ -66,7 +66,7 @@ type Execution struct {
 	Notes []string `json:"notes"`
 }
 
-// Execution reads a reply of sandbox_execute. That of a refusal has only ExitCode -1.
+// Execution reads a reply of sandbox_execute. For a refusal, ExitCode is -1 and the other fields are empty.
 func (r Reply) Execution() Execution {
 	execution := Execution{Reply: r, ExitCode: -1}
 	_ = json.Unmarshal(r.Structured, &execution)

@@ -42,8 +42,8 @@ func TestServersThatStartTogetherShareOneDaemon(t *testing.T) {
 	for _, command := range commands {
 		recoveryCheck(t, command.Wait())
 	}
-	if daemons := recoveryDaemons(bed); !slices.Equal(daemons, []int{bed.Daemon()}) {
-		t.Fatalf("the daemons are %v, and %d listens", daemons, bed.Daemon())
+	if daemons := recoveryDaemons(bed); !slices.Equal(daemons, []int{bed.ContainerdPID()}) {
+		t.Fatalf("the daemons are %v, and %d listens", daemons, bed.ContainerdPID())
 	}
 
 	// Running servers that lose their daemon race to start the next.
@@ -51,7 +51,7 @@ func TestServersThatStartTogetherShareOneDaemon(t *testing.T) {
 	for _, server := range servers {
 		server.Do("sandbox_session", recoveryList, nil)
 	}
-	bed.End(syscall.SIGKILL, bed.Daemon())
+	bed.End(syscall.SIGKILL, bed.ContainerdPID())
 	var calls []*mcpclient.Pending
 	for _, server := range servers {
 		calls = append(calls, server.Begin("sandbox_session", recoveryList))
@@ -61,12 +61,12 @@ func TestServersThatStartTogetherShareOneDaemon(t *testing.T) {
 		testbed.Eventually(t, "the server has a daemon again", func() bool { return !server.Try("sandbox_session", recoveryList).IsError })
 		server.Stop()
 	}
-	if daemons := recoveryDaemons(bed); !slices.Equal(daemons, []int{bed.Daemon()}) {
-		t.Fatalf("the daemons are %v, and %d listens", daemons, bed.Daemon())
+	if daemons := recoveryDaemons(bed); !slices.Equal(daemons, []int{bed.ContainerdPID()}) {
+		t.Fatalf("the daemons are %v, and %d listens", daemons, bed.ContainerdPID())
 	}
 
 	// A daemon that has the database and no socket, as one on its way up, is not displaced by one that would serve nothing.
-	first := bed.Daemon()
+	first := bed.ContainerdPID()
 	recoveryCheck(t, os.Rename(bed.Address, bed.Address+".aside"))
 	testbed.Contains(t, bed.Run(nil, "sessions", "list").Stderr, "unavailable", "containerd.log")
 	recoveryCheck(t, os.Rename(bed.Address+".aside", bed.Address))

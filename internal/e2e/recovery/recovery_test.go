@@ -101,7 +101,7 @@ func recoveryFromARestartOfContainerd(t *testing.T, bed *testbed.Bed) {
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		call := server.Begin("sandbox_execute", testbed.Args{"session": "s", "code": "import os; os.system('sleep 600'); k"})
 		sandbox := recoveryAwaitProcess(bed, "sleep")
-		bed.End(signal, bed.Daemon())
+		bed.End(signal, bed.ContainerdPID())
 		bed.End(syscall.SIGKILL, recoveryProcess(bed, sandbox, "sleep"))
 		if got := server.Finish(call).Execution(); got.Result != "41" {
 			t.Errorf("the call during which containerd ended gave %s", got.Text())
@@ -116,7 +116,7 @@ func recoveryFromARestartOfContainerd(t *testing.T, bed *testbed.Bed) {
 	// A server does not start a daemon that is not its own. It waits for it, and its sessions' calls go on.
 	guest := bed.With(t, append(recoveryNoReuse, "CONTAINERD_ADDRESS="+bed.Address)...).Serve()
 	lifetimeHasEverything(guest, "s")
-	bed.End(syscall.SIGKILL, bed.Daemon())
+	bed.End(syscall.SIGKILL, bed.ContainerdPID())
 	recoveryUnavailable(t, guest.Try("sandbox_execute", testbed.Args{"language": "python", "code": "1"}), "containerd", bed.Address)
 	recoveryUnavailable(t, guest.Try("sandbox_session", testbed.Args{"action": "destroy", "name": "s"}), "containerd")
 	lifetimeHasEverything(guest, "s")
@@ -138,7 +138,7 @@ func recoveryFromAHangOfContainerd(t *testing.T, bed *testbed.Bed) {
 	lifetimeSeed(server, "s")
 	recoveryAwaitPool(server, 0)
 	recoveryAwaitPool(leaving, 2)
-	daemon := bed.Daemon()
+	daemon := bed.ContainerdPID()
 	recoveryCheck(t, syscall.Kill(daemon, syscall.SIGSTOP))
 	defer func() { _ = syscall.Kill(daemon, syscall.SIGCONT) }()
 
@@ -162,7 +162,7 @@ func recoveryFromAHangOfContainerd(t *testing.T, bed *testbed.Bed) {
 	recoveryCheck(t, syscall.Kill(daemon, syscall.SIGCONT))
 	recoveryAwaitService(server)
 	recoveryAwaitService(late)
-	if bed.Daemon() != daemon {
+	if bed.ContainerdPID() != daemon {
 		t.Error("the daemon that hung was replaced")
 	}
 	late.Stop()

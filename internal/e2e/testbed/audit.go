@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// AuditEvent spells the fields out again, so that renaming one fails the tests.
+// AuditEvent repeats the product's type on purpose, so that renaming a field there fails the tests.
 type AuditEvent struct {
 	Version                                        int
 	Timestamp                                      time.Time

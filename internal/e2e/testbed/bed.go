@@ -1,8 +1,12 @@
-// Package testbed runs the built binary on a real containerd, for black-box tests.
+// Package testbed builds ctrbox and runs it on a real containerd, for black-box tests.
 //
-// Each Bed has a state folder of its own, and so its own sessions, layers and audit log. Most share one
-// containerd, whose images are kept between runs in CTRBOX_TEST_CACHE. A test that kills containerd takes a Private bed.
-// CTRBOX_TEST_CONTAINERD names another containerd than the pinned one: a folder of binaries, or a socket.
+// A test starts with a Bed: one installation of ctrbox. Each bed has a state folder of its own, and so its own sessions,
+// layers and audit log. From it a test runs commands (Run, Must), starts a Server on pipes (Serve), or starts a Daemon
+// on a socket (Listen). All of these are stopped and removed when the test ends.
+//
+// Beds from New share one containerd, also across test packages, and its images stay between runs in CTRBOX_TEST_CACHE.
+// A test that kills containerd, changes images or runs `ctrbox reset` takes a Private bed.
+// CTRBOX_TEST_CONTAINERD replaces the pinned containerd with a folder of binaries or a socket.
 package testbed
 
 import (
@@ -26,7 +30,7 @@ import (
 const (
 	// Namespace is the containerd namespace of every bed.
 	Namespace = "ctrbox-test"
-	// Patience bounds every wait, so that a hang fails its own test.
+	// Patience is the longest that a test waits for anything, so that a hang fails that test and not the whole run.
 	Patience = 3 * time.Minute
 )
 
@@ -43,11 +47,11 @@ type Bed struct {
 }
 
 // New returns a bed with the six languages' images. Settings are variables, such as "CTRBOX_SECURITY=strict".
-// Its pool keeps nothing ready unless CTRBOX_POOL_MIN and CTRBOX_POOL_DISKS say so.
+// Its pool starts no sandbox and formats no disk in advance, unless CTRBOX_POOL_MIN and CTRBOX_POOL_DISKS say so.
 func New(t testing.TB, settings ...string) *Bed {
 	t.Helper()
 	prepare(t)
-	address, err := sharedDaemon()
+	address, err := sharedContainerd()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -99,12 +103,12 @@ func newBed(t testing.TB, address string, settings []string) *Bed {
 }
 
 func baseEnv(stateDir, address string) []string {
-	own := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "CTRBOX_") || strings.HasPrefix(variable, "LOG_LEVEL=")
 	})
-	own = append(own, "CTRBOX_IMAGES_BASE=bootstrap") // Tests ask no public image registry.
-	own = append(own, "GORACE=atexit_sleep_ms=0")     // With -race, every command would otherwise sleep for a second.
-	return append(own, "CTRBOX_CONFIG="+os.DevNull, "CTRBOX_STATE_DIR="+stateDir, "CONTAINERD_ADDRESS="+address, "CTRBOX_NAMESPACE="+Namespace)
+	env = append(env, "CTRBOX_IMAGES_BASE=bootstrap") // Tests ask no public image registry.
+	env = append(env, "GORACE=atexit_sleep_ms=0")     // With -race, every command would otherwise sleep for a second.
+	return append(env, "CTRBOX_CONFIG="+os.DevNull, "CTRBOX_STATE_DIR="+stateDir, "CONTAINERD_ADDRESS="+address, "CTRBOX_NAMESPACE="+Namespace)
 }
 
 // With returns the same bed for a subtest, or with more settings.
@@ -131,7 +135,7 @@ func (b *Bed) Command(args ...string) *exec.Cmd {
 	return command
 }
 
-// Output is what a command did.
+// Output is what a command printed, and how it exited.
 type Output struct {
 	Stdout, Stderr string
 	ExitCode       int
@@ -164,7 +168,7 @@ func (b *Bed) ID() string {
 // Cgroup returns the parent of the bed's sandboxes' cgroups.
 func (b *Bed) Cgroup() cgroup.Group { return cgroup.Group("/ctrbox/" + cmp.Or(b.ID(), "unused")) }
 
-// remove runs after the bed's servers have stopped. A command sweeps what killed servers left.
+// remove deletes the bed, after its servers have stopped. The commands that it runs also clean up after servers that were killed.
 func (b *Bed) remove() {
 	address := b.Address
 	if b.private {
@@ -195,7 +199,7 @@ func (b *Bed) remove() {
 
 func lastBytes(log []byte) []byte { return log[max(0, len(log)-8<<10):] }
 
-// Eventually fails the test unless the condition comes to hold.
+// Eventually polls a condition until it is true, and fails the test if that takes too long.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), Patience/2)

@@ -21,8 +21,8 @@ import (
 	"ctrbox/internal/state"
 )
 
-// Census names, by kind, all that a bed holds in containerd and on the host. Images, layers and the
-// audit log are meant to stay, and are not counted. A kind with nothing has no key.
+// Census lists the resources that a bed holds in containerd and on the host, by kind. Tests use it to find leaks.
+// Images, layers and the audit log are meant to stay, so they are left out. A kind with no resources has no key.
 //
 // The kinds: records (of sessions), containers, tasks, shims, snapshots (active ones), leases,
 // mounts, loops, sockets, cgroups, disks and folders.
@@ -52,7 +52,7 @@ func (c Census) Without(other Census) Census {
 	return rest
 }
 
-// Containerd returns a client of the bed's daemon, which the caller must close. It starts no daemon.
+// Containerd returns a client of the bed's containerd, which must be running. The caller closes it.
 func (b *Bed) Containerd() (*ctr.Client, error) {
 	return ctr.Connect(context.Background(), ctr.Options{Address: b.Address, Namespace: Namespace})
 }
@@ -67,8 +67,8 @@ func (b *Bed) Census() Census {
 	return census
 }
 
-// Settles fails the test unless the bed comes to hold exactly what is wanted; nil wants nothing.
-// What a killed server left goes only once another one runs.
+// Settles waits until the bed's census equals want, and fails the test if it never does. A nil want means no resources.
+// The resources of a killed server are removed only when another server runs.
 func (b *Bed) Settles(want Census) {
 	b.T.Helper()
 	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
@@ -95,7 +95,7 @@ func (b *Bed) census() (Census, error) {
 	return c, err
 }
 
-// owns tells whose a task or a shim is. They have no labels, so in a shared containerd only a name tells.
+// owns reports whether a task or a shim belongs to the bed. These have no labels, so on the shared containerd it goes by their ids.
 func (b *Bed) owns(c Census, id string) bool {
 	return b.private || slices.Contains(c["containers"], id) || slices.Contains(c["cgroups"], id)
 }
@@ -128,7 +128,7 @@ func (b *Bed) countObjects(c Census) error {
 	leases, err := daemon.LeasesService().List(ctx, ours)
 	errs = append(errs, err)
 	for _, lease := range leases {
-		// One without a server holds something that is meant to stay.
+		// A lease that names no server is permanent, such as that of a layer.
 		if lease.Labels[state.LabelServer] != "" {
 			c.add("leases", lease.ID)
 		}

@@ -21,15 +21,15 @@ func cacheDir() string {
 
 func cacheLocks() lock.File { return lock.File(filepath.Join(cacheDir(), "test-runs")) }
 
-// leaveCache is set once this run uses the shared containerd.
-var leaveCache func()
+// unlockCache releases the shared lock that each process holds while it uses the shared containerd. It is nil before the first use.
+var unlockCache func()
 
-// sharedDaemon starts the shared containerd, builds the six images where they are missing, and returns the socket.
-var sharedDaemon = sync.OnceValues(func() (address string, err error) {
+// sharedContainerd starts the shared containerd, builds the six images where they are missing, and returns the socket.
+var sharedContainerd = sync.OnceValues(func() (address string, err error) {
 	if err := os.MkdirAll(cacheDir(), 0o711); err != nil {
 		return "", err
 	}
-	if leaveCache, err = cacheLocks().Share(context.Background(), "run"); err != nil {
+	if unlockCache, err = cacheLocks().Share(context.Background(), "run"); err != nil {
 		return "", err
 	}
 	if address = sharedAddress(); address == ctr.Private {
@@ -48,25 +48,26 @@ func BuildImages(names ...string) error {
 	return nil
 }
 
-// Main runs a package's tests, and then calls Leave.
+// Main runs a package's tests, and then calls ReleaseContainerd. Each black-box package calls it from TestMain.
 func Main(m *testing.M) {
 	code := m.Run()
-	Leave()
+	ReleaseContainerd()
 	os.Exit(code)
 }
 
-// Leave stops the shared containerd, unless another run uses it.
-func Leave() {
-	if leaveCache == nil {
+// ReleaseContainerd stops the shared containerd if no other test process uses it. The caller must exit soon after:
+// it keeps the exclusive lock until then, so that the next process waits and starts containerd anew.
+func ReleaseContainerd() {
+	if unlockCache == nil {
 		return
 	}
-	leaveCache()
+	unlockCache()
 	if _, err := cacheLocks().Try("run"); err == nil && sharedAddress() == ctr.Private {
-		stopSharedDaemon()
+		stopSharedContainerd()
 	}
 }
 
-func stopSharedDaemon() {
+func stopSharedContainerd() {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	client, err := ctr.Connect(ctx, ctr.Options{Address: ctr.Private, StateDir: cacheDir(), RunDir: filepath.Join(cacheDir(), "run")})

@@ -20,7 +20,7 @@ func otherIsFolder() bool {
 	return err == nil && info.IsDir()
 }
 
-// sharedAddress is what the cache's ctrbox is told to use.
+// sharedAddress is the CONTAINERD_ADDRESS of the ctrbox that builds the shared images.
 func sharedAddress() string {
 	if otherIsFolder() {
 		return ctr.Private

@@ -18,8 +18,8 @@ import (
 	"ctrbox/internal/sys/sockets"
 )
 
-// Shims maps containers' ids to the pids of their shims, for all of the bed's containerd. On a shared
-// one, a test may touch only those of the containers in its own Census.
+// Shims maps each container's id to the pid of its shim. On the shared containerd that includes other tests' containers,
+// so a test may signal only the shims of containers in its own Census.
 func (b *Bed) Shims() map[string]int {
 	shims := map[string]int{}
 	for _, name := range state.Names("/proc") {
@@ -42,8 +42,8 @@ func (b *Bed) Shims() map[string]int {
 	return shims
 }
 
-// Daemon returns the pid of a Private bed's containerd, or 0 while none listens.
-func (b *Bed) Daemon() int {
+// ContainerdPID returns the pid of a Private bed's containerd, or 0 while none listens.
+func (b *Bed) ContainerdPID() int {
 	b.T.Helper()
 	if !b.private {
 		b.T.Fatal("only a Private bed has a containerd of its own")
@@ -70,27 +70,27 @@ func (b *Bed) Processes(sandbox string) []int {
 	return pids
 }
 
-// End sends a signal to processes of the bed, and waits until they are gone. It passes over the pid 0.
+// End sends a signal to processes of the bed, and waits until they are gone. It ignores the pid 0, which lookups return for "not found".
 func (b *Bed) End(signal syscall.Signal, pids ...int) {
 	b.T.Helper()
 	pids = slices.DeleteFunc(pids, func(pid int) bool { return pid <= 1 })
 	for _, pid := range pids {
 		_ = syscall.Kill(pid, signal)
 	}
-	Eventually(b.T, fmt.Sprintf("the processes %v are gone", pids), func() bool { return !slices.ContainsFunc(pids, runs) })
+	Eventually(b.T, fmt.Sprintf("the processes %v are gone", pids), func() bool { return !slices.ContainsFunc(pids, alive) })
 }
 
-// runs is false for a process of which only an exit code is left.
-func runs(pid int) bool {
+// alive is false for a process that is gone, and for a zombie.
+func alive(pid int) bool {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	return err == nil && (!strings.Contains(string(stat), ") Z ") || len(state.Names(fmt.Sprintf("/proc/%d/task", pid))) > 1)
 }
 
-// Reboot takes from a Private bed what a reboot would: its containerd, shims, sandboxes, mounts and
-// cgroups. Its servers must have been killed.
+// Reboot simulates a reboot of a Private bed: it ends its containerd, shims and sandboxes, and removes its mounts and cgroups.
+// Kill the bed's servers first.
 func (b *Bed) Reboot() {
 	b.T.Helper()
-	b.End(syscall.SIGKILL, b.Daemon())
+	b.End(syscall.SIGKILL, b.ContainerdPID())
 	for _, shim := range b.Shims() {
 		b.End(syscall.SIGKILL, shim)
 	}

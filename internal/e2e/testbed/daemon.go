@@ -19,7 +19,7 @@ import (
 	"ctrbox/internal/e2e/mcpclient"
 )
 
-// DaemonGroup may use a bed's daemon. Neither it nor the tests' users exist on the host.
+// DaemonGroup is the gid that may use a bed's daemon. Neither this group nor the tests' users exist on the host.
 const DaemonGroup = 64100
 
 var listeningOverHTTP = regexp.MustCompile(`"address":"(https?://[^"]+)"`)
@@ -48,11 +48,11 @@ func PublicFolder(t testing.TB) string {
 	return folder
 }
 
-// Place puts one of the built programs into a folder, which it makes.
-func Place(t testing.TB, name, folder string) string {
+// CopyProgram copies one of the built programs into a folder, which it creates.
+func CopyProgram(t testing.TB, name, folder string) string {
 	t.Helper()
 	to := filepath.Join(folder, name)
-	// Another process copies, since a descriptor of ours could leak into a fork and make the program busy.
+	// A child process copies. If this one opened the file for writing, a concurrent fork could inherit it, and exec would fail with ETXTBSY.
 	if output, err := exec.Command("install", "-D", filepath.Join(programFolder(), name), to).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
@@ -69,7 +69,7 @@ func (b *Bed) Listen(args ...string) *Daemon {
 	return d
 }
 
-// Start starts the daemon again.
+// Start starts the daemon, also after it has exited.
 func (d *Daemon) Start() {
 	t := d.bed.T
 	t.Helper()
@@ -121,7 +121,7 @@ func (d *Daemon) Signal(signal syscall.Signal) error {
 	return d.wait()
 }
 
-// User is somebody who is not root, and knows nothing of the bed but its daemon's socket.
+// User is an ordinary user, who reaches the bed only through its daemon's socket.
 type User struct {
 	T   testing.TB
 	UID uint32
@@ -133,13 +133,13 @@ type User struct {
 	binary string
 }
 
-// User returns one with this uid and gid.
+// User returns a user whose uid and gid are both this number.
 func (d *Daemon) User(uid uint32) *User {
 	t := d.bed.T
 	t.Helper()
 	u := &User{T: t, UID: uid, Groups: []uint32{DaemonGroup}, Home: PublicFolder(t), binary: filepath.Join(d.folder, "ctrbox")}
 	if _, err := os.Stat(u.binary); err != nil {
-		Place(t, "ctrbox", d.folder)
+		CopyProgram(t, "ctrbox", d.folder)
 	}
 	if err := os.Chown(u.Home, int(uid), int(uid)); err != nil {
 		t.Fatal(err)
@@ -191,7 +191,7 @@ func RunCommand(t testing.TB, command *exec.Cmd, stdin io.Reader) Output {
 	return Output{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
 }
 
-// OverHTTP returns a client of the daemon's HTTP that has shaken hands. It has no process of its own.
+// OverHTTP returns an initialized client of the daemon's HTTP endpoint. It has no process of its own.
 func (d *Daemon) OverHTTP(client *http.Client, token string) *Server {
 	t := d.bed.T
 	t.Helper()

@@ -23,7 +23,8 @@ func DiskMountPoints(bed *Bed) []string {
 	return points
 }
 
-// RebootSessions leaves of a bed's sessions what a reboot would: no server, no sandbox, no mounted disk.
+// RebootSessions simulates a reboot on the shared containerd: it kills the server and the sandboxes, and unmounts the disks.
+// It returns a new server.
 func RebootSessions(t *testing.T, bed *Bed, server *Server) *Server {
 	t.Helper()
 	server.Kill()

@@ -37,7 +37,7 @@ type MockHost struct {
 	Requests atomic.Int64
 }
 
-// NewMockHost starts one with httptest.NewServer or NewTLSServer. It is closed when the test ends.
+// NewMockHost starts a mock with httptest.NewServer or NewTLSServer. It is closed when the test ends.
 func NewMockHost(t *testing.T, start func(http.Handler) *httptest.Server) *MockHost {
 	mock := &MockHost{}
 	mock.Server = start(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -27,7 +27,7 @@ type Release struct {
 	Name, Version string
 	// Needs are a Python package's dependencies.
 	Needs []string
-	// Code is added to the package's one module, which always tells its version.
+	// Code is added to the package's one module, which always exports its version.
 	Code string
 	// Script, if set, runs during the install: Python that builds a source package, or npm's postinstall command.
 	Script string
@@ -63,7 +63,7 @@ func (r *Registry) RequireLogin(user, password string) {
 	r.login = url.UserPassword(user, password)
 }
 
-// Intercept shows each request to a function first, which returns true if it has answered. Nil ends that.
+// Intercept passes each request to handle first, which returns true if it has answered. A nil handle turns this off.
 func (r *Registry) Intercept(handle func(http.ResponseWriter, *http.Request) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

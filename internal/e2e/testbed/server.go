@@ -29,7 +29,7 @@ type Server struct {
 	wait    func() error
 }
 
-// Serve starts a server and shakes hands. It is stopped when the test ends, and its log shown if the test failed.
+// Serve starts a server and initializes MCP. It is stopped when the test ends, and its log shown if the test failed.
 func (b *Bed) Serve(args ...string) *Server {
 	b.T.Helper()
 	return Connect(b.T, b.Command(append([]string{"serve"}, args...)...))
@@ -120,7 +120,7 @@ func (s *Server) Finish(call *mcpclient.Pending) mcpclient.Reply {
 	return reply
 }
 
-// Try calls a tool, which may refuse. As a client would, it repeats a call whose install or build goes on.
+// Try calls a tool, which may refuse. As a client would, it repeats a call while its install or build is still running.
 func (s *Server) Try(tool string, args Args) mcpclient.Reply {
 	s.T.Helper()
 	for {
@@ -145,7 +145,7 @@ func (s *Server) Do(tool string, args Args, result any) mcpclient.Reply {
 	return reply
 }
 
-// Refused calls a tool that must refuse with the given code, in words that hold each phrase.
+// Refused calls a tool that must refuse with the given code, with a message that contains each phrase.
 func (s *Server) Refused(tool string, args Args, code string, phrases ...string) mcpclient.Reply {
 	s.T.Helper()
 	reply := s.Try(tool, args)
@@ -156,7 +156,7 @@ func (s *Server) Refused(tool string, args Args, code string, phrases ...string)
 	return reply
 }
 
-// Execute calls sandbox_execute, which must give a result. A timeout is one.
+// Execute calls sandbox_execute, which must not refuse. A timeout counts as a result.
 func (s *Server) Execute(args Args) mcpclient.Execution {
 	s.T.Helper()
 	ran := s.Try("sandbox_execute", args).Execution()
@@ -192,7 +192,7 @@ type Session struct {
 	Packages    []string
 }
 
-// Act does an action of sandbox_session, which must succeed, and returns the session in its result.
+// Act runs an action of sandbox_session, which must succeed, and returns the session in its result.
 func (s *Server) Act(action, name string, more ...Args) Session {
 	s.T.Helper()
 	var result struct{ Data Session }
@@ -207,8 +207,8 @@ func (s *Server) Create(name, language string, more ...Args) Session {
 }
 
 func merge(args Args, more []Args) Args {
-	for _, further := range more {
-		maps.Copy(args, further)
+	for _, extra := range more {
+		maps.Copy(args, extra)
 	}
 	return args
 }

@@ -13,7 +13,7 @@ const (
 	maxAdvisedPackages = 20
 )
 
-// linesWith yields the lines of a source that hold a word. It spares most sources any regular expression.
+// linesWith yields the lines of a source that contain a word. It is a cheap filter to run before a regular expression.
 func linesWith(source, word string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		if !strings.Contains(source, word) {
@@ -29,13 +29,13 @@ func linesWith(source, word string) iter.Seq[string] {
 
 var (
 	advisedPackage = regexp.MustCompile(`^[A-Za-z@][\w@/.,+*^~!<>=\[\]-]*$`)
-	// endOfList ends the arguments that Python code gives a process.
+	// endOfList matches the end of a command inside Python code, as in subprocess.run(["pip", "install", "x"]).
 	endOfList = regexp.MustCompile(`["'][\])]`)
-	// optionsWithValue are followed by a word that is no package.
+	// optionsWithValue take the next word as their value, so that word is not a package.
 	optionsWithValue = []string{"-r", "-c", "-e", "-i", "-t", "-F", "--requirement", "--index-url", "--target", "--features"}
 )
 
-// installAdvice words the call that does what a package manager's command, with these arguments, set out to do.
+// installAdvice returns a note that shows the sandbox_install call to use in place of a package manager's command.
 func installAdvice(tool, manager, arguments string, session bool) string {
 	arguments, _, _ = strings.Cut(arguments, "#")
 	arguments = endOfList.Split(arguments, 2)[0]

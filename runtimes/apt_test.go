@@ -7,7 +7,8 @@ func TestParseDebianPackage(t *testing.T) {
 		" JQ ":            {Name: "jq", Spec: "jq"},
 		"g++":             {Name: "g++", Spec: "g++"},
 		"vim=2:9.1~RC1-2": {Name: "vim", Spec: "vim=2:9.1~RC1-2", Pinned: true},
-		"":                {}, "-y": {}, "jq-": {}, "jq=1-": {}, "./a.deb": {}, "a.deb": {}, "jq/sid": {}, "lib*": {}, "?essential": {}, "a b": {}, "jq\nbc": {},
+		"":                {}, "-y": {}, "jq-": {}, "jq=1-": {}, "./a.deb": {}, "a.deb": {}, "jq/sid": {},
+		"lib*": {}, "?essential": {}, "a b": {}, "jq\nbc": {},
 	} {
 		if got, err := parseDebianPackage(spec); got != want || (err == nil) != (want != Requirement{}) {
 			t.Errorf("%q gave %+v, %v", spec, got, err)

@@ -11,9 +11,8 @@ import (
 
 var shellVariable = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 
-// compiledProgram is a call for the drivers of Go and Rust. They run on any POSIX shell, which cannot
-// read NUL-ended fields, so the request is one newline and the call is a file of quoted words that
-// drivers/compiled.sh describes. Each setting is NAME=value.
+// compiledProgram prepares a call for the Go or Rust driver. Those are POSIX shell, which cannot read NUL-ended fields.
+// So the call goes into a script that drivers/compiled.sh reads, and the request is one newline. Each setting is NAME=value.
 func compiledProgram(call Call, name, source string, onlyDeclarations bool, settings ...string) Program {
 	script := "only_declarations() { " + strconv.FormatBool(onlyDeclarations) + "; }\nplan() {\n"
 	for _, setting := range settings {

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// wording is how the tools' descriptions speak of a language.
+// wording holds what the MCP tools' descriptions say about a language.
 type wording struct {
-	// title is its name in a sentence, and short a briefer one, if it has any.
+	// title is the language's name in a sentence. short is an optional abbreviation.
 	title, short string
 	// installer is a phrase such as "uv for Python".
 	installer string

@@ -33,7 +33,7 @@ var driverFiles = sync.OnceValue(func() fstest.MapFS {
 	return files
 })
 
-// joinForBun saves an eighth of each boot: under this first line, Bun neither resolves nor transpiles.
+// joinForBun bundles Bun's driver into one file. Bun does not transpile a file that starts with "// @bun", so it boots an eighth faster.
 // Each module may require those before it. Any other file is loaded as usual.
 func joinForBun(files fstest.MapFS, entry string, modules ...string) []byte {
 	joined := bytes.NewBufferString("// @bun\n" +

@@ -25,11 +25,11 @@ var golang = &Runtime{
 	Env: func(cpus int, memory int64) []string {
 		return []string{
 			"GOMAXPROCS=" + strconv.Itoa(cpus),
-			// The collector would let the heap double, and the program be killed for its garbage.
+			// Without a limit the collector lets the heap double, and garbage alone could get the program killed.
 			"GOMEMLIMIT=" + strconv.FormatInt(memory/8*7, 10),
 			"GOTOOLCHAIN=local",
 			"GOPATH=" + layout.Home + "/go",
-			// A layer's settings make it the module proxy. Without a layer there is no such file.
+			// This file of a package layer makes that layer the module proxy. Without a layer it does not exist.
 			"GOENV=" + layout.Packages + "/go/env",
 		}
 	},

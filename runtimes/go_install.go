@@ -21,7 +21,7 @@ func parseGoPackage(spec string) (Requirement, error) {
 	if gowrap.IsStandard(path) {
 		return Requirement{}, fault.New(fault.InvalidArgument, "%q is in Go's standard library: import it without installing", path)
 	}
-	// Six digits or more may be a commit.
+	// Add a missing "v", except to six or more digits, which may be a commit's hash.
 	if semver.IsValid("v"+version) && (len(version) < 6 || strings.Contains(version, ".")) {
 		version = "v" + version
 	}
@@ -31,7 +31,8 @@ func parseGoPackage(spec string) (Requirement, error) {
 	action := version == "none" || version == "upgrade" || version == "patch"
 	if !validPath || action || versioned && !semver.IsValid(version) && !goRevision.MatchString(version) {
 		return Requirement{}, fault.New(fault.InvalidArgument,
-			"%.100q is not a Go package: give an import path and perhaps a version, such as github.com/google/uuid@v1.6.0, with no URL, file path or option", spec)
+			"%.100q is not a Go package: give an import path and perhaps a version, such as github.com/google/uuid@v1.6.0, with no URL, file path or option",
+			spec)
 	}
 	if !versioned || version == "latest" {
 		return Requirement{Name: path, Spec: path}, nil

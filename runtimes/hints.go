@@ -7,9 +7,9 @@ import (
 
 // hint explains a failure whose own message leaves out what to do in a sandbox.
 type hint struct {
-	// sign matches the standard error.
-	sign *regexp.Regexp
-	note string
+	// stderr matches the program's standard error.
+	stderr *regexp.Regexp
+	note   string
 }
 
 var commonHints = []hint{
@@ -41,10 +41,10 @@ var typescriptHints = []hint{{
 	`Pass the tests in files, as NAME.test.ts, and run "bun test" with the language "bash" in a typescript session.`,
 }}
 
-// unknownName matches the messages of the Go and Rust compilers.
+// unknownName matches what the Go and Rust compilers say of a name that was never declared.
 var unknownName = regexp.MustCompile(`(?m): undefined: \w+$|cannot find (?:value|function|type|struct).* in this scope`)
 
-// signalNames are the signals by which a program crashes. A shell reports each as 128 and its number.
+// signalNames are the signals by which a program crashes. A shell reports each as an exit code of 128 plus its number.
 var signalNames = map[int]string{
 	4: "SIGILL, an illegal instruction", 6: "SIGABRT, an abort", 7: "SIGBUS, a bad memory access",
 	8: "SIGFPE, an arithmetic fault", 11: "SIGSEGV, a bad memory access or a stack overflow",
@@ -54,7 +54,7 @@ var signalNames = map[int]string{
 func (r *Runtime) Explain(exitCode int, stderr string, session bool) (notes []string) {
 	for _, hints := range [][]hint{commonHints, r.hints} {
 		for _, h := range hints {
-			if h.sign.MatchString(stderr) {
+			if h.stderr.MatchString(stderr) {
 				notes = append(notes, h.note)
 			}
 		}

@@ -1,10 +1,5 @@
 package runtimes
 
-import (
-	"ctrbox/oci"
-	"ctrbox/runtimes/internal/patterns"
-)
-
 // mlDebianStep has every library that Debian packages. Its torch is built for the CPU alone.
 var mlDebianStep = Step{
 	Title: "Scientific libraries",
@@ -15,7 +10,7 @@ var mlDebianStep = Step{
 	},
 }
 
-// mlWheelStep adds the rest. uv does not see Debian's packages, and would hide them behind newer copies.
+// mlWheelStep adds the rest. uv does not see Debian's packages, so --excludes stops it from installing newer copies over them.
 var mlWheelStep = Step{
 	Title: "Machine learning libraries",
 	Script: `cd /ctrbox/call
@@ -25,27 +20,20 @@ uv pip install --quiet --system --break-system-packages --no-cache --no-build --
 MPLCONFIGDIR=/usr/local/share/ctrbox/matplotlib python3 -c 'import matplotlib.font_manager'`,
 }
 
-var ml = &Runtime{
-	Name:     "ml",
-	Language: "python",
-	Recipe:   Recipe{Steps: []Step{compilerStep, interpreterStep, uvStep, mlDebianStep, mlWheelStep}},
-	Version:  python.Version,
-	Libraries: []string{
+// ml is Python on another image, so it takes the rest of its description from there.
+var ml = func() *Runtime {
+	r := *python
+	r.Name, r.Aliases, r.Extensions = "ml", nil, nil
+	r.Recipe = Recipe{Steps: []Step{compilerStep, interpreterStep, uvStep, mlDebianStep, mlWheelStep}}
+	r.Libraries = []string{
 		"numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "seaborn", "torch", "mlx", "mlx-lm", "transformers",
 		"datasets", "xgboost", "lightgbm", "statsmodels", "pillow", "tqdm", "openpyxl", "xlrd", "pyarrow",
-	},
-	Example:        "import numpy as np\nimport pandas as pd\n\npd.DataFrame(np.eye(3), columns=list(\"abc\")).describe()\n",
-	Syscalls:       []oci.SyscallGroup{oci.Numeric},
-	MinMemoryBytes: 2 << 30,
-	MinPids:        128,
-	Env: func(cpus int, memory int64) []string {
+	}
+	r.Example = "import numpy as np\nimport pandas as pd\n\npd.DataFrame(np.eye(3), columns=list(\"abc\")).describe()\n"
+	r.MinMemoryBytes, r.MinPids, r.Driver = 2<<30, 128, pythonDriver("ctrbox_ml")
+	r.Env = func(cpus int, memory int64) []string {
 		// Arrow's default allocator starts a thread, which a fork server must not have.
 		return append(pythonEnv(cpus, memory), "ARROW_DEFAULT_MEMORY_POOL=system", "JE_ARROW_MALLOC_CONF=background_thread:false")
-	},
-	Driver:    pythonDriver("ctrbox_ml"),
-	Prepare:   preparePython,
-	Missing:   missingPythonModule,
-	Installer: uv,
-	screening: patterns.Python,
-	hints:     pythonHints,
-}
+	}
+	return &r
+}()

@@ -1,6 +1,9 @@
 package runtimes
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+)
 
 // request encodes a call for its driver as key=value fields, each ended by a NUL, and then an
 // empty field. A shell can read that, and no value needs quoting. Extra fields come last.
@@ -12,9 +15,5 @@ func request(call Call, extra ...string) []byte {
 	for _, variable := range call.Env {
 		fields = append(fields, "env="+variable)
 	}
-	var encoded []byte
-	for _, field := range append(fields, extra...) {
-		encoded = append(append(encoded, field...), 0)
-	}
-	return append(encoded, 0)
+	return []byte(strings.Join(append(fields, extra...), "\x00") + "\x00\x00")
 }

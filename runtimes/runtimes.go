@@ -21,7 +21,7 @@ type Runtime struct {
 	Language string
 	// Aliases are other spellings of Language, in lower case.
 	Aliases []string
-	// Extensions are those of its source files, with the dot.
+	// Extensions are the endings of its source files' names, such as ".py".
 	Extensions []string
 
 	Recipe Recipe
@@ -32,11 +32,11 @@ type Runtime struct {
 	// Example is a short program that shows the language at work.
 	Example string
 
-	// Syscalls are the groups that the language needs beyond the common base.
+	// Syscalls are the groups of system calls that the language needs, beyond those that every sandbox allows.
 	Syscalls []oci.SyscallGroup
-	// MinMemoryBytes and MinPids raise a level's limits to what the toolchain needs.
+	// MinMemoryBytes and MinPids raise a security level's limits to what the toolchain needs.
 	MinMemoryBytes, MinPids int64
-	// Env gives the sandbox's variables, as NAME=value, for a limit of so many whole CPUs and bytes of memory.
+	// Env returns the sandbox's environment variables, as NAME=value, given its limits in whole CPUs and bytes of memory.
 	Env func(cpus int, memory int64) []string
 
 	Driver Driver
@@ -66,15 +66,15 @@ func (r *Runtime) Scanner(extra ...Pattern) (func(source string) []Finding, erro
 	return r.screening.Scanner(extra)
 }
 
-// Driver is the process that waits in a warm sandbox.
+// Driver is the program that starts with a sandbox, waits for calls, and runs their code.
 type Driver struct {
 	// Argv starts it. Argv[0] is looked up in the image's PATH.
 	Argv []string
 	// Env holds NAME=value pairs for the driver alone, which win over any others.
 	Env []string
-	// Forks marks a fork server, whose children take the calls.
+	// Forks marks a fork server: a driver that runs no call itself, and forks a child that does.
 	Forks bool
-	// Stateless marks a driver that exits with every call, in a session too, and so loses no state.
+	// Stateless marks a driver that exits after every call, even in a session. Its exit does not count as lost state.
 	Stateless bool
 }
 
@@ -86,7 +86,7 @@ type Call struct {
 	Session bool
 	// Args are the program's arguments.
 	Args []string
-	// Env holds NAME=value pairs for this call of a session. A one-shot gets its own at boot.
+	// Env holds NAME=value pairs for this call of a session. A one-shot's variables are set when its driver starts.
 	Env []string
 	// Layer names the attached package layer, and changes when the layer does. It is empty without one.
 	Layer string
@@ -94,7 +94,7 @@ type Call struct {
 
 // Program is a call made ready for its driver.
 type Program struct {
-	// Files are written into the call folder, by plain name, before the request is sent.
+	// Files are written into /ctrbox/call, under names with no folder, before the request is sent.
 	Files map[string][]byte
 	// Request goes to the driver as it is.
 	Request []byte
@@ -123,7 +123,7 @@ func Find(name string) *Runtime {
 	return nil
 }
 
-// Names returns the names of some runtimes.
+// Names returns the Name of each runtime.
 func Names(some []*Runtime) []string {
 	names := make([]string, len(some))
 	for i, r := range some {

@@ -40,7 +40,7 @@ var rust = &Runtime{
 	wording:   wording{title: "Rust", installer: "Cargo for Rust", addsMain: true},
 }
 
-// sharedStandardLibrary links the image's shared object in place of the archives, where the driver finds one.
+// sharedStandardLibrary is appended to a source so that it links the standard library dynamically, which is faster, if the image can.
 const sharedStandardLibrary = "\n#[cfg(ctrbox_std)] extern crate ctrbox_std as _;\n"
 
 func prepareRust(call Call) Program {
@@ -56,9 +56,10 @@ func prepareRust(call Call) Program {
 }
 
 // unknownCrate matches the messages of rustc 1.85, of later ones, and of Cargo.
-var unknownCrate = regexp.MustCompile("(?:undeclared crate or module|unlinked crate|missing crate|find crate for|no external crate|no matching package named) `([a-z][a-z0-9_-]*)`")
+var unknownCrate = regexp.MustCompile(
+	"(?:undeclared crate or module|unlinked crate|missing crate|find crate for|no external crate|no matching package named) `([a-z][a-z0-9_-]*)`")
 
-// usualFeatures are those without which a crate's everyday use does not compile.
+// usualFeatures are the Cargo features that most code needs from a crate. The note about a missing crate suggests them.
 var usualFeatures = map[string]string{"serde": "[derive]", "clap": "[derive]", "tokio": "[full]", "uuid": "[v4]"}
 
 func missingCrate(stderr string) string {

@@ -51,9 +51,9 @@ func Wrap(source string) Wrapped {
 	if draft == nil {
 		return Wrapped{Source: "//line " + FileName + ":1:1\n" + source, NeedsGoCommand: true, TooLong: true}
 	}
-	draft.wrap = !draft.hasMain && draft.has(statement)
+	draft.addsMain = !draft.hasMain && draft.has(statement)
 	file := draft.parse()
-	if draft.wrap && file != nil && draft.localise(file) {
+	if draft.addsMain && file != nil && draft.moveValuesIntoMain(file) {
 		file = draft.parse()
 	}
 
@@ -67,7 +67,7 @@ func Wrap(source string) Wrapped {
 			wrapped.NeedsGoCommand = true
 		}
 	}
-	if !draft.hasMain && !draft.wrap {
+	if !draft.hasMain && !draft.addsMain {
 		found := findTests(file)
 		switch {
 		case found.needsSuite():
@@ -109,16 +109,16 @@ func (d *draft) parse() *ast.File {
 // assemble writes the file, with the given import specs added.
 func (d *draft) assemble(imports []string) string {
 	var out strings.Builder
-	if d.has(clause) {
-		d.write(&out, clause)
+	if d.has(packageClause) {
+		d.write(&out, packageClause)
 	} else {
 		out.WriteString("package main\n")
 	}
 	for _, spec := range imports {
 		out.WriteString("import " + spec + "\n")
 	}
-	d.write(&out, importing)
-	if !d.wrap {
+	d.write(&out, importDecl)
+	if !d.addsMain {
 		d.write(&out, declaration, value, statement)
 		return out.String()
 	}

@@ -11,8 +11,8 @@ type pieceKind int
 
 const (
 	statement pieceKind = iota
-	clause
-	importing
+	packageClause
+	importDecl
 	// declaration is a function, method or type.
 	declaration
 	// value is a var or const declaration, which is valid both inside and outside main.
@@ -20,12 +20,12 @@ const (
 )
 
 // piece is the text up to a semicolon outside all brackets, with the comments before it.
-// Statements in a row make one piece, which also mends the header of a for or an if.
+// Statements in a row make one piece, which also keeps together the header of a for or an if, with its semicolons.
 type piece struct {
 	kind                 pieceKind
 	text                 string
 	offset, line, column int
-	// cgo marks the import of C, and embeds a variable under a go:embed directive.
+	// cgo marks the import of C. embeds marks a variable under a go:embed directive.
 	cgo, embeds bool
 }
 
@@ -37,8 +37,8 @@ type draft struct {
 	hasMain, hasDirective bool
 	// unparsable marks a source with a bad token, or nested too deeply to be worth parsing.
 	unparsable bool
-	// wrap puts the statements into a main function.
-	wrap bool
+	// addsMain says that the statements go into a main function.
+	addsMain bool
 }
 
 func (d *draft) has(kind pieceKind) bool {
@@ -69,7 +69,7 @@ type nesting struct {
 	last            token.Token
 }
 
-// step takes a token, and reports whether it lies inside brackets. A bracket is outside itself.
+// step takes a token, and reports whether it lies inside brackets. The outermost brackets themselves do not.
 func (n *nesting) step(kind token.Token) (enclosed bool) {
 	n.lookups += n.scopes
 	open := len(n.outer)
@@ -96,10 +96,7 @@ func split(source string) *draft {
 	if strings.Count(source, "\n") > maxTokens {
 		return nil
 	}
-	file := token.NewFileSet().AddFile(FileName, -1, len(source))
-	var words scanner.Scanner
-	words.Init(file, []byte(source), nil, scanner.ScanComments)
-
+	words, file := newScanner(source, scanner.ScanComments)
 	d := &draft{}
 	var head []word // The piece's first words, without what brackets enclose.
 	var around nesting
@@ -144,9 +141,9 @@ func (d *draft) add(source string, file *token.File, start, end int, head []word
 	switch {
 	case begins(token.PACKAGE, token.IDENT) && len(d.pieces) == 0:
 		name := head[1]
-		p.kind, p.text = clause, source[start:name.offset]+"main"+source[name.offset+len(name.text):end]
+		p.kind, p.text = packageClause, source[start:name.offset]+"main"+source[name.offset+len(name.text):end]
 	case begins(token.IMPORT):
-		p.kind, p.cgo = importing, len(head) > 1 && head[1].text == `"C"`
+		p.kind, p.cgo = importDecl, len(head) > 1 && head[1].text == `"C"`
 	case begins(token.FUNC, token.IDENT):
 		p.kind = declaration
 		d.hasMain = d.hasMain || head[1].text == "main"

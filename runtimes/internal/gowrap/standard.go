@@ -28,9 +28,9 @@ var standard = strings.Fields(`
 	text/template/parse time time/tzdata unicode unicode/utf16 unicode/utf8 unique unsafe weak
 `)
 
-// namesakes settles the names that several packages share. The first entry that has a member in use
-// wins, and the one without members is the default.
-var namesakes = map[string][]struct{ path, members string }{
+// sharedNames chooses among standard packages of the same name. The first one of whose members the source uses any wins.
+// The one that lists no members is the default.
+var sharedNames = map[string][]struct{ path, members string }{
 	"rand": {
 		{"math/rand/v2", "ChaCha8 Int32 Int32N Int64 Int64N IntN N NewChaCha8 NewPCG PCG Uint Uint32N Uint64N UintN"},
 		{"crypto/rand", "Prime Read Reader Text"},
@@ -57,7 +57,7 @@ func IsStandard(path string) bool {
 
 // standardPackage returns the path of the package with this name, given the members that are used.
 func standardPackage(name string, used []string) string {
-	for _, candidate := range namesakes[name] {
+	for _, candidate := range sharedNames[name] {
 		members := strings.Fields(candidate.members)
 		if len(members) == 0 || slices.ContainsFunc(used, func(member string) bool { return slices.Contains(members, member) }) {
 			return candidate.path

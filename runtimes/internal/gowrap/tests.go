@@ -28,15 +28,15 @@ func findTests(file *ast.File) testFunctions {
 			continue
 		}
 		switch name, parameter := function.Name.Name, testingParameter(function); {
-		case parameter == "T" && hasRole(name, "Test"):
+		case parameter == "T" && hasTestPrefix(name, "Test"):
 			found.tests = append(found.tests, name)
 		case parameter == "M" && name == "TestMain":
 			found.testMain = true
-		case parameter == "F" && hasRole(name, "Fuzz"):
+		case parameter == "F" && hasTestPrefix(name, "Fuzz"):
 			found.fuzz = true
-		case parameter == "B" && hasRole(name, "Benchmark"):
+		case parameter == "B" && hasTestPrefix(name, "Benchmark"):
 			found.benchmarks = true
-		case function.Type.Params.NumFields() == 0 && hasRole(name, "Example"):
+		case function.Type.Params.NumFields() == 0 && hasTestPrefix(name, "Example"):
 			found.examples = true
 		}
 	}
@@ -62,8 +62,8 @@ func (f testFunctions) main() string {
 	return out.String() + "}, nil, nil) }\n"
 }
 
-// hasRole applies the go command's rule: TestSum is a test, and Testify is not.
-func hasRole(name, prefix string) bool {
+// hasTestPrefix applies the go command's rule: TestSum is a test, and Testify is not.
+func hasTestPrefix(name, prefix string) bool {
 	rest, ok := strings.CutPrefix(name, prefix)
 	next, _ := utf8.DecodeRuneInString(rest)
 	return ok && !unicode.IsLower(next)

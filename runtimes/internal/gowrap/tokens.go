@@ -9,11 +9,15 @@ import (
 	"ctrbox/runtimes/internal/lex"
 )
 
+func newScanner(source string, mode scanner.Mode) (*scanner.Scanner, *token.File) {
+	words, file := new(scanner.Scanner), token.NewFileSet().AddFile(FileName, -1, len(source))
+	words.Init(file, []byte(source), nil, mode)
+	return words, file
+}
+
 // Tokens is a lex.Lexer.
 func Tokens(source string, visit func(lex.Token)) {
-	file := token.NewFileSet().AddFile(FileName, -1, len(source))
-	var words scanner.Scanner
-	words.Init(file, []byte(withoutShebang(source)), nil, 0)
+	words, file := newScanner(withoutShebang(source), 0)
 	for position, kind, text := words.Scan(); kind != token.EOF; position, kind, text = words.Scan() {
 		t := lex.Token{Kind: lex.Name, Text: cmp.Or(text, kind.String()), Offset: file.Offset(position)}
 		switch {

@@ -5,9 +5,9 @@ import (
 	"go/token"
 )
 
-// localise moves into main each var and const that no function or type needs, so that it can use
-// the results of earlier statements. The file has them all outside main. It reports whether any moved.
-func (d *draft) localise(file *ast.File) bool {
+// moveValuesIntoMain moves each var and const that no function or type uses, so that it can use the results of earlier statements.
+// In the given file they are all still global. It reports whether any moved.
+func (d *draft) moveValuesIntoMain(file *ast.File) bool {
 	var values []*ast.GenDecl
 	var pending []ast.Node
 	declaring := map[any]*ast.GenDecl{}

@@ -10,7 +10,8 @@ import (
 	"ctrbox/runtimes/internal/lex"
 )
 
-// What stands in a word for a part that only running it could tell. Both are shell, so the word can be parsed again.
+// Placeholders for the parts of a word that are known only at run time: any expansion, and the output of curl or wget.
+// Both are valid shell, so that a word can be parsed again as a script.
 const (
 	computed   = "${_}"
 	downloaded = computed + "${_download}"
@@ -81,7 +82,7 @@ func writeUnescaped(text *strings.Builder, literal string, inQuotes bool) {
 	}
 }
 
-// outputOf looks no deeper than the substitution's first word, which keeps nested ones linear.
+// outputOf returns a substitution's placeholder. It reads only the first word, so that nested substitutions take linear time.
 func outputOf(statements []*syntax.Stmt) string {
 	if len(statements) == 1 {
 		if call, ok := statements[0].Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 && (command{call.Args[0].Lit()}).downloads() {
@@ -98,7 +99,7 @@ func (c command) name() string {
 	return path.Base(c[0])
 }
 
-// unwrapped returns the command that runs in the end, behind sudo and its like.
+// unwrapped returns the command that finally runs, without wrappers such as sudo.
 func (c command) unwrapped() command {
 	for {
 		wrapper := c.name()

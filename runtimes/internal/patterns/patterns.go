@@ -1,7 +1,7 @@
 // Package patterns finds risky constructs and destructive commands in source.
 //
-// It is a tripwire and not a boundary: code that builds a name at run time passes it, and the kernel stops that.
-// So it prefers missing a disguise to flagging an ordinary program. The caller decides what each level refuses.
+// It is not a security boundary: code that builds a name at run time gets past it, and only the sandbox contains such code.
+// So it would rather miss disguised code than flag an ordinary program. The caller decides what each security level refuses.
 package patterns
 
 import (
@@ -21,7 +21,7 @@ type Pattern struct {
 	// Match is a run of tokens, written as code, such as "socket.socket(". Spacing and the kind of quote do not matter.
 	// For bash it is a command, then arguments that must appear in that order, such as "git push".
 	Match string `toml:"match"`
-	// Destructive has it refused at level standard too, and not only at strict.
+	// Destructive makes level standard refuse it too, and not only strict.
 	Destructive bool `toml:"destructive"`
 }
 
@@ -35,12 +35,12 @@ type Finding struct {
 
 // Language is how one language is screened. byTokens makes one from a lexer.
 type Language struct {
-	// hints are substrings. Source that holds none of them has no finding, and is not scanned.
-	hints []string
+	// keywords are substrings of which every finding contains one. A source with none of them is not scanned.
+	keywords []string
 	// split turns a pattern's Match into tokens.
 	split func(match string) []lex.Token
 	// scan finds the language's built-in patterns and the operator's.
-	scan func(source string, rules []rule, found sightings)
+	scan func(source string, rules []rule, found firstUses)
 }
 
 // rule is a Pattern, split into tokens.
@@ -51,7 +51,7 @@ type rule struct {
 
 // Scanner returns a function that finds the built-in patterns and the extra ones.
 func (l *Language) Scanner(extra []Pattern) (func(source string) []Finding, error) {
-	hints := slices.Clone(l.hints)
+	keywords := slices.Clone(l.keywords)
 	var rules []rule
 	for _, p := range extra {
 		tokens := l.split(p.Match)
@@ -59,29 +59,29 @@ func (l *Language) Scanner(extra []Pattern) (func(source string) []Finding, erro
 			return nil, fmt.Errorf("pattern %q matches no %s code: write tokens as a program would, or for bash one plain command", p.Match, p.Language)
 		}
 		rules = append(rules, rule{p, tokens})
-		hints = append(hints, slices.MaxFunc(tokens, func(a, b lex.Token) int { return len(a.Text) - len(b.Text) }).Text)
+		keywords = append(keywords, slices.MaxFunc(tokens, func(a, b lex.Token) int { return len(a.Text) - len(b.Text) }).Text)
 	}
 	return func(source string) []Finding {
-		if !slices.ContainsFunc(hints, func(hint string) bool { return strings.Contains(source, hint) }) {
+		if !slices.ContainsFunc(keywords, func(keyword string) bool { return strings.Contains(source, keyword) }) {
 			return nil
 		}
-		found := sightings{}
+		found := firstUses{}
 		l.scan(source, rules, found)
 		return found.findings(source)
 	}, nil
 }
 
-// sightings maps each finding, without its line, to the least offset at which it was seen.
-type sightings map[Finding]int
+// firstUses maps each finding, without its line, to the earliest offset at which it was seen.
+type firstUses map[Finding]int
 
-func (s sightings) add(construct string, destructive bool, offset int) {
+func (s firstUses) add(construct string, destructive bool, offset int) {
 	key := Finding{Construct: construct, Destructive: destructive}
 	if first, seen := s[key]; !seen || offset < first {
 		s[key] = offset
 	}
 }
 
-func (s sightings) findings(source string) []Finding {
+func (s firstUses) findings(source string) []Finding {
 	findings := slices.SortedFunc(maps.Keys(s), func(a, b Finding) int {
 		return cmp.Or(s[a]-s[b], strings.Compare(a.Construct, b.Construct))
 	})

@@ -11,27 +11,27 @@ import (
 )
 
 var (
-	pythonNames = []string{"os", "subprocess", "eval", "exec", "__import__"}
-	scriptHints = []string{"child_process", "fs", "eval", "Function"}
+	pythonNames    = []string{"os", "subprocess", "eval", "exec", "__import__"}
+	scriptKeywords = []string{"child_process", "fs", "eval", "Function"}
 )
 
 // The languages that are screened by their tokens.
 var (
 	Python     = byTokens(pylex.Tokens, func() matcher { return matchPython }, pythonNames...)
-	JavaScript = byTokens(ecma.JavaScript.Tokens, func() matcher { return matchScript }, scriptHints...)
-	TypeScript = byTokens(ecma.TypeScript.Tokens, func() matcher { return matchScript }, scriptHints...)
+	JavaScript = byTokens(ecma.JavaScript.Tokens, func() matcher { return matchScript }, scriptKeywords...)
+	TypeScript = byTokens(ecma.TypeScript.Tokens, func() matcher { return matchScript }, scriptKeywords...)
 	Go         = byTokens(gowrap.Tokens, newGoMatcher, "exec", "syscall", "unsafe")
 	Rust       = byTokens(rustwrap.Tokens, newRustMatcher, "process", "os", "unsafe")
 )
 
-// isFree reports whether the current name stands alone, or is a member of one of the given global objects.
-func (w *window) isFree(globals ...string) bool {
+// isGlobal reports whether the current name stands alone, or is a member of one of the given global objects.
+func (w *window) isGlobal(globals ...string) bool {
 	return !w.previous.Is(".") || w.beforePrevious.Is(globals...)
 }
 
 func matchPython(w *window) string {
 	// A definition, an assignment or a keyword argument makes the name the program's own.
-	if w.current.Is(pythonNames...) && w.isFree("builtins", "__builtins__") && !w.previous.Is("def") && !w.next.Is("=") {
+	if w.current.Is(pythonNames...) && w.isGlobal("builtins", "__builtins__") && !w.previous.Is("def") && !w.next.Is("=") {
 		return w.current.Text
 	}
 	return ""
@@ -48,7 +48,7 @@ func matchScript(w *window) string {
 		return ""
 	}
 	switch {
-	case !w.current.Is("child_process", "eval", "Function") || !w.isFree("globalThis", "global", "self", "window"):
+	case !w.current.Is("child_process", "eval", "Function") || !w.isGlobal("globalThis", "global", "self", "window"):
 		return ""
 	case w.current.Is("Function") && !w.next.Is("(") && !w.previous.Is("new"):
 		return "" // A type, or the right side of instanceof.
@@ -78,7 +78,7 @@ func newGoMatcher() matcher {
 			if path := w.current.Text; path == "os/exec" || path == "syscall" || path == "unsafe" {
 				return path
 			}
-		case w.current.Is("syscall", "unsafe") && w.next.Is(".") && w.isFree():
+		case w.current.Is("syscall", "unsafe") && w.next.Is(".") && w.isGlobal():
 			return w.current.Text
 		case w.current.Is("Command", "CommandContext", "Cmd", "LookPath") && w.previous.Is(".") && w.beforePrevious.Is("exec"):
 			return "os/exec"

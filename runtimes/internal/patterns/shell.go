@@ -17,29 +17,29 @@ const (
 	// maxScriptDepth bounds how often the same text is parsed again, as in bash -c "eval …".
 	maxScriptDepth = 4
 
-	// tooComplex is risky, since it may hide anything, but not destructive, since it may be ordinary.
+	// tooComplex counts as risky, because the unchecked part may hold anything. It is not destructive, because it may be harmless.
 	tooComplex = "shell too large or too deeply nested to check"
 )
 
 // Bash is parsed, because what a word means depends on its place in a command.
-var Bash = &Language{hints: []string{"rm", "mkfs", "dd", "curl", "wget", "()", "( ", "function"}, split: splitCommand, scan: scanShell}
+var Bash = &Language{keywords: []string{"rm", "mkfs", "dd", "curl", "wget", "()", "( ", "function"}, split: splitCommand, scan: scanShell}
 
-// shellScript is the source, or text that it gives to another shell.
+// shellScript is the source itself, or a script inside it, such as the argument of eval or bash -c.
 type shellScript struct {
 	text  string
 	depth int
-	// origin is where the source runs a script whose depth is not zero.
+	// origin is the offset, in the source, of the command that runs an inner script.
 	origin int
 }
 
 type shellScan struct {
 	rules   []rule
-	found   sightings
+	found   firstUses
 	current shellScript
 	waiting []shellScript
 }
 
-func scanShell(source string, rules []rule, found sightings) {
+func scanShell(source string, rules []rule, found firstUses) {
 	s := &shellScan{rules: rules, found: found, waiting: []shellScript{{text: source}}}
 	parser := syntax.NewParser(syntax.Variant(syntax.LangBash))
 	for len(s.waiting) > 0 {

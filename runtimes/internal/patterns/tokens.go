@@ -14,16 +14,16 @@ type window struct {
 // matcher sees each token of one source in turn, and returns the risky construct that it is, or "".
 type matcher func(*window) string
 
-// byTokens screens a language by showing its tokens to a matcher. Every construct that the matcher finds must hold one of the hints.
-func byTokens(lexer lex.Lexer, newMatcher func() matcher, hints ...string) *Language {
+// byTokens screens a language by showing its tokens to a matcher. Every construct that the matcher finds must hold one of the keywords.
+func byTokens(lexer lex.Lexer, newMatcher func() matcher, keywords ...string) *Language {
 	lexer = splittingOperators(lexer)
 	return &Language{
-		hints: hints,
+		keywords: keywords,
 		split: func(match string) (tokens []lex.Token) {
 			lexer(match, func(t lex.Token) { tokens = append(tokens, t) })
 			return tokens
 		},
-		scan: func(source string, rules []rule, found sightings) {
+		scan: func(source string, rules []rule, found firstUses) {
 			scanTokens(source, lexer, newMatcher(), rules, found)
 		},
 	}
@@ -45,7 +45,7 @@ func splittingOperators(lexer lex.Lexer) lex.Lexer {
 func sameToken(a, b lex.Token) bool { return a.Kind == b.Kind && a.Text == b.Text }
 
 // scanTokens keeps only the last few tokens, so its memory does not grow with the source.
-func scanTokens(source string, lexer lex.Lexer, match matcher, rules []rule, found sightings) {
+func scanTokens(source string, lexer lex.Lexer, match matcher, rules []rule, found firstUses) {
 	w := &window{}
 	advance := func(t lex.Token) {
 		*w = window{w.previous, w.current, w.next, t}

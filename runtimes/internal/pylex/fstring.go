@@ -4,7 +4,7 @@ import "ctrbox/runtimes/internal/lex"
 
 // fString is an open f-string or t-string.
 type fString struct {
-	quotes
+	quotes string
 	// inCode is set within an interpolation, and brackets then counts those that are open.
 	raw, inCode bool
 	brackets    int32
@@ -24,7 +24,7 @@ func (l *lexer) continueFString(isStart bool) {
 				whole.Text = l.source[start:l.at]
 			}
 			l.visit(whole)
-			l.skip(len(f.text()))
+			l.skip(len(f.quotes))
 			l.open = l.open[:len(l.open)-1]
 			return
 		case !f.raw && l.has(`\N{`):

@@ -29,7 +29,7 @@ func Tokens(source string, visit func(lex.Token)) {
 		case c == '#':
 			l.skipPast("\n")
 		case l.takeString():
-		case isNameByte(c):
+		case inName(rune(c)):
 			l.emit(lex.Name, l.nameLength())
 		case l.endsInterpolation(c):
 		case l.has("..."):
@@ -42,7 +42,7 @@ func Tokens(source string, visit func(lex.Token)) {
 	}
 }
 
-func isNameByte(c byte) bool {
+func inName(c rune) bool {
 	return c == '_' || c >= utf8.RuneSelf || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
 }
 
@@ -59,11 +59,7 @@ func (l *lexer) skipPast(end string) {
 }
 
 func (l *lexer) nameLength() int {
-	end := l.at
-	for end < len(l.source) && isNameByte(l.source[end]) {
-		end++
-	}
-	return end - l.at
+	return len(l.rest()) - len(strings.TrimLeftFunc(l.rest(), inName))
 }
 
 func (l *lexer) emit(kind lex.Kind, length int) {
@@ -80,37 +76,26 @@ func (l *lexer) takeString() bool {
 		return false
 	}
 	l.skip(length)
-	q := quotes{double: l.has(`"`), triple: l.has(`"""`) || l.has("'''")}
-	l.skip(len(q.text()))
+	quotes := after[:1]
+	if l.has(`"""`) || l.has("'''") {
+		quotes = after[:3]
+	}
+	l.skip(len(quotes))
 	if strings.ContainsAny(prefix, "ftFT") {
-		l.open = append(l.open, fString{quotes: q, raw: strings.ContainsAny(prefix, "rR")})
+		l.open = append(l.open, fString{quotes: quotes, raw: strings.ContainsAny(prefix, "rR")})
 		l.continueFString(true)
 		return true
 	}
 	start := l.at
-	for ; l.at < len(l.source) && !l.closes(q); l.skip(1) {
+	for ; l.at < len(l.source) && !l.closes(quotes); l.skip(1) {
 		if l.source[l.at] == '\\' {
 			l.at++
 		}
 	}
 	l.visit(lex.Token{Kind: lex.Quoted, Text: l.source[start:l.at], Offset: start})
-	l.skip(len(q.text()))
+	l.skip(len(quotes))
 	return true
 }
 
-// quotes is what opens and closes a string.
-type quotes struct{ double, triple bool }
-
-func (q quotes) text() string {
-	text := "'''"
-	if q.double {
-		text = `"""`
-	}
-	if q.triple {
-		return text
-	}
-	return text[:1]
-}
-
 // closes reports whether a string ends here. Unless its quotes are triple, the end of the line ends it too.
-func (l *lexer) closes(q quotes) bool { return l.has(q.text()) || !q.triple && l.has("\n") }
+func (l *lexer) closes(quotes string) bool { return l.has(quotes) || len(quotes) == 1 && l.has("\n") }

@@ -26,7 +26,7 @@ const showValue = `{
 
 // enclose puts a main function around the statements.
 func enclose(source string, pieces []piece) string {
-	first, last := extent(pieces)
+	first, last := mainExtent(pieces)
 	final := pieces[last]
 	ok := final.tail && strings.Join(strings.Fields(source[final.start:final.end]), "") == "Ok(())"
 	opening, closing := "fn main(){", "}"
@@ -46,7 +46,7 @@ func enclose(source string, pieces []piece) string {
 		out.WriteString(text)
 		copied = at
 	}
-	insert(roomBefore(source, pieces, first), opening)
+	insert(insertionPoint(source, pieces, first), opening)
 	for _, p := range pieces[first : last+1] {
 		if p.kind == rootItem {
 			text := source[p.start:p.end]
@@ -69,9 +69,9 @@ func enclose(source string, pieces []piece) string {
 
 const fallibleOpening = "fn main()->::std::result::Result<(),Box<dyn ::std::error::Error>>{"
 
-// extent returns the first and the last of the pieces that go into main. Items stay outside, where
-// modules can see them, unless some stand or may be made among the statements: then all go inside.
-func extent(pieces []piece) (first, last int) {
+// mainExtent returns the first and the last of the pieces that go into main. Items normally stay outside, where modules can see them.
+// If an item stands between statements, or a macro might define one there, all items go inside.
+func mainExtent(pieces []piece) (first, last int) {
 	first = slices.IndexFunc(pieces, func(p piece) bool { return p.kind == statement })
 	last = len(pieces) - 1
 	for pieces[last].kind != statement {
@@ -84,9 +84,9 @@ func extent(pieces []piece) (first, last int) {
 	return slices.IndexFunc(pieces, func(p piece) bool { return p.kind == statement || p.kind == item }), len(pieces) - 1
 }
 
-// roomBefore finds a place before a piece where text shifts no column: the start of a line that
+// insertionPoint finds a place before a piece where text shifts no column: the start of a line that
 // holds no code, or else the end of the piece before.
-func roomBefore(source string, pieces []piece, index int) int {
+func insertionPoint(source string, pieces []piece, index int) int {
 	if index == 0 {
 		return 0
 	}

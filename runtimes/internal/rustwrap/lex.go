@@ -16,8 +16,8 @@ const (
 	word
 	literal
 	lifetime
-	// mark is one character of punctuation, or "::".
-	mark
+	// punctuation is one character of punctuation, or "::".
+	punctuation
 	// innerDoc is a comment that documents what encloses it, and outerDoc one for what follows it.
 	innerDoc
 	outerDoc
@@ -35,8 +35,8 @@ func (t token) end() int { return t.offset + len(t.text) }
 type lexer struct {
 	source string
 	at     int
-	// open says that a string or a comment ran to the end of the source.
-	open bool
+	// unclosed says that a string or a comment ran to the end of the source.
+	unclosed bool
 }
 
 func (l *lexer) next() token {
@@ -44,7 +44,7 @@ func (l *lexer) next() token {
 		start := l.at
 		kind, length := scan(l.source[start:])
 		if length < 0 {
-			l.open, length = true, len(l.source)-start
+			l.unclosed, length = true, len(l.source)-start
 		}
 		l.at += length
 		if kind != end {
@@ -59,7 +59,7 @@ func Tokens(source string, visit func(lex.Token)) {
 	l := lexer{source: source}
 	for t := l.next(); t.kind != end; t = l.next() {
 		switch quote := strings.IndexAny(t.text, `"'`); {
-		case t.kind == mark:
+		case t.kind == punctuation:
 			visit(lex.Token{Kind: lex.Punctuation, Text: t.text, Offset: t.offset})
 		case t.kind == literal && quote >= 0:
 			text := strings.TrimRight(t.text[quote+1:], "#")
@@ -83,7 +83,7 @@ func scan(text string) (tokenKind, int) {
 	case strings.HasPrefix(text, "/*"):
 		return commentKind(text), blockCommentLength(text)
 	case strings.HasPrefix(text, "::"):
-		return mark, 2
+		return punctuation, 2
 	case first == '"':
 		return literal, quotedLength(text)
 	case first == '\'':
@@ -93,7 +93,7 @@ func scan(text string) (tokenKind, int) {
 	case inWord(first):
 		return scanWord(text)
 	}
-	return mark, size
+	return punctuation, size
 }
 
 func commentKind(comment string) tokenKind {

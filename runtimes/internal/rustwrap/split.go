@@ -66,14 +66,14 @@ func split(source string) (pieces []piece, closed bool) {
 			p.tail = !s.finish(p, braced) && expression && !braced && p.kind == statement
 		}
 		p.end = s.last.end()
-		// Statements of one sort need no piece each.
+		// Consecutive statements share a piece, unless they begin with different macros.
 		if last := len(pieces) - 1; last >= 0 && p.kind == statement && !p.tail && pieces[last].kind == statement && pieces[last].name == p.name {
 			pieces[last].end = p.end
 		} else {
 			pieces = append(pieces, p)
 		}
 	}
-	return pieces, !s.unbalanced && !s.open
+	return pieces, !s.unbalanced && !s.unclosed
 }
 
 func (s *splitter) advance() { s.last, s.this = s.this, s.next() }

@@ -5,11 +5,11 @@ import (
 	"slices"
 )
 
-// survey is what a source's tokens show, at any depth.
+// survey holds the facts that the driver needs about a source, from all of its tokens.
 type survey struct {
-	// tests is for a #[test], and readsFiles for modules and includes.
+	// tests marks a #[test]. readsFiles marks "mod name;" or an include macro.
 	tests, readsFiles bool
-	// noMain is for #![no_main], and ownRuntime for whatever replaces a part of the standard library.
+	// noMain marks #![no_main]. ownRuntime marks any attribute that replaces a part of the standard library.
 	noMain, ownRuntime bool
 	// crates are the names that begin a path, and that the source does not bring into scope itself.
 	crates []string

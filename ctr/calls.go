@@ -18,25 +18,26 @@ import (
 )
 
 const (
-	// callTimeout bounds every short call, also on a daemon that still answers others.
+	// callTimeout bounds every short call, also when containerd still answers other calls.
 	callTimeout = 15 * time.Second
 	// createTimeout allows for the shim and runc to start on a slow host.
 	createTimeout = 45 * time.Second
 )
 
-func (c *Client) unary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+func (c *Client) unary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	ctx, end, err := c.begin(ctx, timeoutOf(method))
 	if err == nil {
 		defer end()
-		err = invoke(ctx, method, request, reply, conn, options...)
+		err = invoke(ctx, method, request, reply, conn, opts...)
 	}
 	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled {
-		c.releaseLater(request)
+		c.deleteLeaseLater(request)
 	}
 	return err
 }
 
-func (c *Client) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+func (c *Client) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string,
+	open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
 	var timeout time.Duration
 	if strings.HasSuffix(method, ".Containers/ListStream") {
 		timeout = callTimeout
@@ -45,8 +46,8 @@ func (c *Client) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.C
 	if err != nil {
 		return nil, err
 	}
-	options = append(slices.Clip(options), grpc.OnFinish(func(error) { end() })) // gRPC gives every call the same slice.
-	stream, err := open(ctx, desc, conn, method, options...)
+	opts = append(slices.Clip(opts), grpc.OnFinish(func(error) { end() })) // gRPC gives every call the same slice.
+	stream, err := open(ctx, desc, conn, method, opts...)
 	if err != nil {
 		end()
 	}
@@ -84,9 +85,9 @@ func takesLong(method string) bool {
 		strings.HasSuffix(method, ".Snapshots/Commit") || strings.HasSuffix(method, ".Snapshots/Usage")
 }
 
-// releaseLater sees to a lease that nobody holds because a request got no answer. All that is
-// transient hangs on a lease or a container, so containerd then collects the rest.
-func (c *Client) releaseLater(request any) {
+// deleteLeaseLater queues the deletion of a lease whose create or delete request got no answer. Every
+// temporary object belongs to a lease or a container, so containerd then collects the rest.
+func (c *Client) deleteLeaseLater(request any) {
 	var lease leases.Lease
 	switch request := request.(type) {
 	case *leasesapi.DeleteRequest:

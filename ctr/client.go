@@ -1,6 +1,6 @@
 // Package ctr finds or starts containerd, and runs containers on it.
 //
-// It uses only containerd's core calls, so daemons from 1.6 on work. A container and its task have
+// It uses only containerd's core calls, so every version from 1.6 on works. A container and its task have
 // one id. Whoever calls Start must call Remove, which can be repeated and works at any stage.
 package ctr
 
@@ -28,18 +28,18 @@ import (
 const (
 	// Snapshotter is the one that all images, layers and containers use.
 	Snapshotter = "overlayfs"
-	// Private is the address that chooses ctrbox's own daemon even where the system has one.
+	// Private is the address that chooses ctrbox's own containerd even where the system has one.
 	Private = "private"
 )
 
 // Options says which containerd to use.
 type Options struct {
-	// Address is a socket's path, or Private. Empty means the private daemon if this state folder has
-	// used one, else the system's if there is one, else a new private daemon.
+	// Address is a socket's path, or Private. Empty means the private containerd if this state folder has
+	// used one, else the system's if there is one, else a new private containerd.
 	Address string
 	// Namespace holds every object; the default is "ctrbox".
 	Namespace string
-	// StateDir and RunDir hold the private daemon's data, and its sockets and mounts. RunDir defaults to the one that
+	// StateDir and RunDir hold the private containerd's data, and its sockets and mounts. RunDir defaults to the one that
 	// ctrbox would use, and so does StateDir unless Address is a socket's path.
 	StateDir, RunDir string
 }
@@ -50,13 +50,13 @@ type Client struct {
 	address    string
 	namespace  string
 	runDir     string
-	daemon     *daemon // nil unless the daemon is the private one
+	daemon     *daemon // nil unless containerd is the private one
 	watchdog   watchdog
-	// unfinished holds the removals that the daemon did not answer.
+	// unfinished holds the removals that containerd did not answer.
 	unfinished retry.List
 }
 
-// Connect reaches containerd, starting the private daemon where that is the one to use.
+// Connect reaches containerd, starting the private containerd where that is the one to use.
 func Connect(ctx context.Context, options Options) (*Client, error) {
 	if options.StateDir == "" && (options.Address == "" || options.Address == Private) {
 		options.StateDir = stored.DefaultStateDir
@@ -72,7 +72,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 		c.namespace = "ctrbox"
 	}
 	private := &daemon{stateDir: options.StateDir, runDir: options.RunDir}
-	if c.address == "" && !private.used() && answers(defaults.DefaultAddress) {
+	if c.address == "" && !private.used() && isListening(defaults.DefaultAddress) {
 		c.address = defaults.DefaultAddress
 	}
 	if c.address == "" || c.address == Private {
@@ -101,7 +101,7 @@ func (c *Client) dial() error {
 		}),
 		grpc.WithDefaultCallOptions(
 			grpc.MaxCallRecvMsgSize(defaults.DefaultMaxRecvMsgSize), grpc.MaxCallSendMsgSize(defaults.DefaultMaxSendMsgSize)),
-		// The private daemon is on its way back as soon as it is missed, so calls wait for it until the watchdog gives up.
+		// The private containerd is on its way back as soon as it is missed, so calls wait for it until the watchdog gives up.
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(c.daemon != nil)),
 		grpc.WithUnaryInterceptor(c.unary),
 		grpc.WithStreamInterceptor(c.stream))
@@ -116,7 +116,7 @@ func (c *Client) dial() error {
 	return err
 }
 
-// dialSocket runs for each new connection, which makes it the place to revive a private daemon that died.
+// dialSocket runs for each new connection, which makes it the place to revive a private containerd that died.
 func (c *Client) dialSocket(ctx context.Context, _ string) (net.Conn, error) {
 	if c.daemon != nil {
 		if err := c.daemon.ensure(ctx); err != nil {
@@ -133,16 +133,16 @@ func (c *Client) dialSocket(ctx context.Context, _ string) (net.Conn, error) {
 // Containerd returns the underlying client. Its calls are bound to the namespace.
 func (c *Client) Containerd() *containerd.Client { return c.containerd }
 
-// Address returns the path of the daemon's socket.
+// Address returns the path of containerd's socket.
 func (c *Client) Address() string { return c.address }
 
 // Namespace returns the namespace that holds every object.
 func (c *Client) Namespace() string { return c.namespace }
 
-// IsPrivate reports whether the daemon is ctrbox's own.
+// IsPrivate reports whether containerd is ctrbox's own.
 func (c *Client) IsPrivate() bool { return c.daemon != nil }
 
-// Version asks the daemon for its version, and so shows that it answers.
+// Version asks containerd for its version, and so shows that it answers.
 func (c *Client) Version(ctx context.Context) (string, error) {
 	version, err := c.containerd.Version(ctx)
 	if err == nil {
@@ -155,14 +155,14 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 	return "", c.Explain(err, "reach containerd")
 }
 
-// Close ends the connection. The private daemon goes on, for other servers and for sessions.
+// Close ends the connection. The private containerd goes on, for other servers and for sessions.
 func (c *Client) Close() error {
 	c.unfinished.Close()
 	c.watchdog.close()
 	return c.containerd.Close()
 }
 
-// StopDaemon closes the client, and stops the daemon if it is the private one.
+// StopDaemon closes the client, and stops containerd if it is the private one.
 func (c *Client) StopDaemon(ctx context.Context) error {
 	_ = c.Close()
 	if c.daemon == nil {
@@ -171,7 +171,7 @@ func (c *Client) StopDaemon(ctx context.Context) error {
 	return c.daemon.stop(ctx)
 }
 
-func answers(socket string) bool {
+func isListening(socket string) bool {
 	conn, err := net.DialTimeout("unix", socket, time.Second)
 	return err == nil && conn.Close() == nil
 }

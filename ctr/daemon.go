@@ -58,7 +58,7 @@ func (d *daemon) used() bool {
 
 // ensure starts the daemon unless it runs. The lock makes servers that start together share one.
 func (d *daemon) ensure(ctx context.Context) error {
-	if answers(d.socket()) {
+	if isListening(d.socket()) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, daemonStartTimeout)
@@ -68,18 +68,18 @@ func (d *daemon) ensure(ctx context.Context) error {
 		return d.failed(err)
 	}
 	defer unlock()
-	if answers(d.socket()) {
+	if isListening(d.socket()) {
 		return nil
 	}
 	child, exited, err := d.start()
 	if err != nil {
 		return err
 	}
-	for !answers(d.socket()) {
+	for !isListening(d.socket()) {
 		select {
 		case err := <-exited:
 			// Another daemon, whose starter was killed, may have been on its way up.
-			if answers(d.socket()) {
+			if isListening(d.socket()) {
 				return nil
 			}
 			return d.failed(err)
@@ -157,7 +157,7 @@ func (d *daemon) start() (*os.Process, <-chan error, error) {
 
 // stop ends the process that listens on the socket, and waits until it is gone.
 func (d *daemon) stop(ctx context.Context) error {
-	if !answers(d.socket()) {
+	if !isListening(d.socket()) {
 		return nil
 	}
 	pid, err := d.listener()
@@ -167,7 +167,7 @@ func (d *daemon) stop(ctx context.Context) error {
 	if err := syscall.Kill(pid, syscall.SIGTERM); err != nil {
 		return err
 	}
-	for answers(d.socket()) || holdsFiles(pid) {
+	for isListening(d.socket()) || holdsFiles(pid) {
 		select {
 		case <-ctx.Done():
 			return errors.Join(ctx.Err(), syscall.Kill(pid, syscall.SIGKILL))

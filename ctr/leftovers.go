@@ -18,13 +18,13 @@ import (
 	"ctrbox/internal/sys/programs"
 )
 
-// removeStrays removes what is left of a task that containerd does not know. A create that is cut off,
-// by the death of its caller or of the daemon, can leave a running shim, its socket and runc's container.
-func (c *Client) removeStrays(ctx context.Context, id string) {
+// removeLeftovers removes what is left of a task that containerd does not know. If the caller or containerd
+// dies during a create, a running shim, its socket and runc's container can remain.
+func (c *Client) removeLeftovers(ctx context.Context, id string) {
 	if identifiers.Validate(id) != nil {
 		return
 	}
-	// The daemon may know its socket by another path than this client does.
+	// containerd may know its socket by another path than this client does.
 	address := c.address
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
@@ -47,8 +47,8 @@ func (c *Client) removeStrays(ctx context.Context, id string) {
 	}
 }
 
-// shimAddress returns its daemon's socket if a process is the shim of this container.
-// runc keeps one state for the whole host, so no other daemon can have a container of that name.
+// shimAddress reports whether a process is this container's shim, and returns the socket of the shim's containerd.
+// runc keeps one state for the whole host, so no other containerd can have a container of that name.
 func (c *Client) shimAddress(pid int, id string) (string, bool) {
 	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 	args := strings.Split(string(line), "\x00")

@@ -24,7 +24,7 @@ func (c *Client) Run(ctx context.Context, task Task, output io.Writer) (code int
 	if c.runDir == "" {
 		return 0, errors.New("a task's output needs a folder; connect with a StateDir")
 	}
-	// Named after the task, among the scratch folders, it is swept if this server is killed.
+	// The FIFO is among the scratch folders and has the task's name, so the sweep removes it if this server is killed.
 	path := filepath.Join(c.runDir, "scratch", task.ID+".output")
 	if err := state.MakeFolder(filepath.Dir(path)); err != nil {
 		return 0, err
@@ -70,7 +70,7 @@ func (c *Client) Run(ctx context.Context, task Task, output io.Writer) (code int
 	return int(exit.GetExitStatus()), removed
 }
 
-// ownerOptions gives the task's pipes to the root of its user namespace.
+// ownerOptions gives the task's pipes to uid 0 of its user namespace.
 func ownerOptions(spec *specs.Spec) (*anypb.Any, error) {
 	var owner options.Options
 	if spec.Linux != nil && len(spec.Linux.UIDMappings) > 0 && len(spec.Linux.GIDMappings) > 0 {

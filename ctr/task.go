@@ -131,7 +131,7 @@ func (c *Client) removeTask(ctx context.Context, id string) error {
 		}
 		_, err = service.Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
 		if err = errgrpc.ToNative(err); errdefs.IsNotFound(err) {
-			c.removeStrays(ctx, id)
+			c.removeLeftovers(ctx, id)
 			return nil
 		}
 		if err == nil {

@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// probeEvery is how often the daemon is asked for its version while calls are under way.
+	// probeEvery is how often containerd is asked for its version while calls are under way.
 	probeEvery = time.Second
-	// A daemon that does not tell its version within hangTimeout hangs.
+	// containerd counts as hanging if it does not tell its version within hangTimeout.
 	hangTimeout = 8 * time.Second
-	// recheckEvery is the pause between probes of a daemon that hangs.
+	// recheckEvery is the pause between probes of a containerd that hangs.
 	recheckEvery = 100 * time.Millisecond
 )
 
@@ -23,9 +23,9 @@ var errHangs = status.Error(codes.Unavailable, "containerd does not answer")
 
 type probeKey struct{}
 
-// watchdog tells a daemon that hangs from a call that takes long. It then fails the calls under way,
-// and all new ones at once until the daemon answers again, so that timeouts do not add up along a
-// caller's steps and their undoing. gRPC's own pings cannot do this: containerd hangs up on frequent ones.
+// watchdog tells a containerd that hangs from a call that takes long. While containerd hangs, it fails the calls
+// under way and all new ones at once, so that a caller does not wait out one timeout for each step and each undo.
+// gRPC's own pings cannot do this, because containerd closes a connection that pings often.
 type watchdog struct {
 	probe func(context.Context) error
 
@@ -66,7 +66,7 @@ func (w *watchdog) watch() {
 		ctx, cancel := context.WithTimeout(context.WithValue(context.Background(), probeKey{}, true), hangTimeout)
 		began, err := time.Now(), w.probe(ctx)
 		cancel()
-		time.Sleep(w.judge(err, time.Since(began)))
+		time.Sleep(w.applyProbe(err, time.Since(began)))
 	}
 }
 
@@ -77,14 +77,14 @@ func (w *watchdog) needed() bool {
 	return w.watching
 }
 
-// judge acts on a probe's result, and returns the pause before the next one.
-func (w *watchdog) judge(err error, took time.Duration) time.Duration {
+// applyProbe acts on a probe's result, and returns the pause before the next one.
+func (w *watchdog) applyProbe(err error, took time.Duration) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
 	case err == nil:
 		w.hangs = false
-	// A probe that ends far too late shows that this process was stopped, not the daemon.
+	// A probe that ends far too late shows that this process was stopped, not containerd.
 	case !w.hangs && status.Code(err) == codes.DeadlineExceeded && took < 2*hangTimeout:
 		w.hangs = true
 		if w.conn != nil {

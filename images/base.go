@@ -32,14 +32,14 @@ func (b *build) base(ctx context.Context) (document, error) {
 	case Bootstrap:
 		return b.bootstrap(ctx)
 	case "":
-		doc, err := b.pullBase(ctx, b.slimRef, quickAnswer)
+		doc, err := b.pullBase(ctx, b.slimRef, shortWait)
 		if err == nil || ctx.Err() != nil {
 			return doc, err
 		}
 		b.options.Log.Info("no registry has the base image, so it is bootstrapped", zap.Error(err))
 		return b.bootstrap(ctx)
 	default:
-		return b.pullBase(ctx, b.options.Base, patientAnswer)
+		return b.pullBase(ctx, b.options.Base, longWait)
 	}
 }
 
@@ -48,7 +48,7 @@ func (b *build) pullBase(ctx context.Context, name string, wait time.Duration) (
 	if err != nil {
 		return document{}, err
 	}
-	_, doc, err := b.obtain(ctx, ref, wait)
+	_, doc, err := b.findOrPull(ctx, ref, wait)
 	if err != nil {
 		return document{}, err
 	}
@@ -57,7 +57,7 @@ func (b *build) pullBase(ctx context.Context, name string, wait time.Duration) (
 		layer := &doc.manifest.Layers[i]
 		layer.MediaType = converter.ConvertDockerMediaTypeToOCI(layer.MediaType)
 	}
-	return doc, b.hold(ctx, doc)
+	return doc, b.addToLease(ctx, doc)
 }
 
 // bootstrap runs mmdebstrap on the host, straight into a snapshot.
@@ -90,8 +90,8 @@ func (b *build) bootstrap(ctx context.Context) (_ document, err error) {
 		"SOURCES=" + strings.TrimSpace(b.settings.AptSources()), "APT_PROXY=" + aptProxy(b.settings),
 	})
 	command.Stdout, command.Stderr = &output, &output
-	// In namespaces of its own, all its processes and mounts end with it. It ends when its input does,
-	// which this process holds open for as long as it lives.
+	// The script has its own namespaces, so all its processes and mounts end with it. It exits when its
+	// standard input closes, which happens at the latest when this process dies.
 	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
 	if _, err := command.StdinPipe(); err != nil {
 		return document{}, err

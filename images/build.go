@@ -29,8 +29,8 @@ type build struct {
 
 func (s *Store) build(ctx context.Context, runtime *runtimes.Runtime, progress func(string)) (err error) {
 	b := &build{Store: s, plan: s.plan(runtime), settings: mirrors.Read(ctx), progress: progress}
-	for err = b.catchUp(ctx); err == nil && b.done < len(b.plan.stages); {
-		err = b.advance(ctx)
+	for err = b.reuseStages(ctx); err == nil && b.done < len(b.plan.stages); {
+		err = b.runNextStage(ctx)
 	}
 	if err != nil {
 		return err
@@ -47,11 +47,11 @@ func (s *Store) build(ctx context.Context, runtime *runtimes.Runtime, progress f
 	if err := s.save(ctx, b.plan.ref(), b.doc); err != nil {
 		return err
 	}
-	return s.forget(ctx, b.plan.unfinishedRef())
+	return s.deleteRecord(ctx, b.plan.unfinishedRef())
 }
 
-// advance does the next stage, unless another build does it first.
-func (b *build) advance(ctx context.Context) error {
+// runNextStage builds the next stage, unless another build does it first.
+func (b *build) runNextStage(ctx context.Context) error {
 	index := b.done
 	next := b.plan.stages[index]
 	title := fmt.Sprintf("%s (%d/%d)", next.Title, index+1, len(b.plan.stages))
@@ -60,7 +60,7 @@ func (b *build) advance(ctx context.Context) error {
 		return err
 	}
 	defer unlock()
-	if err := b.catchUp(ctx); err != nil || b.done > index {
+	if err := b.reuseStages(ctx); err != nil || b.done > index {
 		return err
 	}
 	b.progress(title)
@@ -77,8 +77,8 @@ func (b *build) advance(ctx context.Context) error {
 	return b.save(ctx, b.plan.unfinishedRef(), b.doc)
 }
 
-// catchUp takes over the longest run of the plan's stages that any image has.
-func (b *build) catchUp(ctx context.Context) error {
+// reuseStages skips the stages that a stored image has already, by taking over that image's layers.
+func (b *build) reuseStages(ctx context.Context) error {
 	all, err := b.records.List(ctx)
 	if err != nil {
 		return err
@@ -89,7 +89,7 @@ func (b *build) catchUp(ctx context.Context) error {
 		}
 		doc, err := b.read(ctx, record.Target)
 		if err == nil {
-			err = b.borrow(ctx, doc)
+			err = b.reuseStagesOf(ctx, doc)
 		}
 		// An image may be removed at any moment.
 		if err != nil && !errdefs.IsNotFound(err) {
@@ -99,14 +99,14 @@ func (b *build) catchUp(ctx context.Context) error {
 	return nil
 }
 
-func (b *build) borrow(ctx context.Context, doc document) error {
+func (b *build) reuseStagesOf(ctx context.Context, doc document) error {
 	for i, layer := range slices.Backward(doc.manifest.Layers) {
 		done := 1 + slices.IndexFunc(b.plan.stages, func(s stage) bool { return s.key == layer.Annotations[annotationStep] })
 		if done <= b.done {
 			continue
 		}
 		shared := doc.layers(i + 1)
-		if err := b.hold(ctx, shared); err != nil {
+		if err := b.addToLease(ctx, shared); err != nil {
 			return err
 		}
 		b.doc, b.done = shared, done
@@ -115,8 +115,8 @@ func (b *build) borrow(ctx context.Context, doc document) error {
 	return nil
 }
 
-// hold adds a document's layers and snapshot to the context's lease, and checks that they exist.
-func (s *Store) hold(ctx context.Context, doc document) error {
+// addToLease adds a document's layers and snapshot to the context's lease, and checks that they exist.
+func (s *Store) addToLease(ctx context.Context, doc document) error {
 	id, _ := leases.FromContext(ctx)
 	service, lease := s.client.Containerd().LeasesService(), leases.Lease{ID: id}
 	for _, layer := range doc.manifest.Layers {

@@ -150,7 +150,7 @@ func (s *Store) commit(ctx context.Context, doc document, root *builder.Root) (d
 	doc.config.RootFS.DiffIDs = append(doc.config.RootFS.DiffIDs, layer.Digest)
 	err = root.Commit(ctx, doc.snapshot(), nil)
 	if errdefs.IsAlreadyExists(err) {
-		err = s.hold(ctx, doc)
+		err = s.addToLease(ctx, doc)
 	}
 	return doc, err
 }

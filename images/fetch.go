@@ -12,8 +12,8 @@ import (
 	"ctrbox/runtimes"
 )
 
-// The clients are only unpacked, and only where the image lacks them: configuring npm's hundreds
-// of Debian packages would take a minute.
+// These scripts unpack npm and pip without configuring them, and only where the image lacks them.
+// Configuring the hundreds of Debian packages that npm needs would take a minute.
 const (
 	unpackScript = `
 unpack() {

@@ -1,9 +1,9 @@
 // Package images turns runtimes' recipes into OCI images, and pulls, imports and exports them.
 //
-// An image is the base, Debian 13 slim, and one layer for each step of its recipe. A step's key
-// is a hash of the step and all before it, and its layer carries that key as an annotation. So
-// any image in the store, built or imported, supplies its steps to recipes that begin alike. A
-// build in progress records its finished steps as an "unfinished" image, which nothing runs.
+// An image is the base, Debian 13 slim, and one layer for each step of its recipe. A step's key is a hash
+// of the step and all before it, and its layer carries that key as an annotation. So a build can reuse
+// the layers of any stored image, built or imported, whose recipe begins with the same steps. A build
+// in progress records its finished steps as an "unfinished" image, which no container runs.
 //
 // containerd holds all state. Processes take turns at a step through the state folder's locks.
 //
@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/containerd/containerd/v2/core/content"
 	records "github.com/containerd/containerd/v2/core/images"
@@ -80,7 +81,7 @@ func (s *Store) Find(ctx context.Context, runtime *runtimes.Runtime) (Image, err
 }
 
 // Ensure returns a runtime's current image, and builds or pulls it first where needed.
-// progress, if not nil, hears of each step as it begins. Cancelling keeps the finished steps.
+// progress, if not nil, is told of each step as it begins. Cancelling keeps the finished steps.
 func (s *Store) Ensure(ctx context.Context, runtime *runtimes.Runtime, progress func(step string)) (Image, error) {
 	if image, err := s.Find(ctx, runtime); !fault.Is(err, fault.NotFound) {
 		return image, err
@@ -91,7 +92,7 @@ func (s *Store) Ensure(ctx context.Context, runtime *runtimes.Runtime, progress 
 			progress(step)
 		}
 	}
-	if err := s.provide(ctx, runtime, report); err != nil {
+	if err := s.buildOrPull(ctx, runtime, report); err != nil {
 		return Image{}, s.explain(ctx, err, "build the "+runtime.Name+" image")
 	}
 	if err := s.Prune(ctx); err != nil {
@@ -100,7 +101,7 @@ func (s *Store) Ensure(ctx context.Context, runtime *runtimes.Runtime, progress 
 	return s.Find(ctx, runtime)
 }
 
-func (s *Store) provide(ctx context.Context, runtime *runtimes.Runtime, progress func(string)) error {
+func (s *Store) buildOrPull(ctx context.Context, runtime *runtimes.Runtime, progress func(string)) error {
 	ref, err := s.ref(runtime)
 	if err != nil {
 		return err
@@ -181,7 +182,7 @@ func (s *Store) lock(ctx context.Context, name string, waiting func()) (unlock f
 	return s.dir.Lock(ctx, name)
 }
 
-// explain makes a fault of any error but a cancellation.
+// explain turns any error but a cancellation into one with a class and a remedy.
 func (s *Store) explain(ctx context.Context, err error, doing string) error {
 	var known *fault.Error
 	switch {
@@ -196,7 +197,7 @@ func (s *Store) explain(ctx context.Context, err error, doing string) error {
 }
 
 func withPath(env []string) []string {
-	if slices.ContainsFunc(env, func(pair string) bool { return variableName(pair) == "PATH" }) {
+	if slices.ContainsFunc(env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") }) {
 		return env
 	}
 	return append(slices.Clip(env), defaultPath)

@@ -146,7 +146,9 @@ func TestPackagesComeWithoutTheirClients(t *testing.T) {
 	if !strings.Contains(readFile(t, root, "opt/six.py"), "1.16.0") || !strings.Contains(readFile(t, root, "opt/index.js"), "is-number") {
 		t.Error("the packages' files are wrong")
 	}
-	for _, pattern := range []string{"usr/bin/np[mx]", "usr/bin/node", "usr/lib/python3/dist-packages/pip", "var/lib/apt/lists/*Packages*", "var/cache/apt/archives/*.deb"} {
+	for _, pattern := range []string{
+		"usr/bin/np[mx]", "usr/bin/node", "usr/lib/python3/dist-packages/pip", "var/lib/apt/lists/*Packages*", "var/cache/apt/archives/*.deb",
+	} {
 		found, err := filepath.Glob(filepath.Join(root, pattern))
 		check(t, err)
 		wantList(t, pattern, found)

@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	goruntime "runtime"
 	"slices"
-	"strings"
 
+	"ctrbox/internal/build/builder"
 	"ctrbox/runtimes"
 )
 
@@ -49,7 +49,7 @@ func (s *Store) plan(runtime *runtimes.Runtime) plan {
 	p := plan{
 		name:   runtime.Name,
 		stages: []stage{{runtimes.Step{Title: "Debian 13"}, key}},
-		env:    mergeEnv([]string{defaultPath, "LANG=C.UTF-8"}, runtime.Recipe.Env),
+		env:    builder.MergeEnv([]string{defaultPath, "LANG=C.UTF-8"}, runtime.Recipe.Env),
 	}
 	for _, step := range slices.Concat([]runtimes.Step{commonStep}, runtime.Recipe.Steps) {
 		// Only a script sees the recipe's variables, so other steps are shared whatever those are.
@@ -76,19 +76,4 @@ func hash(parts ...any) string {
 	}
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:12])
-}
-
-// mergeEnv joins lists of NAME=value pairs. Of two with one name, the later wins.
-func mergeEnv(lists ...[]string) []string {
-	var merged []string
-	for _, pair := range slices.Concat(lists...) {
-		merged = slices.DeleteFunc(merged, func(old string) bool { return variableName(old) == variableName(pair) })
-		merged = append(merged, pair)
-	}
-	return merged
-}
-
-func variableName(pair string) string {
-	name, _, _ := strings.Cut(pair, "=")
-	return name
 }

@@ -13,12 +13,12 @@ import (
 	"ctrbox/runtimes"
 )
 
-// grace is how long an unfinished image waits for its build to go on, and how long an image
-// outlives its recipe, for the sake of servers of the older version.
-const grace = 7 * 24 * time.Hour
+// keepOld is how long an unfinished image waits for its build to go on. It is also how long a
+// replaced image stays, for the servers that still run the older version of ctrbox.
+const keepOld = 7 * 24 * time.Hour
 
-// Prune forgets old images. containerd then frees those of their layers that no other image has,
-// and no container or package layer rests on. Builds and imports end with it.
+// Prune deletes the records of old images. containerd then frees the layers that no other image, container
+// or package layer uses. Every build and import ends with a Prune.
 func (s *Store) Prune(ctx context.Context) error {
 	all, err := s.records.List(ctx)
 	if err != nil {
@@ -30,7 +30,7 @@ func (s *Store) Prune(ctx context.Context) error {
 	}
 	for _, ref := range outdated(all, time.Now()) {
 		if !slices.Contains(current, ref) {
-			err = errors.Join(err, s.forget(ctx, ref))
+			err = errors.Join(err, s.deleteRecord(ctx, ref))
 		}
 	}
 	if unlock, held := s.dir.Try(aptListsLock); held == nil {
@@ -40,7 +40,7 @@ func (s *Store) Prune(ctx context.Context) error {
 	return s.explain(ctx, err, "remove old images")
 }
 
-// outdated spares each runtime's newest image and, for the grace period, the one before it.
+// outdated returns the images to delete. It keeps each runtime's newest image and, for keepOld, the one before it.
 func outdated(all []records.Image, now time.Time) []string {
 	slices.SortFunc(all, func(a, b records.Image) int { return b.UpdatedAt.Compare(a.UpdatedAt) })
 	newer := map[string][]time.Time{}
@@ -49,10 +49,10 @@ func outdated(all []records.Image, now time.Time) []string {
 		name, _, _ := strings.Cut(record.Name, ":")
 		var old bool
 		if strings.HasPrefix(name, unfinishedPrefix) {
-			old = now.Sub(record.UpdatedAt) > grace
+			old = now.Sub(record.UpdatedAt) > keepOld
 		} else if strings.HasPrefix(name, imagePrefix) {
 			successors := newer[name]
-			old = len(successors) > 1 || len(successors) == 1 && now.Sub(successors[0]) > grace
+			old = len(successors) > 1 || len(successors) == 1 && now.Sub(successors[0]) > keepOld
 			newer[name] = append(successors, record.UpdatedAt)
 		}
 		if old {
@@ -62,7 +62,7 @@ func outdated(all []records.Image, now time.Time) []string {
 	return refs
 }
 
-// Remove forgets every image of a runtime: all versions, unfinished ones, and the operator's.
+// Remove deletes every image of a runtime: all versions, unfinished ones, and the operator's.
 // Sandboxes that run on them go on.
 func (s *Store) Remove(ctx context.Context, runtime *runtimes.Runtime) error {
 	current, err := s.ref(runtime)
@@ -73,13 +73,13 @@ func (s *Store) Remove(ctx context.Context, runtime *runtimes.Runtime) error {
 	for _, record := range all {
 		name, _, _ := strings.Cut(record.Name, ":")
 		if record.Name == current || name == imagePrefix+runtime.Name || name == unfinishedPrefix+runtime.Name {
-			err = errors.Join(err, s.forget(ctx, record.Name))
+			err = errors.Join(err, s.deleteRecord(ctx, record.Name))
 		}
 	}
 	return s.explain(ctx, err, "remove the "+runtime.Name+" image")
 }
 
-func (s *Store) forget(ctx context.Context, ref string) error {
+func (s *Store) deleteRecord(ctx context.Context, ref string) error {
 	if err := s.records.Delete(ctx, ref); !errdefs.IsNotFound(err) {
 		return err
 	}

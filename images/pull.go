@@ -22,8 +22,8 @@ import (
 
 // How long a registry may take to say that it has an image.
 const (
-	quickAnswer   = 4 * time.Second
-	patientAnswer = 30 * time.Second
+	shortWait = 4 * time.Second
+	longWait  = 30 * time.Second
 )
 
 // normaliseRef completes a short reference such as "python:3.13".
@@ -35,8 +35,8 @@ func normaliseRef(name string) (string, error) {
 	return named.String(), nil
 }
 
-// obtain returns the unpacked image ref, which it pulls unless the namespace has it.
-func (s *Store) obtain(ctx context.Context, ref string, wait time.Duration) (records.Image, document, error) {
+// findOrPull returns the unpacked image ref, which it pulls unless the namespace has it.
+func (s *Store) findOrPull(ctx context.Context, ref string, wait time.Duration) (records.Image, document, error) {
 	record, err := s.records.Get(ctx, ref)
 	if errdefs.IsNotFound(err) {
 		record, err = s.pull(ctx, ref, wait)
@@ -76,7 +76,7 @@ func (s *Store) pull(ctx context.Context, ref string, wait time.Duration) (recor
 // adoptOverride makes the operator's image ready for a runtime, and checks that it has the toolchain.
 func (s *Store) adoptOverride(ctx context.Context, runtime *runtimes.Runtime, ref string, progress func(string)) error {
 	progress("Getting " + ref)
-	record, doc, err := s.obtain(ctx, ref, patientAnswer)
+	record, doc, err := s.findOrPull(ctx, ref, longWait)
 	if err != nil {
 		return err
 	}
@@ -90,8 +90,8 @@ func (s *Store) adoptOverride(ctx context.Context, runtime *runtimes.Runtime, re
 	return err
 }
 
-// versionLabel holds a toolchain's version in an operator's image. It names the digest, since
-// the reference can come to stand for another image.
+// versionLabel names the label that holds the toolchain's version in an operator's image. It includes
+// the digest, because the reference may later point to another image.
 func versionLabel(runtime string, image digest.Digest) string {
 	return annotationVersion + "." + runtime + "." + image.Encoded()[:12]
 }

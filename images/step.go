@@ -16,7 +16,7 @@ import (
 	"ctrbox/runtimes"
 )
 
-// The host's settings lie in the call folder, which no layer holds.
+// These files hold the host's settings. They are in the call folder, which is no part of a layer.
 const (
 	bundleFile  = "ca.crt"
 	sourcesFile = "sources.list"
@@ -108,7 +108,7 @@ func (r *stepRoot) shell(ctx context.Context, env []string, script string, args 
 	var output builder.Tail
 	code, err := r.Run(ctx, builder.Command{
 		Args:        slices.Concat([]string{"sh", "-euc", "umask 022; " + script, "sh"}, args),
-		Env:         mergeEnv(own, env, r.build.settings.Env(inCall(bundleFile)), r.build.settings.ProxyEnv()),
+		Env:         builder.MergeEnv(own, env, r.build.settings.Env(inCall(bundleFile)), r.build.settings.ProxyEnv()),
 		Limits:      stepLimits(),
 		Binds:       r.binds,
 		HostNetwork: true,
@@ -139,12 +139,12 @@ func (s *Store) version(ctx context.Context, runtime *runtimes.Runtime, snapshot
 	defer func() { err = errors.Join(err, root.Close()) }()
 	var output builder.Tail
 	code, err := root.Run(ctx, builder.Command{
-		Args: runtime.Version, Env: mergeEnv(withPath(env), []string{"HOME=" + layout.Tmp}), Limits: stepLimits(),
+		Args: runtime.Version, Env: builder.MergeEnv(withPath(env), []string{"HOME=" + layout.Tmp}), Limits: stepLimits(),
 	}, &output)
 	if err != nil || code != 0 {
 		return "", fault.Wrap(err, fault.Unavailable,
 			"`%s` does not run in the %s image; use an image that has %s in its PATH. %s",
-			strings.Join(runtime.Version, " "), runtime.Name, runtime.Version[0], orError(&output, err))
+			strings.Join(runtime.Version, " "), runtime.Name, runtime.Version[0], messageOrOutput(&output, err))
 	}
 	if line, _, _ := strings.Cut(output.String(), "\n"); line != "" {
 		return line, nil
@@ -152,8 +152,8 @@ func (s *Store) version(ctx context.Context, runtime *runtimes.Runtime, snapshot
 	return unknown, nil
 }
 
-// orError is the message of a fault, where there is one, and else the output.
-func orError(output *builder.Tail, err error) string {
+// messageOrOutput returns the error's message if it is a fault, and else the output.
+func messageOrOutput(output *builder.Tail, err error) string {
 	if known, ok := errors.AsType[*fault.Error](err); ok {
 		return known.Message
 	}

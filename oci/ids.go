@@ -6,13 +6,13 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// sandboxUIDs is how many user ids a sandbox has. The rest of the range stands in for their roots.
+// sandboxUIDs is how many user ids a sandbox has. The other half of the range supplies each sandbox's uid 0.
 const sandboxUIDs = IDCount / 2
 
-// uidMappings begins with the mapping of the container's root.
+// uidMappings returns the container's uid map, with the entry for uid 0 first.
 //
-// runc makes each container a keyring, which the kernel charges to that root, with a quota of 200. Nothing in a
-// sandbox runs as root or has files of root's, so sandboxes spread their roots over many host ids.
+// Each sandbox maps its uid 0 to a different host uid. runc makes a keyring for each container, and the kernel allows
+// 200 for each user, so sharing one uid would cap a host at 200 sandboxes. Nothing in a sandbox runs as uid 0.
 func uidMappings(p Policy) []specs.LinuxIDMapping {
 	if p.Role == SystemBuilder {
 		return wholeRange(p)

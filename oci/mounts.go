@@ -11,7 +11,7 @@ func mounts(p Policy) []specs.Mount {
 	all := []specs.Mount{
 		kernelMount("proc", "/proc", "nodev"),
 		kernelMount("tmpfs", "/dev", "ro", "mode=755", "size=64k"),
-		// The host has one stock of terminals, so each sandbox gets a share.
+		// All containers draw on one limit for terminals, so each sandbox gets a share.
 		kernelMount("devpts", "/dev/pts", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5", "max=64"),
 		kernelMount("mqueue", layout.Mqueue, "nodev"),
 	}
@@ -51,7 +51,7 @@ func (b Bind) mount() specs.Mount {
 	}
 }
 
-// maskedPaths tell of the host's kernel, hardware or other tenants.
+// maskedPaths would reveal the host's kernel, hardware or other tenants.
 func maskedPaths() []string {
 	return []string{
 		"/proc/acpi", "/proc/asound", "/proc/cmdline", "/proc/interrupts", "/proc/kallsyms", "/proc/kcore",

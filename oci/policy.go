@@ -6,9 +6,9 @@ package oci
 type Role int
 
 const (
-	// Sandbox runs users' code, and packages' code in a builder: uid 1000, no capabilities, a read-only root.
+	// Sandbox runs users' code, and packages' code in a builder: uid 1000, no capabilities, a read-only root filesystem.
 	Sandbox Role = iota
-	// SystemBuilder runs recipe and apt steps: root of its user namespace, a writable root, and what dpkg needs.
+	// SystemBuilder runs recipe and apt steps: uid 0 of its user namespace, a writable root filesystem, and dpkg's capabilities.
 	SystemBuilder
 )
 
@@ -41,8 +41,8 @@ type Policy struct {
 	// HostNetwork shares the host's network. Only a SystemBuilder may have it.
 	HostNetwork bool
 	Limits      Limits
-	// FirstID begins that range: id n of the container is FirstID+n on the host. A Sandbox has only
-	// the lower half of the user ids, and its root is one of the upper half.
+	// FirstID begins the range of IDCount host ids: id n of the container is FirstID+n on the host. A Sandbox
+	// has only the lower half of the user ids, and its uid 0 maps to an id in the upper half.
 	FirstID uint32
 	// CgroupPath is the container's cgroup, from the root of the hierarchy.
 	CgroupPath string

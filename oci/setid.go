@@ -19,7 +19,7 @@ const (
 	seccompAllThreads = 1
 )
 
-// modeCall is a call that gives a file its mode, which is the argument of that index. mkdir is none: the kernel drops those bits.
+// modeCall is a system call that sets a file's mode. mode is that argument's index. mkdir is not listed, as the kernel drops its set-id bits.
 type modeCall struct {
 	name string
 	mode uint

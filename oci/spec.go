@@ -15,7 +15,7 @@ const (
 	ociVersion = "1.0.2-dev"
 	// cpuPeriod is the scheduler's accounting period, in microseconds.
 	cpuPeriod = 100_000
-	// maxOpenFiles is the agent's. It must lie above the 4,096 that it gives to code, which libraries such as mlx-lm insist on.
+	// maxOpenFiles is the agent's limit. It must be above the 4,096 that the agent gives to code, which libraries such as mlx-lm need.
 	maxOpenFiles = 5120
 	// The kernel charges queued signals and POSIX message queues to the host's root too, so each sandbox gets a share.
 	maxPendingSignals = 1024
@@ -114,9 +114,9 @@ func sysctls(p Policy) map[string]string {
 	return map[string]string{"net.ipv4.tcp_max_tw_buckets": "0"}
 }
 
-// inotifyShare keeps a container from using up the inotify quota of the host's root, who owns its user namespace.
-// runc refuses these sysctls in a spec, so the host's shell sets them from within that namespace, where the host lets it.
-// In any other namespace they would be the host's own, hence the look at the id map.
+// inotifyShare keeps a container from using up the inotify quota of the host's root user, who owns its user namespace.
+// runc refuses these sysctls in a spec, so a hook sets them from inside that namespace, where the host allows it.
+// The hook checks the uid map first, because in any other namespace it would change the host's own limits.
 func inotifyShare(root uint32) specs.Hook {
 	const script = `read -r _ first _ </proc/self/uid_map && [ "$first" = "$1" ] && cd /proc/sys/user && ` +
 		`echo 16 >max_inotify_instances && echo 4096 >max_inotify_watches; exit 0`

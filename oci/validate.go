@@ -37,7 +37,7 @@ func (p Policy) validate() error {
 	return p.Limits.validate()
 }
 
-// validate matters because a runtime reads a zero or negative limit as none.
+// validate is needed because runc reads a zero or negative limit as no limit.
 func (l Limits) validate() error {
 	switch {
 	case l.MemoryBytes < minMemoryBytes:

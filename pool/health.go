@@ -18,10 +18,10 @@ func (p *Pool[T]) Stats() Stats {
 	for _, calls := range p.calls {
 		stats.Hits, stats.Misses = stats.Hits+calls.hits, stats.Misses+calls.misses
 	}
-	for _, s := range p.shelves {
+	for _, s := range p.kinds {
 		stats.Available += len(s.idle)
-		stats.InUse += s.busy + s.returning
-		if existing := s.size() - s.making; existing > 0 {
+		stats.InUse += s.busy + s.testing
+		if existing := s.size() - s.starting; existing > 0 {
 			stats.ByLanguage[s.Group] += existing
 		}
 	}
@@ -36,7 +36,7 @@ func (p *Pool[T]) StatsOf(owner string) Stats {
 	defer p.mu.Unlock()
 	calls := p.calls[owner]
 	stats := Stats{ByLanguage: map[string]int{}, InUse: p.held[owner], Hits: calls.hits, Misses: calls.misses}
-	for _, s := range p.shelves {
+	for _, s := range p.kinds {
 		for _, e := range s.idle {
 			if e.uses == 0 || e.owner == owner {
 				stats.Available++
@@ -57,14 +57,14 @@ func (p *Pool[T]) watch() {
 		case <-p.ctx.Done():
 			return
 		case <-ticks.C:
-			p.change(p.tend)
+			p.change(p.checkIdle)
 		}
 	}
 }
 
-// tend retires the idle items that are not needed, and checks the others.
-func (p *Pool[T]) tend() {
-	for _, s := range p.shelves {
+// checkIdle retires the idle items that are not needed, and checks the others.
+func (p *Pool[T]) checkIdle() {
+	for _, s := range p.kinds {
 		if time.Since(s.lastProgress) > p.options.IdleTime {
 			s.demand = 0
 		}
@@ -74,8 +74,8 @@ func (p *Pool[T]) tend() {
 				p.evict(e)
 				continue
 			}
-			unshelve(e)
-			p.examine(e, e.item.Check)
+			removeIdle(e)
+			p.testInBackground(e, e.item.Check)
 		}
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// replyTime is ample for a reply to reach its client.
+// replyTime is long enough for a reply to reach its client.
 const replyTime = time.Millisecond
 
-// Lease is an item in a caller's hands.
+// Lease is an item that a caller is using.
 type Lease[T Item] struct {
 	Item T
 	// Hit says that the item was ready when asked for, and Reused that it has served a call before.
@@ -29,25 +29,25 @@ func (l *Lease[T]) Release() {
 		if p.closed || e.uses >= p.options.MaxUses || p.tooOld(e) {
 			p.discard(e)
 		} else {
-			p.examine(e, p.afterReply(e.item.Scrub))
+			p.testInBackground(e, p.afterReply(e.item.Scrub))
 		}
 		p.endLease(e, l.owner)
 	})
 }
 
-// afterReply holds a scrub back for a moment, unless somebody wants an item. Else it would take the
-// core from the reply of the call that has just ended.
+// afterReply delays a scrub by replyTime, unless a caller wants an item. Without the delay,
+// the scrub would compete for a core with the reply of the call that has just ended.
 func (p *Pool[T]) afterReply(scrub func(context.Context) error) func(context.Context) error {
 	if len(p.waiters) > 0 {
 		return scrub
 	}
-	if p.wanted == nil {
-		p.wanted = make(chan struct{})
+	if p.nextAcquire == nil {
+		p.nextAcquire = make(chan struct{})
 	}
-	wanted := p.wanted
+	nextAcquire := p.nextAcquire
 	return func(ctx context.Context) error {
 		select {
-		case <-wanted:
+		case <-nextAcquire:
 		case <-time.After(replyTime):
 		}
 		return scrub(ctx)
@@ -66,14 +66,14 @@ func (l *Lease[T]) Discard() {
 func (l *Lease[T]) Keep() { l.pool.change(func() { l.pool.endLease(l.entry, l.owner) }) }
 
 func (p *Pool[T]) beginLease(e *entry[T], owner string) {
-	e.shelf.busy++
-	e.shelf.lastProgress = time.Now()
+	e.state.busy++
+	e.state.lastProgress = time.Now()
 	p.held[owner]++
 	p.work.Add(1)
 }
 
 func (p *Pool[T]) endLease(e *entry[T], owner string) {
-	e.shelf.busy--
+	e.state.busy--
 	e.idleSince = time.Now()
 	if p.held[owner]--; p.held[owner] == 0 {
 		delete(p.held, owner)
@@ -82,38 +82,38 @@ func (p *Pool[T]) endLease(e *entry[T], owner string) {
 }
 
 func (p *Pool[T]) tooOld(e *entry[T]) bool {
-	return e.uses > 0 && p.options.MaxAge > 0 && time.Since(e.born) > p.options.MaxAge
+	return e.uses > 0 && p.options.MaxAge > 0 && time.Since(e.created) > p.options.MaxAge
 }
 
-// examine shelves an item if it passes a test, which runs in the background.
-func (p *Pool[T]) examine(e *entry[T], test func(context.Context) error) {
+// testInBackground runs a scrub or a check. An item that passes becomes idle, and one that fails is closed.
+func (p *Pool[T]) testInBackground(e *entry[T], test func(context.Context) error) {
 	fresh := 1 - min(e.uses, 1)
-	e.shelf.returning++
-	e.shelf.checkingFresh += fresh
+	e.state.testing++
+	e.state.testingFresh += fresh
 	p.work.Go(func() {
 		err := test(p.ctx)
 		if err != nil {
-			p.report(fmt.Errorf("replacing a sandbox of %s: %w", e.shelf.Group, err))
+			p.report(fmt.Errorf("replacing a sandbox of %s: %w", e.state.Group, err))
 		}
 		p.change(func() {
-			e.shelf.returning--
-			e.shelf.checkingFresh -= fresh
+			e.state.testing--
+			e.state.testingFresh -= fresh
 			if err != nil {
 				p.unhealthy++
 				p.discard(e)
 				return
 			}
-			p.shelve(e)
+			p.addIdle(e)
 		})
 	})
 }
 
-func (p *Pool[T]) shelve(e *entry[T]) {
+func (p *Pool[T]) addIdle(e *entry[T]) {
 	if p.closed {
 		p.discard(e)
 		return
 	}
-	e.shelf.idle = append(e.shelf.idle, e)
+	e.state.idle = append(e.state.idle, e)
 }
 
 func (p *Pool[T]) discard(e *entry[T]) { p.work.Go(func() { p.report(e.item.Close()) }) }

@@ -27,7 +27,7 @@ func (p *Pool[T]) plan() {
 		p.replan.Reset(replanEvery)
 		return
 	}
-	p.calmSince = time.Time{}
+	p.spareCPUSince = time.Time{}
 	if !p.options.OnDemand {
 		p.refill()
 	}
@@ -54,7 +54,7 @@ func (p *Pool[T]) serve(w *waiter[T]) bool {
 	if e == nil {
 		return false
 	}
-	unshelve(e)
+	removeIdle(e)
 	p.beginLease(e, w.Owner)
 	w.answer <- answer[T]{entry: e}
 	return true
@@ -63,7 +63,7 @@ func (p *Pool[T]) serve(w *waiter[T]) bool {
 // match prefers the owner's most recently used item, which leaves the fresh ones to sessions and lets spare ones retire.
 func (p *Pool[T]) match(w *waiter[T]) *entry[T] {
 	var fresh *entry[T]
-	for _, e := range slices.Backward(w.shelf.idle) {
+	for _, e := range slices.Backward(w.state.idle) {
 		if e.uses == 0 {
 			fresh = e
 		} else if !w.Fresh && e.owner == w.Owner && !p.tooOld(e) {
@@ -73,49 +73,49 @@ func (p *Pool[T]) match(w *waiter[T]) *entry[T] {
 	return fresh
 }
 
-func unshelve[T Item](e *entry[T]) {
-	e.shelf.idle = slices.DeleteFunc(e.shelf.idle, func(other *entry[T]) bool { return other == e })
+func removeIdle[T Item](e *entry[T]) {
+	e.state.idle = slices.DeleteFunc(e.state.idle, func(other *entry[T]) bool { return other == e })
 }
 
-// grow makes items for the waiters that those under way will not serve.
+// grow starts an item for each waiter that the items already starting will not serve.
 func (p *Pool[T]) grow() {
-	calm := p.calm()
-	waiting := map[*shelf[T]]int{}
+	hasSpareCPU := p.hasSpareCPU()
+	waiting := map[*kindState[T]]int{}
 	for _, w := range slices.Clone(p.waiters) {
-		s := w.shelf
-		if waiting[s]++; waiting[s] <= s.making {
+		s := w.state
+		if waiting[s]++; waiting[s] <= s.starting {
 			continue
 		}
 		// Past one item for each core, another one helps only if the calls leave the cores idle, or take long.
 		willReturn := !w.Fresh && p.options.MaxUses > 1 && s.size() > p.cpus
-		if willReturn && !calm && time.Since(s.lastProgress) < stallTime {
+		if willReturn && !hasSpareCPU && time.Since(s.lastProgress) < stallTime {
 			continue
 		}
-		if p.count(func(s *shelf[T]) int { return s.making }) >= 2*p.cpus || !p.makeRoom(s) {
+		if p.count(func(s *kindState[T]) int { return s.starting }) >= 2*p.cpus || !p.makeRoom(s) {
 			return
 		}
-		p.make(s)
+		p.startItem(s)
 	}
 }
 
-// calm reports that the CPUs have had room for a while. One look would often fall between two calls.
-func (p *Pool[T]) calm() bool {
-	// Every call that waits plans several times, and a look costs what the cores are short of.
+// hasSpareCPU reports that the CPUs have not been saturated for a while. A single sample would often fall between two calls.
+func (p *Pool[T]) hasSpareCPU() bool {
+	// Samples are rationed, because each waiting call plans several times, and a sample itself takes CPU time.
 	if time.Since(p.saturatedAt) < replanEvery/2 {
 		return false
 	}
 	if p.options.Saturated != nil && p.options.Saturated() {
-		p.calmSince, p.saturatedAt = time.Time{}, time.Now()
+		p.spareCPUSince, p.saturatedAt = time.Time{}, time.Now()
 		return false
 	}
-	if p.calmSince.IsZero() {
-		p.calmSince = time.Now()
+	if p.spareCPUSince.IsZero() {
+		p.spareCPUSince = time.Now()
 	}
-	return time.Since(p.calmSince) >= 2*replanEvery
+	return time.Since(p.spareCPUSince) >= 2*replanEvery
 }
 
 // makeRoom evicts an idle item where Max or the host's memory calls for it, and reports whether one more fits now.
-func (p *Pool[T]) makeRoom(s *shelf[T]) bool {
+func (p *Pool[T]) makeRoom(s *kindState[T]) bool {
 	fits := p.fitsInMemory(s)
 	if fits && p.size() < p.options.Max {
 		return true
@@ -126,25 +126,25 @@ func (p *Pool[T]) makeRoom(s *shelf[T]) bool {
 		return fits
 	}
 	if !fits && p.size() == 0 && time.Since(p.lastEviction) > stallTime {
-		p.refuse(ErrNoMemory, func(w *waiter[T]) bool { return w.shelf == s })
+		p.refuse(ErrNoMemory, func(w *waiter[T]) bool { return w.state == s })
 	}
 	return false
 }
 
-func (p *Pool[T]) fitsInMemory(s *shelf[T]) bool {
+func (p *Pool[T]) fitsInMemory(s *kindState[T]) bool {
 	if p.options.FreeMemory == nil {
 		return true
 	}
 	needed := s.MemoryBytes
-	for _, other := range p.shelves {
-		needed += int64(other.making) * other.MemoryBytes
+	for _, other := range p.kinds {
+		needed += int64(other.starting) * other.MemoryBytes
 	}
 	return p.options.FreeMemory() >= needed
 }
 
 func (p *Pool[T]) leastRecentlyUsed() *entry[T] {
 	var oldest *entry[T]
-	for _, s := range p.shelves {
+	for _, s := range p.kinds {
 		for _, e := range s.idle {
 			if oldest == nil || e.idleSince.Before(oldest.idleSince) {
 				oldest = e
@@ -155,17 +155,17 @@ func (p *Pool[T]) leastRecentlyUsed() *entry[T] {
 }
 
 func (p *Pool[T]) evict(e *entry[T]) {
-	unshelve(e)
+	removeIdle(e)
 	p.discard(e)
 }
 
 // refill makes one missing item at a time, evicts nothing for it, and starts only between calls.
 func (p *Pool[T]) refill() {
-	if p.count(func(s *shelf[T]) int { return s.making }) > 0 || p.size() >= p.options.Max {
+	if p.count(func(s *kindState[T]) int { return s.starting }) > 0 || p.size() >= p.options.Max {
 		return
 	}
-	var next *shelf[T]
-	for _, s := range p.shelves {
+	var next *kindState[T]
+	for _, s := range p.kinds {
 		if s.fresh() < s.Min+s.demand && time.Since(s.failedAt) > retryAfter && (next == nil || s.lastProgress.After(next.lastProgress)) {
 			next = s
 		}
@@ -175,12 +175,12 @@ func (p *Pool[T]) refill() {
 	case next.demand == 0 && time.Since(p.lastAcquire) < quietTime:
 		p.replan.Reset(quietTime)
 	case p.fitsInMemory(next):
-		p.make(next)
+		p.startItem(next)
 	}
 }
 
-func (s *shelf[T]) fresh() int {
-	count := s.checkingFresh
+func (s *kindState[T]) fresh() int {
+	count := s.testingFresh
 	for _, e := range s.idle {
 		if e.uses == 0 {
 			count++
@@ -189,20 +189,20 @@ func (s *shelf[T]) fresh() int {
 	return count
 }
 
-func (p *Pool[T]) make(s *shelf[T]) {
-	s.making++
+func (p *Pool[T]) startItem(s *kindState[T]) {
+	s.starting++
 	p.work.Go(func() {
 		item, err := s.New(p.ctx)
 		p.report(err)
 		p.change(func() {
-			s.making--
+			s.starting--
 			if err == nil {
-				p.shelve(&entry[T]{item: item, shelf: s, born: time.Now(), idleSince: time.Now()})
+				p.addIdle(&entry[T]{item: item, state: s, created: time.Now(), idleSince: time.Now()})
 				return
 			}
 			s.failedAt = time.Now()
-			// Those who can expect an item back go on waiting. The others would only meet the same failure.
-			p.refuse(err, func(w *waiter[T]) bool { return w.shelf == s && (w.Fresh || s.busy+s.returning == 0) })
+			// A waiter that can expect a used item to come back goes on waiting. The others would only meet the same failure.
+			p.refuse(err, func(w *waiter[T]) bool { return w.state == s && (w.Fresh || s.busy+s.testing == 0) })
 		})
 	})
 }
@@ -217,11 +217,11 @@ func (p *Pool[T]) refuse(err error, which func(*waiter[T]) bool) {
 	})
 }
 
-func (p *Pool[T]) size() int { return p.count((*shelf[T]).size) }
+func (p *Pool[T]) size() int { return p.count((*kindState[T]).size) }
 
-func (p *Pool[T]) count(of func(*shelf[T]) int) int {
+func (p *Pool[T]) count(of func(*kindState[T]) int) int {
 	total := 0
-	for _, s := range p.shelves {
+	for _, s := range p.kinds {
 		total += of(s)
 	}
 	return total

@@ -39,7 +39,7 @@ type Kind[T Item] struct {
 	Key string
 	// Group is the name under which Stats counts it.
 	Group string
-	// Min is how many fresh items to keep ready, once the kind has been warmed or used. Misses raise it for a while, unless it is 0.
+	// Min is how many fresh items to keep ready, once the kind has been warmed or used. Unless it is 0, misses raise it for a while.
 	Min int
 	// MemoryBytes is about what an item takes while it serves an ordinary call.
 	MemoryBytes int64
@@ -66,7 +66,7 @@ type Options struct {
 	FreeMemory func() int64
 	// Saturated, if set, reports that the CPUs are all busy, so that more items would serve no more calls.
 	Saturated func() bool
-	// Report, if set, hears why an item was replaced, or could not be made or closed.
+	// Report, if set, is told why an item was replaced, or could not be made or closed.
 	Report func(error)
 }
 
@@ -86,52 +86,52 @@ type Pool[T Item] struct {
 	work    sync.WaitGroup
 
 	mu      sync.Mutex
-	shelves map[string]*shelf[T]
+	kinds   map[string]*kindState[T]
 	waiters []*waiter[T]
 	held    map[string]int // leases by owner
-	// wanted, if set, closes at the next Acquire.
-	wanted chan struct{}
+	// nextAcquire, if set, is closed by the next Acquire.
+	nextAcquire chan struct{}
 	// replan wakes plan for the decisions that depend on time.
-	replan      *time.Timer
-	lastAcquire time.Time
-	calmSince   time.Time
-	saturatedAt time.Time
-	// lastEviction is recent while memory may still be on its way back.
+	replan        *time.Timer
+	lastAcquire   time.Time
+	spareCPUSince time.Time
+	saturatedAt   time.Time
+	// lastEviction tells makeRoom that an evicted item may not have freed its memory yet.
 	lastEviction time.Time
 	closed       bool
 
-	calls     map[string]tally // by owner
+	calls     map[string]callCounts // by owner
 	unhealthy int
 }
 
-type tally struct{ hits, misses int }
+type callCounts struct{ hits, misses int }
 
-// shelf is the state of one kind.
-type shelf[T Item] struct {
+// kindState holds the items of one Kind.
+type kindState[T Item] struct {
 	Kind[T]
 	idle []*entry[T]
-	// busy counts the items that are leased; returning, those being scrubbed or checked.
-	busy, returning, making int
-	// checkingFresh counts the fresh ones among returning.
-	checkingFresh int
-	// demand is how many fresh items beyond Min recent misses have called for.
+	// busy counts the items that are leased, testing those being scrubbed or checked, and starting those being made.
+	busy, testing, starting int
+	// testingFresh counts the fresh ones among testing.
+	testingFresh int
+	// demand is how many fresh items to keep beyond Min, because recent callers found none.
 	demand                 int
 	lastProgress, failedAt time.Time
 }
 
-func (s *shelf[T]) size() int { return len(s.idle) + s.busy + s.returning + s.making }
+func (s *kindState[T]) size() int { return len(s.idle) + s.busy + s.testing + s.starting }
 
 type entry[T Item] struct {
-	item            T
-	shelf           *shelf[T]
-	owner           string
-	uses            int
-	born, idleSince time.Time
+	item               T
+	state              *kindState[T]
+	owner              string
+	uses               int
+	created, idleSince time.Time
 }
 
 type waiter[T Item] struct {
 	Need
-	shelf  *shelf[T]
+	state  *kindState[T]
 	answer chan answer[T]
 }
 
@@ -144,7 +144,7 @@ type answer[T Item] struct {
 func New[T Item](options Options) *Pool[T] {
 	options.Max, options.Queue, options.MaxUses = cmp.Or(options.Max, 32), cmp.Or(options.Queue, 1024), cmp.Or(options.MaxUses, 1)
 	options.IdleTime, options.CheckEvery = cmp.Or(options.IdleTime, 5*time.Minute), cmp.Or(options.CheckEvery, 30*time.Second)
-	p := &Pool[T]{options: options, cpus: runtime.NumCPU(), shelves: map[string]*shelf[T]{}, held: map[string]int{}, calls: map[string]tally{}}
+	p := &Pool[T]{options: options, cpus: runtime.NumCPU(), kinds: map[string]*kindState[T]{}, held: map[string]int{}, calls: map[string]callCounts{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.replan = time.AfterFunc(time.Hour, func() { p.change(func() {}) })
 	p.work.Go(p.watch)
@@ -152,7 +152,7 @@ func New[T Item](options Options) *Pool[T] {
 }
 
 // Warm starts to keep a kind's Min ready.
-func (p *Pool[T]) Warm(kind Kind[T]) { p.change(func() { p.shelf(kind) }) }
+func (p *Pool[T]) Warm(kind Kind[T]) { p.change(func() { p.stateOf(kind) }) }
 
 // Acquire returns an item, and waits for one where none is ready.
 func (p *Pool[T]) Acquire(ctx context.Context, kind Kind[T], need Need) (*Lease[T], error) {
@@ -179,29 +179,29 @@ func (p *Pool[T]) enqueue(w *waiter[T], kind Kind[T]) bool {
 		return false
 	}
 	defer p.plan()
-	if p.wanted != nil {
-		close(p.wanted)
-		p.wanted = nil
+	if p.nextAcquire != nil {
+		close(p.nextAcquire)
+		p.nextAcquire = nil
 	}
-	w.shelf, p.lastAcquire = p.shelf(kind), time.Now()
+	w.state, p.lastAcquire = p.stateOf(kind), time.Now()
 	calls := p.calls[w.Owner]
 	if p.serve(w) {
-		p.calls[w.Owner] = tally{calls.hits + 1, calls.misses}
+		p.calls[w.Owner] = callCounts{calls.hits + 1, calls.misses}
 		return true
 	}
 	if p.queueFull(w.Owner) {
 		w.answer <- answer[T]{err: ErrQueueFull}
 		return false
 	}
-	p.calls[w.Owner] = tally{calls.hits, calls.misses + 1}
+	p.calls[w.Owner] = callCounts{calls.hits, calls.misses + 1}
 	if kind.Min > 0 && (w.Fresh || p.options.MaxUses == 1) {
-		w.shelf.demand = min(w.shelf.demand+1, p.cpus)
+		w.state.demand = min(w.state.demand+1, p.cpus)
 	}
 	p.waiters = append(p.waiters, w)
 	return false
 }
 
-// queueFull still admits an owner that has less than its share of a full queue.
+// queueFull reports whether an owner must be refused. An owner with less than an equal share of a full queue may still wait.
 func (p *Pool[T]) queueFull(owner string) bool {
 	if len(p.waiters) < p.options.Queue {
 		return false
@@ -219,20 +219,20 @@ func (p *Pool[T]) withdraw(w *waiter[T]) {
 	case got := <-w.answer:
 		if got.entry != nil {
 			p.endLease(got.entry, w.Owner)
-			p.shelve(got.entry)
+			p.addIdle(got.entry)
 		}
 	default:
 	}
 }
 
-func (p *Pool[T]) shelf(kind Kind[T]) *shelf[T] {
-	if p.shelves[kind.Key] == nil {
-		p.shelves[kind.Key] = &shelf[T]{Kind: kind, lastProgress: time.Now()}
+func (p *Pool[T]) stateOf(kind Kind[T]) *kindState[T] {
+	if p.kinds[kind.Key] == nil {
+		p.kinds[kind.Key] = &kindState[T]{Kind: kind, lastProgress: time.Now()}
 	}
-	return p.shelves[kind.Key]
+	return p.kinds[kind.Key]
 }
 
-// change alters the pool's state, and acts on the new one.
+// change runs alter under the lock, and then plans again.
 func (p *Pool[T]) change(alter func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -246,7 +246,7 @@ func (p *Pool[T]) Close() {
 		p.closed = true
 		p.replan.Stop()
 		p.refuse(ErrClosed, func(*waiter[T]) bool { return true })
-		for _, s := range p.shelves {
+		for _, s := range p.kinds {
 			for len(s.idle) > 0 {
 				p.evict(s.idle[0])
 			}

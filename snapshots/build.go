@@ -14,27 +14,28 @@ import (
 )
 
 const (
-	// refreshTimeout bounds a resolution for which an older layer can stand in.
+	// refreshTimeout bounds a resolution when an older layer can serve if it fails.
 	refreshTimeout = 20 * time.Second
 	// retryAfter is how long that layer then serves before the registry is asked again.
 	retryAfter = 5 * time.Minute
 )
 
-// provide answers a request that no fresh pointer answered, unless another process does so first.
-func (s *Store) provide(ctx context.Context, p plan, progress func(string)) (*Hold, error) {
-	unlock, err := s.takeTurn(ctx, "request", p.pointer, progress)
+// refresh resolves a request whose pointer is missing or old, unless another process does so first.
+// If that fails and the request has an older layer, it returns that one.
+func (s *Store) refresh(ctx context.Context, p plan, progress func(string)) (*Hold, error) {
+	unlock, err := s.lockAndReport(ctx, "request", p.pointer, progress)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	old, fresh := s.follow(ctx, p)
+	old, fresh := s.lookUp(ctx, p)
 	if fresh {
 		return old, nil
 	}
 	hold, err := s.install(ctx, p, old != nil, progress)
 	if err != nil && old != nil && ctx.Err() == nil {
 		s.options.Log.Warn("an older layer stands in", zap.Strings("packages", p.Packages), zap.Error(err))
-		s.index.datePointer(p.pointer, time.Now().Add(min(retryAfter-s.options.Refresh, 0)))
+		s.index.setPointerTime(p.pointer, time.Now().Add(min(retryAfter-s.options.Refresh, 0)))
 		return old, nil
 	}
 	old.Release()
@@ -51,7 +52,7 @@ func (s *Store) provide(ctx context.Context, p plan, progress func(string)) (*Ho
 	return hold, nil
 }
 
-func (s *Store) takeTurn(ctx context.Context, purpose, key string, progress func(string)) (unlock func(), err error) {
+func (s *Store) lockAndReport(ctx context.Context, purpose, key string, progress func(string)) (unlock func(), err error) {
 	name := s.lockName(purpose, key)
 	if s.dir.Held(name) {
 		progress("Waiting for another install of the same packages")
@@ -75,12 +76,12 @@ func (s *Store) install(ctx context.Context, p plan, refreshing bool, progress f
 		return nil, err
 	}
 	defer release()
-	shop, err := s.openShop(ctx, p)
+	inst, err := s.newInstallation(ctx, p)
 	if err != nil {
 		return nil, err
 	}
 	defer func() {
-		if err := shop.close(ctx); err != nil {
+		if err := inst.close(ctx); err != nil {
 			s.options.Log.Warn("a builder's remains are left to the sweep", zap.Error(err))
 		}
 	}()
@@ -92,19 +93,19 @@ func (s *Store) install(ctx context.Context, p plan, refreshing bool, progress f
 		resolving, cancel = context.WithTimeout(ctx, refreshTimeout)
 		defer cancel()
 	}
-	resolved, err := shop.resolve(resolving)
+	resolved, err := inst.resolve(resolving)
 	if err != nil {
 		return nil, err
 	}
 	if err := s.checkResolved(p.Installer, resolved.packages); err != nil {
 		return nil, err
 	}
-	return s.build(ctx, shop, resolved, progress)
+	return s.build(ctx, inst, resolved, progress)
 }
 
-func (s *Store) build(ctx context.Context, shop *shop, resolved resolution, progress func(string)) (*Hold, error) {
-	key := shop.plan.key(resolved)
-	unlock, err := s.takeTurn(ctx, "build", key, progress)
+func (s *Store) build(ctx context.Context, inst *installation, resolved resolution, progress func(string)) (*Hold, error) {
+	key := inst.plan.key(resolved)
+	unlock, err := s.lockAndReport(ctx, "build", key, progress)
 	if err != nil {
 		return nil, err
 	}
@@ -113,12 +114,12 @@ func (s *Store) build(ctx context.Context, shop *shop, resolved resolution, prog
 		return hold, err
 	}
 	layer := Layer{
-		Key: key, Runtime: shop.plan.Runtime.Name, Manager: shop.plan.Installer.Name, Snapshot: s.snapshotName(key),
-		Packages: shop.plan.Packages, Resolved: resolved.packages, Redundant: resolved.redundant,
+		Key: key, Runtime: inst.plan.Runtime.Name, Manager: inst.plan.Installer.Name, Snapshot: s.snapshotName(key),
+		Packages: inst.plan.Packages, Resolved: resolved.packages, Redundant: resolved.redundant,
 	}
-	adopted, err := s.adopt(ctx, &layer)
-	if err == nil && !adopted {
-		err = s.fill(ctx, shop, &layer, progress)
+	reused, err := s.reuseSnapshot(ctx, &layer)
+	if err == nil && !reused {
+		err = s.fetchAndBuild(ctx, inst, &layer, progress)
 	}
 	if err != nil {
 		return nil, err
@@ -129,24 +130,24 @@ func (s *Store) build(ctx context.Context, shop *shop, resolved resolution, prog
 	}
 	hold, err := s.Open(ctx, key)
 	if err == nil {
-		hold.Cached = adopted
+		hold.Cached = reused
 	}
 	return hold, err
 }
 
-func (s *Store) fill(ctx context.Context, shop *shop, layer *Layer, progress func(string)) error {
+func (s *Store) fetchAndBuild(ctx context.Context, inst *installation, layer *Layer, progress func(string)) error {
 	if !layer.Redundant {
 		progress(fmt.Sprintf("Downloading the packages (%d)", len(layer.Resolved)))
-		if err := shop.run(ctx, phaseFetch); err != nil {
+		if err := inst.run(ctx, phaseFetch); err != nil {
 			return err
 		}
 		progress(fmt.Sprintf("Building the packages (%d)", len(layer.Resolved)))
-		if err := shop.run(ctx, phaseBuild); err != nil {
+		if err := inst.run(ctx, phaseBuild); err != nil {
 			return err
 		}
 	}
 	progress("Saving the layer")
-	return s.commit(ctx, shop, layer)
+	return s.commit(ctx, inst, layer)
 }
 
 func summary(specs []string) string {

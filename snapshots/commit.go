@@ -20,35 +20,35 @@ import (
 )
 
 const (
-	// marker is the file in which a layer holds its own key.
-	marker = ".ctrbox-layer"
+	// keyFile is the file in which a layer holds its own key.
+	keyFile = ".ctrbox-layer"
 
 	kindLayer   = "layer"
 	labelKey    = "ctrbox.layer.key"
 	labelFolder = "ctrbox.layer.folder"
 	labelFormat = "ctrbox.layer.format"
-	labelRoot   = "containerd.io/gc.root"
+	labelGCRoot = "containerd.io/gc.root"
 )
 
 func (s *Store) snapshotter() snapshots.Snapshotter {
 	return s.client.Containerd().SnapshotService(ctr.Snapshotter)
 }
 
-// snapshotName has the state folder's id, because a layer's holds and record are that folder's alone.
+// snapshotName includes the state folder's id, because other state folders know nothing of this one's holds and records.
 func (s *Store) snapshotName(key string) string { return "ctrbox-layer-" + s.dir.ID + "-" + key }
 
-func isMarked(layer Layer) bool {
-	text, err := os.ReadFile(filepath.Join(layer.Folder, marker))
+func hasKeyFile(layer Layer) bool {
+	text, err := os.ReadFile(filepath.Join(layer.Folder, keyFile))
 	return err == nil && string(text) == layer.Key
 }
 
-// commit makes the layer's snapshot of what the builder has left.
-func (s *Store) commit(ctx context.Context, shop *shop, layer *Layer) error {
-	layer.Folder = shop.layer.Changes()
-	if err := shop.layer.Seal(); err != nil {
+// commit turns the builder's files into the layer's snapshot.
+func (s *Store) commit(ctx context.Context, inst *installation, layer *Layer) error {
+	layer.Folder = inst.layer.Changes()
+	if err := inst.layer.Seal(); err != nil {
 		return err
 	}
-	path := filepath.Join(layer.Folder, marker)
+	path := filepath.Join(layer.Folder, keyFile)
 	// The builder may have left a symlink of that name.
 	if err := os.RemoveAll(path); err != nil {
 		return err
@@ -56,19 +56,19 @@ func (s *Store) commit(ctx context.Context, shop *shop, layer *Layer) error {
 	if err := os.WriteFile(path, []byte(layer.Key), 0o644); err != nil {
 		return err
 	}
-	if err := tame(layer.Folder, shop.plan.Installer.System); err != nil {
+	if err := restrictFiles(layer.Folder, inst.plan.Installer.System); err != nil {
 		return fault.Wrap(err, fault.InstallFailed, "the packages made files that cannot be stored, such as folders nested too deeply; use other packages")
 	}
-	return shop.layer.Commit(ctx, layer.Snapshot, map[string]string{
-		state.LabelState: s.dir.ID, state.LabelKind: kindLayer, labelRoot: time.Now().UTC().Format(time.RFC3339),
+	return inst.layer.Commit(ctx, layer.Snapshot, map[string]string{
+		state.LabelState: s.dir.ID, state.LabelKind: kindLayer, labelGCRoot: time.Now().UTC().Format(time.RFC3339),
 		labelKey: layer.Key, labelFolder: layer.Folder, labelFormat: strconv.Itoa(format),
 	})
 }
 
-// tame takes the set-id bits off a layer's files, which on the host belong to real users.
-// A language's layer is given to root, readable by all, with no pipes or sockets: those would
-// stay writable on a read-only mount, and join the sandboxes that share it.
-func tame(folder string, system bool) error {
+// restrictFiles removes the set-id bits from a layer's files, because on the host their owners are real users. It also
+// removes pipes and sockets: they stay writable on a read-only mount, and would connect the sandboxes that share the layer.
+// A language's layer is then given to root, and made readable by all.
+func restrictFiles(folder string, system bool) error {
 	return filepath.Walk(folder, func(path string, info fs.FileInfo, err error) error {
 		if err != nil {
 			return err
@@ -90,32 +90,32 @@ func tame(folder string, system bool) error {
 	})
 }
 
-// adopt takes back a snapshot that has no record: one whose server died before writing that, or
-// one that was evicted while containers rested on it.
-func (s *Store) adopt(ctx context.Context, layer *Layer) (bool, error) {
-	info, err := s.setRoot(ctx, layer.Snapshot, time.Now().UTC().Format(time.RFC3339))
+// reuseSnapshot takes back a snapshot that has no record. Either its server died before writing the
+// record, or it was evicted while containers still used it.
+func (s *Store) reuseSnapshot(ctx context.Context, layer *Layer) (bool, error) {
+	info, err := s.setGCRoot(ctx, layer.Snapshot, time.Now().UTC().Format(time.RFC3339))
 	if errdefs.IsNotFound(err) {
 		return false, nil
 	}
 	if err != nil {
 		return false, err
 	}
-	if layer.Folder = info.Labels[labelFolder]; isMarked(*layer) {
+	if layer.Folder = info.Labels[labelFolder]; hasKeyFile(*layer) {
 		return true, nil
 	}
 	return false, s.discard(ctx, layer.Snapshot)
 }
 
-func (s *Store) setRoot(ctx context.Context, snapshot, value string) (snapshots.Info, error) {
-	info := snapshots.Info{Name: snapshot, Labels: map[string]string{labelRoot: value}}
-	return s.snapshotter().Update(ctx, info, "labels."+labelRoot)
+func (s *Store) setGCRoot(ctx context.Context, snapshot, value string) (snapshots.Info, error) {
+	info := snapshots.Info{Name: snapshot, Labels: map[string]string{labelGCRoot: value}}
+	return s.snapshotter().Update(ctx, info, "labels."+labelGCRoot)
 }
 
-// discard removes a snapshot or, while others rest on it, leaves it to containerd's collector.
+// discard removes a snapshot. While other snapshots are built on it, it is left to containerd's garbage collector.
 func (s *Store) discard(ctx context.Context, snapshot string) error {
 	err := s.snapshotter().Remove(ctx, snapshot)
 	if errdefs.IsFailedPrecondition(err) {
-		_, err = s.setRoot(ctx, snapshot, "")
+		_, err = s.setGCRoot(ctx, snapshot, "")
 	}
 	if err != nil && !errdefs.IsNotFound(err) {
 		return fmt.Errorf("remove snapshot %s: %w", snapshot, err)

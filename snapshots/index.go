@@ -79,7 +79,7 @@ func (i index) remove(key string) error {
 	return nil
 }
 
-// use only guides eviction and statistics, so its failure is none of the caller's.
+// use counts one use of a layer. The count only guides eviction and statistics, so a failure is ignored.
 func (i index) use(key string) {
 	if file, err := os.OpenFile(i.path(key, usesSuffix), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
 		_, _ = file.Write([]byte{0})
@@ -109,12 +109,12 @@ func (i index) point(hash, key string) error {
 	return state.WriteFile(i.path(hash, pointerSuffix), []byte(key))
 }
 
-func (i index) datePointer(hash string, set time.Time) {
+func (i index) setPointerTime(hash string, set time.Time) {
 	_ = os.Chtimes(i.path(hash, pointerSuffix), set, set)
 }
 
-// dropLoosePointers removes the pointers to layers that are gone. A race with a build costs only a new resolution.
-func (i index) dropLoosePointers() {
+// removeDanglingPointers removes the pointers to layers that are gone. A race with a build costs only a new resolution.
+func (i index) removeDanglingPointers() {
 	for _, hash := range i.names(pointerSuffix) {
 		key, _, _ := i.pointer(hash)
 		if _, err := os.Stat(i.path(key, recordSuffix)); errors.Is(err, fs.ErrNotExist) {

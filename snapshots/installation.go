@@ -23,51 +23,51 @@ import (
 	"ctrbox/oci"
 )
 
-// shop is the place where one install's phases run, each in a container of its own. It shares
-// nothing with another install, not even downloads.
-type shop struct {
+// installation holds the folders, the snapshot and the proxy of one install. Each of its phases runs in a
+// container of its own. It shares nothing with another install, not even downloads.
+type installation struct {
 	store *Store
 	plan  plan
-	// left is what remains of the time limit.
-	left time.Duration
+	// timeLeft is what remains of the time limit.
+	timeLeft time.Duration
 
 	scratch string
-	// call is the host's side of the folder that lasts through the phases.
-	call string
-	// layer becomes the result. A system installer runs in it; any other in root, and sees it as the packages folder.
+	// callFolder is the host's side of /ctrbox/call, which keeps its files from phase to phase.
+	callFolder string
+	// layer becomes the result. A system installer runs inside it. Any other runs on root, and sees layer as its packages folder.
 	layer *builder.Root
 	root  *rootfs.Root
 	binds []oci.Bind
-	gate  *gate
+	proxy *builderProxy
 }
 
-// openShop needs a context with a lease.
-func (s *Store) openShop(ctx context.Context, p plan) (_ *shop, err error) {
-	sh := &shop{store: s, plan: p, left: s.options.Timeout}
+// newInstallation needs a context with a lease.
+func (s *Store) newInstallation(ctx context.Context, p plan) (_ *installation, err error) {
+	inst := &installation{store: s, plan: p, timeLeft: s.options.Timeout}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, sh.close(ctx))
+			err = errors.Join(err, inst.close(ctx))
 		}
 	}()
-	if sh.scratch, err = s.dir.Scratch(); err != nil {
+	if inst.scratch, err = s.dir.Scratch(); err != nil {
 		return nil, err
 	}
-	// Only the containers' root may pass, as the host's users must reach neither the files nor the proxy.
-	if err := errors.Join(os.Chown(sh.scratch, 0, int(s.dir.FirstID)), os.Chmod(sh.scratch, 0o710)); err != nil {
+	// Only the containers' uid 0 may enter, because the host's users must reach neither the files nor the proxy.
+	if err := errors.Join(os.Chown(inst.scratch, 0, int(s.dir.FirstID)), os.Chmod(inst.scratch, 0o710)); err != nil {
 		return nil, err
 	}
 	if p.Installer.System {
-		if sh.layer, err = builder.Open(ctx, s.client, s.dir, p.Image.Snapshot); err == nil {
-			sh.call = sh.layer.CallFolder()
+		if inst.layer, err = builder.Open(ctx, s.client, s.dir, p.Image.Snapshot); err == nil {
+			inst.callFolder = inst.layer.CallFolder()
 		}
 	} else {
-		err = sh.furnish(ctx)
+		err = inst.prepareSandbox(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
 	s.readSettings.Do(func() { s.settings = mirrors.Read(ctx) })
-	if sh.gate, err = s.openGate(p, filepath.Join(sh.scratch, "host")); err != nil {
+	if inst.proxy, err = s.startProxy(p, filepath.Join(inst.scratch, "host")); err != nil {
 		return nil, err
 	}
 	files := map[string]string{"held": ""}
@@ -75,38 +75,38 @@ func (s *Store) openShop(ctx context.Context, p plan) (_ *shop, err error) {
 		files["held"] = strings.Join(p.held, "\n") + "\n"
 	}
 	// Cargo looks for this file in every folder above the working one.
-	if config := sh.gate.settings.CargoConfig(); config != "" {
+	if config := inst.proxy.settings.CargoConfig(); config != "" {
 		files[".cargo/config.toml"] = config
 	}
-	return sh, writeFiles(sh.call, files)
+	return inst, writeFiles(inst.callFolder, files)
 }
 
-// furnish sets up the hardened builder: a read-only root, and folders on disk for the sandbox's user.
-func (sh *shop) furnish(ctx context.Context) (err error) {
-	s := sh.store
-	if sh.root, err = rootfs.Open(ctx, s.client, s.dir, cmp.Or(sh.plan.Base, sh.plan.Image.Snapshot)); err != nil {
+// prepareSandbox sets up the builder of a language's layer: a read-only root filesystem, and folders on disk for the sandbox's user.
+func (inst *installation) prepareSandbox(ctx context.Context) (err error) {
+	s := inst.store
+	if inst.root, err = rootfs.Open(ctx, s.client, s.dir, cmp.Or(inst.plan.Base, inst.plan.Image.Snapshot)); err != nil {
 		return err
 	}
-	if sh.layer, err = builder.Open(ctx, s.client, s.dir, ""); err != nil {
+	if inst.layer, err = builder.Open(ctx, s.client, s.dir, ""); err != nil {
 		return err
 	}
 	for _, target := range []string{layout.Tmp, layout.Shm, layout.Home, layout.Call, layout.Packages} {
-		folder := filepath.Join(sh.scratch, path.Base(target))
+		folder := filepath.Join(inst.scratch, path.Base(target))
 		if err := os.Mkdir(folder, 0o755); err != nil {
 			return err
 		}
-		// containerd's own folders are closed to the container's root, who makes its mounts.
+		// The container's uid 0 makes its mounts, and cannot enter containerd's own folders. So the layer is bound here first.
 		if target == layout.Packages {
-			if err := mounts.Bind(sh.layer.Changes(), folder, false); err != nil {
+			if err := mounts.Bind(inst.layer.Changes(), folder, false); err != nil {
 				return err
 			}
 		}
 		if err := errors.Join(os.Chown(folder, int(s.dir.FirstID)+layout.UID, int(s.dir.FirstID)+layout.GID), os.Chmod(folder, 0o755)); err != nil {
 			return err
 		}
-		sh.binds = append(sh.binds, oci.Bind{Source: folder, Target: target})
+		inst.binds = append(inst.binds, oci.Bind{Source: folder, Target: target})
 	}
-	sh.call = filepath.Join(sh.scratch, path.Base(layout.Call))
+	inst.callFolder = filepath.Join(inst.scratch, path.Base(layout.Call))
 	return nil
 }
 
@@ -121,67 +121,56 @@ func writeFiles(folder string, files map[string]string) error {
 	return nil
 }
 
-// execute runs a phase's container. Only one that is online sees the proxy and the host's settings.
-func (sh *shop) execute(ctx context.Context, name phase, output io.Writer) (int, error) {
-	s, p := sh.store, sh.plan
-	binds := append(slices.Clone(sh.binds), oci.Bind{Source: s.options.Bin, Target: layout.Bin, ReadOnly: true})
+// execute runs a phase's container. The build phase is offline: it sees neither the proxy nor the host's settings.
+func (inst *installation) execute(ctx context.Context, name phase, output io.Writer) (int, error) {
+	s, p := inst.store, inst.plan
+	binds := append(slices.Clone(inst.binds), oci.Bind{Source: s.options.Bin, Target: layout.Bin, ReadOnly: true})
 	env := slices.Concat([]string{"LANG=C.UTF-8"}, p.Image.Env, []string{"HOME=" + layout.Home})
 	args := []string{layout.Agent, "forward"}
 	if name != phaseBuild {
-		binds = append(binds, oci.Bind{Source: sh.gate.folder, Target: layout.Host, ReadOnly: true})
-		env, args = append(env, sh.gate.env()...), append(args, sh.gate.loopback...)
+		binds = append(binds, oci.Bind{Source: inst.proxy.folder, Target: layout.Host, ReadOnly: true})
+		env, args = append(env, inst.proxy.env()...), append(args, inst.proxy.loopback...)
 	}
 	args = slices.Concat(args, []string{"--", "sh", path.Join(layout.Drivers, p.Installer.Script), string(name)}, p.Packages)
 	if p.Installer.System {
 		env = append(env, "HOME="+layout.Tmp)
-		return sh.layer.Run(ctx, builder.Command{Args: args, Env: lastOfEach(env), Limits: s.options.Limits, Binds: binds}, output)
+		return inst.layer.Run(ctx, builder.Command{Args: args, Env: builder.MergeEnv(env), Limits: s.options.Limits, Binds: binds}, output)
 	}
 	id := s.dir.NewName()
 	spec, err := oci.Spec(oci.Policy{
 		Role: oci.Sandbox, Limits: s.options.Limits, FirstID: s.dir.FirstID, CgroupPath: path.Join(s.dir.CgroupParent, id),
-		Arch: runtime.GOARCH, Args: args, Env: lastOfEach(env), Binds: binds, Syscalls: p.Runtime.Syscalls,
+		Arch: runtime.GOARCH, Args: args, Env: builder.MergeEnv(env), Binds: binds, Syscalls: p.Runtime.Syscalls,
 	})
 	if err != nil {
 		return 0, err
 	}
 	// A mirror on the host's loopback may have any port, and gets the same one here.
 	spec.Linux.Sysctl["net.ipv4.ip_unprivileged_port_start"] = "0"
-	return s.client.Run(ctx, ctr.Task{ID: id, Spec: spec, Rootfs: sh.root.Mounts, Snapshot: sh.root.View, Labels: s.dir.Labels("build")}, output)
-}
-
-// lastOfEach drops the NAME=value pairs that a later one overrides.
-func lastOfEach(env []string) (kept []string) {
-	seen := map[string]bool{}
-	for _, pair := range slices.Backward(env) {
-		if name, _, _ := strings.Cut(pair, "="); !seen[name] {
-			seen[name], kept = true, append(kept, pair)
-		}
-	}
-	return kept
+	return s.client.Run(ctx, ctr.Task{ID: id, Spec: spec, Rootfs: inst.root.Mounts, Snapshot: inst.root.View, Labels: s.dir.Labels("build")}, output)
 }
 
 // usage is the disk space that the install takes.
-func (sh *shop) usage() int64 {
-	if sh.plan.Installer.System {
-		return diskUsage(append(sh.layer.ScratchFolders(), sh.layer.Changes())...)
+func (inst *installation) usage() int64 {
+	if inst.plan.Installer.System {
+		return diskUsage(append(inst.layer.ScratchFolders(), inst.layer.Changes())...)
 	}
-	return diskUsage(sh.scratch)
+	return diskUsage(inst.scratch)
 }
 
 // close discards all that was not committed.
-func (sh *shop) close(ctx context.Context) error {
+func (inst *installation) close(ctx context.Context) error {
 	var errs []error
-	if sh.gate != nil {
-		errs = append(errs, sh.gate.proxy.Close())
+	if inst.proxy != nil {
+		errs = append(errs, inst.proxy.Close())
 	}
-	if sh.scratch != "" {
-		errs = append(errs, mounts.RemoveTree(sh.scratch))
+	if inst.scratch != "" {
+		errs = append(errs, mounts.RemoveTree(inst.scratch))
 	}
-	if sh.layer != nil {
-		errs = append(errs, sh.layer.Close())
+	if inst.layer != nil {
+		errs = append(errs, inst.layer.Close())
 	}
-	if sh.root != nil {
-		errs = append(errs, sh.root.Close(ctx))
+	if inst.root != nil {
+		errs = append(errs, inst.root.Close(ctx))
 	}
 	return errors.Join(errs...)
 }

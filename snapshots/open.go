@@ -5,7 +5,7 @@ import (
 	"ctrbox/internal/state"
 )
 
-// Open returns a Store on a state folder, and a function that closes it and lets go of that folder. It needs root,
+// Open returns a Store on a state folder, and a function that closes both. It needs root,
 // and does not talk to containerd.
 //
 // The client's namespace should not be one that ctrbox uses: this Store would evict the layers of its sessions.

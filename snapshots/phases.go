@@ -53,20 +53,20 @@ type resolution struct {
 	ranCode   bool
 }
 
-func (sh *shop) resolve(ctx context.Context) (resolution, error) {
-	err := sh.run(ctx, phaseResolve)
+func (inst *installation) resolve(ctx context.Context) (resolution, error) {
+	err := inst.run(ctx, phaseResolve)
 	ranCode := errors.Is(err, errNeedsCode)
 	if ranCode {
-		err = sh.run(ctx, phaseInspect)
+		err = inst.run(ctx, phaseInspect)
 	}
 	if err != nil {
 		return resolution{}, err
 	}
-	text, err := readUntrusted(filepath.Join(sh.call, "resolved"))
+	text, err := readUntrusted(filepath.Join(inst.callFolder, "resolved"))
 	resolved, valid := parseResolved(text)
 	if err != nil || !valid {
 		return resolution{}, fault.Wrap(err, fault.InstallFailed,
-			"%s left no valid list of versions for %s; use other packages", sh.plan.Installer.Name, summary(sh.plan.Packages))
+			"%s left no valid list of versions for %s; use other packages", inst.plan.Installer.Name, summary(inst.plan.Packages))
 	}
 	resolved.ranCode = ranCode
 	return resolved, nil
@@ -110,13 +110,13 @@ func parseResolved(text string) (resolution, bool) {
 }
 
 // run runs a phase within the limits on time and disk space.
-func (sh *shop) run(ctx context.Context, name phase) error {
-	options := sh.store.options
+func (inst *installation) run(ctx context.Context, name phase) error {
+	options := inst.store.options
 	failed := func(format string, args ...any) error {
-		return fault.New(fault.InstallFailed, "%s could not %s %s%s", sh.plan.Installer.Name, name, summary(sh.plan.Packages), fmt.Sprintf(format, args...))
+		return fault.New(fault.InstallFailed, "%s could not %s %s%s", inst.plan.Installer.Name, name, summary(inst.plan.Packages), fmt.Sprintf(format, args...))
 	}
 	began := time.Now()
-	ctx, cancel := context.WithTimeoutCause(ctx, sh.left,
+	ctx, cancel := context.WithTimeoutCause(ctx, inst.timeLeft,
 		failed(" within %s; check that the registry answers, or ask the operator to raise packages.timeout", options.Timeout))
 	defer cancel()
 	tooLarge := failed(" within %d MiB of disk; install less, or ask the operator to raise packages.disk", options.Limits.WorkspaceBytes>>20)
@@ -124,57 +124,58 @@ func (sh *shop) run(ctx context.Context, name phase) error {
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		stop(sh.watchDisk(ctx, tooLarge))
+		stop(inst.watchDisk(ctx, tooLarge))
 	}()
 
 	var output builder.Tail
-	code, err := sh.execute(ctx, name, &output)
+	code, err := inst.execute(ctx, name, &output)
 	stopped := context.Cause(ctx)
 	stop(nil)
 	<-watched
-	sh.left -= time.Since(began)
+	inst.timeLeft -= time.Since(began)
 
 	reason := output.String()
-	for _, mishap := range sh.gate.takeMishaps() {
-		reason += "\nThe proxy: " + mishap
+	for _, failure := range inst.proxy.TakeFailures() {
+		reason += "\nThe proxy: " + failure.Reason
 	}
 	switch {
 	case err != nil && stopped != nil:
 		return stopped
 	case err != nil:
 		return err
-	case code == 0 && sh.usage() > options.Limits.WorkspaceBytes:
+	case code == 0 && inst.usage() > options.Limits.WorkspaceBytes:
 		return tooLarge
 	case code == 0:
 		return nil
 	case code == exitNeedsCode && name == phaseResolve:
 		return errNeedsCode
 	case code == exitKilled || killedChild.MatchString(reason):
-		return failed(": a process was killed, most likely at the limit of %d MiB of memory; ask the operator to raise packages.memory\n%s", options.Limits.MemoryBytes>>20, reason)
+		return failed(": a process was killed, most likely at the limit of %d MiB of memory; ask the operator to raise packages.memory\n%s",
+			options.Limits.MemoryBytes>>20, reason)
 	}
 	return failed("; nothing was changed. Correct the names and versions, or repeat the call if the registry failed:\n%s", reason)
 }
 
 // watchDisk returns once the install takes too much space, or ctx ends. Counting files is slow, so
 // it does that only after the disk's free space has shrunk by enough to matter.
-func (sh *shop) watchDisk(ctx context.Context, tooLarge error) error {
+func (inst *installation) watchDisk(ctx context.Context, tooLarge error) error {
 	free := func() int64 {
 		var disk syscall.Statfs_t
-		_ = syscall.Statfs(sh.scratch, &disk)
+		_ = syscall.Statfs(inst.scratch, &disk)
 		return int64(disk.Bavail) * disk.Bsize
 	}
-	limit := sh.store.options.Limits.WorkspaceBytes
+	limit := inst.store.options.Limits.WorkspaceBytes
 	for countAt := free() - limit/4; ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(watchEvery):
 		}
-		if err := sh.store.dir.CheckSpace(0); err != nil {
+		if err := inst.store.dir.CheckSpace(0); err != nil {
 			return err
 		}
 		if now := free(); now < countAt {
-			if sh.usage() > limit {
+			if inst.usage() > limit {
 				return tooLarge
 			}
 			countAt = now - limit/16

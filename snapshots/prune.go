@@ -36,7 +36,7 @@ func (s *Store) List() []Entry {
 // A zero field sets no bound.
 type Keep = stored.Keep
 
-// Prune evicts layers, the least recently used first, and returns them. It passes over those that are held or kept.
+// Prune evicts layers, the least recently used first, and returns them. It skips those that are held or kept.
 func (s *Store) Prune(ctx context.Context, keep Keep) ([]Entry, error) {
 	entries, evicted := s.List(), []Entry{}
 	var size int64
@@ -60,8 +60,8 @@ func (s *Store) Prune(ctx context.Context, keep Keep) ([]Entry, error) {
 	if len(evicted) == 0 {
 		return evicted, nil
 	}
-	s.index.dropLoosePointers()
-	return evicted, s.explain(ctx, s.collect(ctx), "free the layers' space")
+	s.index.removeDanglingPointers()
+	return evicted, s.explain(ctx, s.collectGarbage(ctx), "free the layers' space")
 }
 
 func (s *Store) evict(ctx context.Context, layer Layer) (bool, error) {
@@ -72,7 +72,7 @@ func (s *Store) evict(ctx context.Context, layer Layer) (bool, error) {
 		}
 		defer unlock()
 	}
-	// Only now is the answer final: a session records a layer before it releases its hold.
+	// Ask only now that the locks are held: a session records a layer before it releases its hold.
 	if s.options.Kept != nil {
 		if kept, err := s.options.Kept(ctx); err != nil || slices.Contains(kept, layer.Key) {
 			return false, err
@@ -84,8 +84,8 @@ func (s *Store) evict(ctx context.Context, layer Layer) (bool, error) {
 	return true, s.discard(ctx, layer.Snapshot)
 }
 
-// collect runs containerd's collector, which deletes removed snapshots' files, and waits for it.
-func (s *Store) collect(ctx context.Context) error {
+// collectGarbage makes containerd delete the files of removed snapshots, and waits for that.
+func (s *Store) collectGarbage(ctx context.Context) error {
 	service := s.client.Containerd().LeasesService()
 	lease, err := service.Create(ctx, leases.WithID(s.dir.NewName()), leases.WithLabels(s.dir.Labels("collect")))
 	if err != nil {
@@ -99,7 +99,7 @@ func (s *Store) collect(ctx context.Context) error {
 func (s *Store) Sweep(ctx context.Context) error {
 	keys := s.index.names(recordSuffix)
 	err := s.snapshotter().Walk(ctx, func(_ context.Context, info snapshots.Info) error {
-		if version, _ := strconv.Atoi(info.Labels[labelFormat]); version <= format && info.Labels[labelRoot] != "" {
+		if version, _ := strconv.Atoi(info.Labels[labelFormat]); version <= format && info.Labels[labelGCRoot] != "" {
 			keys = append(keys, info.Labels[labelKey])
 		}
 		return nil
@@ -120,7 +120,7 @@ func (s *Store) sweepOne(ctx context.Context, key string) error {
 		return nil
 	}
 	defer unlock()
-	if layer, err := s.index.layer(key); errors.Is(err, errNewerFormat) || err == nil && isMarked(layer) {
+	if layer, err := s.index.layer(key); errors.Is(err, errNewerFormat) || err == nil && hasKeyFile(layer) {
 		return nil
 	}
 	return errors.Join(s.index.remove(key), s.discard(ctx, s.snapshotName(key)))

@@ -53,7 +53,7 @@ func Merge(installer *runtimes.Installer, set, added []string) ([]string, error)
 	return specsOf(merged), nil
 }
 
-// isBare allows for a spec that spells the name otherwise than it is compared.
+// isBare reports a spec that is only a name. It compares lengths, because Name is normalised and Spec is not.
 func isBare(r runtimes.Requirement) bool { return len(r.Spec) == len(r.Name) }
 
 func parse(installer *runtimes.Installer, specs []string) (map[string]runtimes.Requirement, error) {
@@ -84,11 +84,11 @@ func specsOf(requirements map[string]runtimes.Requirement) []string {
 // plan is a request that has been checked and normalised.
 type plan struct {
 	Request
-	// held has the lines of the installer's file of that name.
+	// held holds the lines of the file "held", which tells the installer the versions to prefer.
 	held   []string
 	pinned bool
-	// ground is a hash of all that the installer starts from, and pointer one of the whole request.
-	ground, pointer string
+	// inputs is a hash of all that the installer starts from. pointer is a hash of that and the packages.
+	inputs, pointer string
 }
 
 func (s *Store) plan(request Request) (plan, error) {
@@ -111,18 +111,18 @@ func (s *Store) plan(request Request) (plan, error) {
 	for _, held := range slices.SortedStableFunc(slices.Values(request.Held), func(a, b Package) int { return strings.Compare(a.Name, b.Name) }) {
 		p.held = append(p.held, held.Name+" "+held.Version)
 	}
-	p.ground = hash(fmt.Sprint(format), p.Runtime.Name, p.Installer.Name, scriptDigest(p.Installer.Script), p.Image.Digest.String(), p.Base)
-	p.pointer = hash(p.ground, hash(p.Packages...), hash(p.held...))
+	p.inputs = hash(fmt.Sprint(format), p.Runtime.Name, p.Installer.Name, scriptDigest(p.Installer.Script), p.Image.Digest.String(), p.Base)
+	p.pointer = hash(p.inputs, hash(p.Packages...), hash(p.held...))
 	return p, nil
 }
 
-// key names the layer of a resolution. Where package code took part in resolving, the result may
-// be a lie, so that layer is kept from every other request.
+// key names the layer of a resolution. If package code ran while resolving, it may have forged the result.
+// Such a key also covers the request, so that no other request gets the layer.
 func (p plan) key(r resolution) string {
 	if r.ranCode {
-		return hash(p.ground, hash(r.lines...), p.pointer)
+		return hash(p.inputs, hash(r.lines...), p.pointer)
 	}
-	return hash(p.ground, hash(r.lines...))
+	return hash(p.inputs, hash(r.lines...))
 }
 
 func hash(parts ...string) string {

@@ -34,12 +34,12 @@ func (s *Store) checkResolved(installer *runtimes.Installer, resolved []Package)
 
 // normalise spells a name or a pattern as its ecosystem compares names.
 func normalise(installer *runtimes.Installer, pattern string) string {
-	const standIn = "x0wildcard0x"
-	requirement, err := installer.Parse(strings.ReplaceAll(pattern, "*", standIn))
+	const placeholder = "x0wildcard0x"
+	requirement, err := installer.Parse(strings.ReplaceAll(pattern, "*", placeholder))
 	if err != nil {
 		return pattern
 	}
-	return strings.ReplaceAll(requirement.Name, standIn, "*")
+	return strings.ReplaceAll(requirement.Name, placeholder, "*")
 }
 
 // glob matches a name against a pattern in which "*" stands for any text, slashes included.

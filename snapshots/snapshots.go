@@ -1,9 +1,8 @@
 // Package snapshots installs each set of packages once on a host, as a containerd snapshot.
 //
-// A layer is named by SHA-256 over its runtime, its image and its resolved versions. A pointer
-// leads from a request to the layer that answered it, so that a repeat asks no registry. A
-// language's layer is a folder for a sandbox's packages folder; a system layer rests on the image
-// and takes its place as the root.
+// A layer's key is the SHA-256 of its runtime, its image and its resolved versions. A pointer maps a request
+// to the layer that answered it, so that a repeated request asks no registry. A language's layer is mounted
+// on a sandbox's packages folder. A system layer is built on the image, and replaces it as the root filesystem.
 //
 // An index in the state folder lets a look-up do without containerd. Each layer holds a file with
 // its own key, which shows that the index still agrees with containerd.
@@ -134,17 +133,17 @@ func New(client *ctr.Client, dir *state.Dir, options Options) *Store {
 func (s *Store) Close() { s.installs.Close() }
 
 // Ensure returns the layer for a request, and builds it first where needed. progress, if not nil,
-// hears of each step. If ctx ends, the build goes on, and a repeat of the request joins it.
+// is told of each step. If ctx ends, the build goes on, and a repeat of the request joins it.
 func (s *Store) Ensure(ctx context.Context, request Request, progress func(step string)) (*Hold, error) {
 	p, err := s.plan(request)
 	if err != nil {
 		return nil, err
 	}
-	hold, fresh := s.follow(ctx, p)
+	hold, fresh := s.lookUp(ctx, p)
 	if !fresh {
 		hold.Release()
 		hold, err = s.installs.Do(ctx, p.pointer, progress, func(ctx context.Context, step func(string)) (*Hold, error) {
-			hold, err := s.provide(ctx, p, step)
+			hold, err := s.refresh(ctx, p, step)
 			return hold, s.explain(ctx, err, "install packages")
 		})
 		if err != nil {
@@ -169,8 +168,8 @@ func (s *Store) holdAgain(ctx context.Context, first *Hold) (*Hold, error) {
 	return hold, err
 }
 
-// follow returns the layer that a request points to, if any, and whether it needs no new resolution.
-func (s *Store) follow(ctx context.Context, p plan) (_ *Hold, fresh bool) {
+// lookUp returns the layer that a request points to, if any. fresh says that it needs no new resolution.
+func (s *Store) lookUp(ctx context.Context, p plan) (_ *Hold, fresh bool) {
 	key, set, err := s.index.pointer(p.pointer)
 	if err != nil {
 		return nil, false
@@ -186,7 +185,7 @@ func (s *Store) Open(ctx context.Context, key string) (*Hold, error) {
 		return nil, err
 	}
 	layer, err := s.index.layer(key)
-	if err != nil || !isMarked(layer) {
+	if err != nil || !hasKeyFile(layer) {
 		release()
 		return nil, fault.Wrap(err, fault.NotFound, "the package layer %.12s is gone; install its packages again", key)
 	}
@@ -197,7 +196,7 @@ func (s *Store) lockName(purpose, key string) string {
 	return "layer " + purpose + " " + s.client.Namespace() + " " + key
 }
 
-// explain makes a fault of any error but a cancellation.
+// explain turns any error but a cancellation into one with a class and a remedy.
 func (s *Store) explain(ctx context.Context, err error, doing string) error {
 	if known, ok := errors.AsType[*fault.Error](err); ok {
 		return known

@@ -14,7 +14,7 @@ const (
 	// lockTimeout bounds the wait for a writer that was stopped in the middle of a line.
 	lockTimeout = 2 * time.Second
 	lockRetry   = 50 * time.Microsecond
-	// maxSpan is the longest that a segment takes events, so that a quiet log is pruned too.
+	// maxSpan is the longest time for which a segment takes events, so that a quiet log is rotated and pruned too.
 	maxSpan = 24 * time.Hour
 )
 

@@ -50,7 +50,7 @@ func escapeUnprintable(line []byte) []byte {
 	return safe
 }
 
-// record returns the event's line in the log. Long text is cut, so that no input can cost an event its place.
+// record returns the event's line in the log. Long text is cut, so that no input can make an event too large to log.
 func (e Event) record() ([]byte, error) {
 	for _, text := range []*string{&e.Owner, &e.Language, &e.SessionID, &e.ContainerID, &e.ErrorMessage} {
 		*text = clip(*text)
@@ -89,7 +89,7 @@ func clip(text string) string {
 	return strings.ToValidUTF8(text[:maxTextBytes], "") + "…"
 }
 
-// decode reads a line of the log. A torn one is no event.
+// decode reads a line of the log. It refuses one that a crash left incomplete.
 func decode(line []byte) (event Event, ok bool) {
 	err := json.Unmarshal(line, &event)
 	return event, err == nil && event.Version > 0

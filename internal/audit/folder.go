@@ -78,8 +78,8 @@ func (f folder) endsBefore(segment int, t time.Time) bool {
 	return err == nil && info.ModTime().Add(clockSlack).Before(t)
 }
 
-// isLost reports whether the log was emptied or cut since it reached a position.
-func (f folder) isLost(at position, segments []int) bool {
+// wasTruncated reports whether the log was emptied or cut since it reached a position.
+func (f folder) wasTruncated(at position, segments []int) bool {
 	if info, err := os.Stat(f.path(at.Segment)); err == nil {
 		return info.Size() < at.Offset
 	}

@@ -104,7 +104,7 @@ func (x *index) trim(oldest int) {
 
 // refresh brings l.index up to the end of the log. The caller holds indexMu.
 func (l *Log) refresh() error {
-	// Whoever rotated the log has saved an index that spares this process the reading.
+	// The process that rotated the log has saved an index, which saves this one from reading the events.
 	if l.index == nil || l.folder.hasSegment(l.index.End.Segment+1) || !l.folder.hasSegment(l.index.End.Segment) {
 		if saved := l.folder.loadIndex(); l.index == nil || saved.End.Segment > l.index.End.Segment {
 			l.index = saved
@@ -114,7 +114,7 @@ func (l *Log) refresh() error {
 	if err != nil {
 		return fmt.Errorf("read the audit log: %w", err)
 	}
-	if l.folder.isLost(l.index.End, segments) {
+	if l.folder.wasTruncated(l.index.End, segments) {
 		l.index = newIndex()
 	}
 	began := l.index.End.Segment
@@ -132,13 +132,13 @@ func (l *Log) refresh() error {
 func (f folder) loadIndex() *index {
 	saved := newIndex()
 	data, err := os.ReadFile(filepath.Join(string(f), indexName))
-	if err != nil || json.Unmarshal(data, saved) != nil || !saved.isSound() {
+	if err != nil || json.Unmarshal(data, saved) != nil || !saved.isValid() {
 		return newIndex()
 	}
 	return saved
 }
 
-func (x *index) isSound() bool {
+func (x *index) isValid() bool {
 	for _, owner := range x.Owners {
 		if owner == nil || owner.Minutes == nil || slices.Contains(owner.Kinds, nil) {
 			return false

@@ -26,9 +26,9 @@ type Options struct {
 
 // Log is one process's handle on the folder. It is safe for concurrent use.
 type Log struct {
-	folder  folder
-	options Options
-	upkeep  sync.WaitGroup
+	folder     folder
+	options    Options
+	background sync.WaitGroup
 
 	writeMu sync.Mutex
 	active  *appender
@@ -93,7 +93,7 @@ func (l *Log) append(line []byte, deadline time.Time) error {
 		err := l.active.append(line, l.options, deadline)
 		switch {
 		case errors.Is(err, errSealedNow):
-			l.upkeep.Go(l.tidy)
+			l.background.Go(l.indexAndPrune)
 		case !errors.Is(err, errSuperseded):
 			return err
 		case time.Now().After(deadline):
@@ -105,8 +105,8 @@ func (l *Log) append(line []byte, deadline time.Time) error {
 	}
 }
 
-// tidy follows each rotation, so that a query finds little that the saved index lacks.
-func (l *Log) tidy() {
+// indexAndPrune runs after each rotation, so that a query has few events to read beyond the saved index.
+func (l *Log) indexAndPrune() {
 	l.indexMu.Lock()
 	defer l.indexMu.Unlock()
 	_ = l.refresh() // The next query tries again, and has a caller to tell.
@@ -127,6 +127,6 @@ func (l *Log) Close() error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	l.closed = true
-	l.upkeep.Wait()
+	l.background.Wait()
 	return l.release()
 }

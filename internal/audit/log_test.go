@@ -209,12 +209,12 @@ func TestOldEventsArePrunedFromAQuietLog(t *testing.T) {
 	log := open(t, dir, Options{MaxAge: 72 * time.Hour})
 	for _, age := range []int{100, 50} {
 		say(log, strconv.Itoa(age))
-		log.upkeep.Wait()
+		log.background.Wait()
 		files := segmentFiles(dir)
 		check(os.Chtimes(files[len(files)-1], time.Time{}, time.Now().Add(-time.Duration(age)*time.Hour)))
 	}
 	say(log, "now")
-	log.upkeep.Wait()
+	log.background.Wait()
 	expectRecent(t, log, Query{}, "50 now")
 	later := open(t, dir, Options{MaxAge: time.Hour})
 	expectRecent(t, later, Query{}, "now")
@@ -229,7 +229,7 @@ func TestFailureIsReturnedAndPasses(t *testing.T) {
 	for range 100 {
 		say(log, "old")
 	}
-	log.upkeep.Wait()
+	log.background.Wait()
 	check(os.Rename(dir, dir+".away"))
 	check(os.WriteFile(dir, nil, 0o600))
 	for _, l := range []*Log{log, open(t, dir, small)} {

@@ -41,7 +41,7 @@ func (q Query) matches(e Event) bool {
 		!e.Timestamp.Before(q.Since)
 }
 
-// mayMatch spares most lines their decoding when a query is for rare types.
+// mayMatch is a quick test that saves decoding most lines when a query is for rare types.
 func (q Query) mayMatch(line []byte) bool {
 	return len(q.Types) == 0 || slices.ContainsFunc(q.Types, func(t Type) bool { return bytes.Contains(line, []byte(t)) })
 }
@@ -86,7 +86,7 @@ func (l *Log) Follow(ctx context.Context, q Query, visit func(Event)) error {
 		if err != nil {
 			return fmt.Errorf("follow the audit log: %w", err)
 		}
-		if l.folder.isLost(at, segments) {
+		if l.folder.wasTruncated(at, segments) {
 			at = position{}
 		}
 		if err := l.folder.forward(&at, segments, func(event Event) {

@@ -13,7 +13,7 @@ import (
 type Mount struct {
 	Path     string `toml:"path"`
 	Writable bool   `toml:"writable"`
-	// Owners, if set, keeps the offer to these callers.
+	// Owners, if set, lists the only callers who may mount it.
 	Owners []string `toml:"owners"`
 }
 
@@ -35,8 +35,8 @@ type Network struct {
 	Private []string `toml:"private"`
 }
 
-// validateReach does not look at the folders: one that is missing now, such as a removable disk, must not stop the server.
-func (c *Config) validateReach() error {
+// validateAccess does not check that the folders exist. One that is missing now, such as a removable disk, must not stop the server.
+func (c *Config) validateAccess() error {
 	for i, mount := range c.Mounts {
 		if !path.IsAbs(mount.Path) || strings.ContainsRune(mount.Path, 0) {
 			return fault.New(fault.InvalidArgument, `the setting mounts has the path %q; write each in full, like "/home/ada/ctrbox"`, mount.Path)

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func loadReach(t *testing.T, toml string) (*Config, error) {
+func loadAccess(t *testing.T, toml string) (*Config, error) {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "config.toml")
 	if err := os.WriteFile(file, []byte(toml), 0o600); err != nil {
@@ -18,7 +18,7 @@ func loadReach(t *testing.T, toml string) (*Config, error) {
 }
 
 func TestMountsAndHostsAreRead(t *testing.T) {
-	c, err := loadReach(t, `
+	c, err := loadAccess(t, `
 [[mounts]]
 path = "/srv/data/"
 [[mounts]]
@@ -40,7 +40,7 @@ private = ["10.1.0.0/16"]`)
 	}
 
 	t.Setenv("CTRBOX_MOUNTS", "/a:rw, /b:ro,/c")
-	if c, err = loadReach(t, ""); err != nil || !reflect.DeepEqual(c.Mounts, []Mount{{Path: "/a", Writable: true}, {Path: "/b"}, {Path: "/c"}}) {
+	if c, err = loadAccess(t, ""); err != nil || !reflect.DeepEqual(c.Mounts, []Mount{{Path: "/a", Writable: true}, {Path: "/b"}, {Path: "/c"}}) {
 		t.Errorf("from the variable: %+v, %v", c, err)
 	}
 }
@@ -53,7 +53,7 @@ func TestBadMountsAndHostsAreRefused(t *testing.T) {
 		"[network]\nhosts = ['https://example.org']": "network.hosts",
 		"[network]\nprivate = ['intranet']":          "network.private",
 	} {
-		if _, err := loadReach(t, toml); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := loadAccess(t, toml); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: want %q, got %v", toml, want, err)
 		}
 	}

@@ -21,7 +21,8 @@ func TestValuesWorkAsPeopleWriteThem(t *testing.T) {
 	t.Setenv("CTRBOX_POOL_REUSE", "No")
 	t.Setenv("CTRBOX_DENY_SYSCALLS", "mknod, mknodat")
 	t.Setenv("LOG_LEVEL", "WARNING")
-	c, err := loadText(t, "\uFEFFsecurity = 'Strict'\r\n[limits]\r\nmemory = '1.5 GB'\r\nworkspace = 1_073_741_824\r\ncode = '2Mi'\r\ncpus = 2\r\nttl = '7d'\r\n[images.use]\r\nPy = 'a/b'\r\n")
+	c, err := loadText(t, "\uFEFFsecurity = 'Strict'\r\n[limits]\r\nmemory = '1.5 GB'\r\nworkspace = 1_073_741_824\r\n"+
+		"code = '2Mi'\r\ncpus = 2\r\nttl = '7d'\r\n[images.use]\r\nPy = 'a/b'\r\n")
 	if err != nil {
 		t.Fatal(err)
 	}

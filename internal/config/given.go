@@ -10,7 +10,7 @@ import (
 	"ctrbox/internal/api/fault"
 )
 
-// Given returns the settings that ctrbox's own variables and these flags make, by key.
+// Given returns, by key, the settings that are set by ctrbox's own variables or by these flags.
 func Given(flags map[string]string) map[string]string {
 	given := map[string]string{}
 	for key := range fields(reflect.ValueOf(Default()).Elem(), "") {
@@ -23,7 +23,7 @@ func Given(flags map[string]string) map[string]string {
 	return given
 }
 
-// CheckSame refuses any given setting that would change c. Passing over it could leave a caller with looser limits than they asked for.
+// CheckSame refuses any given setting that differs from c. Ignoring it could leave a caller with looser limits than they asked for.
 func (c *Config) CheckSame(given map[string]string) error {
 	if _, named := given["config"]; named {
 		return fault.New(fault.Blocked, "the daemon reads only root's configuration; drop --config and CTRBOX_CONFIG")
@@ -36,7 +36,8 @@ func (c *Config) CheckSame(given map[string]string) error {
 				continue
 			}
 		}
-		return fault.New(fault.Blocked, "the setting %.60s is the daemon's, and only root can change it; drop its flag or %.60s, or have root set it in %s", key, Variable(key), DefaultFile)
+		return fault.New(fault.Blocked, "the setting %.60s is the daemon's, and only root can change it; drop its flag or %.60s, or have root set it in %s",
+			key, Variable(key), DefaultFile)
 	}
 	return nil
 }

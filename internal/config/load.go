@@ -70,7 +70,8 @@ func (c *Config) readFile(named string) error {
 	case errors.As(err, &malformed):
 		line, _ := malformed.Position()
 		if strings.Contains(malformed.Error(), "cannot decode TOML") { // The rest names a Go type.
-			return fault.New(fault.InvalidArgument, "%s, line %d: the value has the wrong type; write text in quotes, a number, true or false without, and a list in brackets", path, line)
+			return fault.New(fault.InvalidArgument,
+				"%s, line %d: the value has the wrong type; write text in quotes, a number, true or false without, and a list in brackets", path, line)
 		}
 		return fault.New(fault.InvalidArgument, "%s, line %d: %s; correct that line", path, line, strings.TrimPrefix(malformed.Error(), "toml: "))
 	case err != nil:

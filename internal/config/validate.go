@@ -32,7 +32,7 @@ func (c *Config) validate() (err error) {
 		return err
 	}
 	sandbox, limits, pool := c.SandboxLimits(), c.Limits, c.Pool
-	if err := c.validateReach(); err != nil {
+	if err := c.validateAccess(); err != nil {
 		return err
 	}
 	if err := c.Packages.validate(); err != nil {
@@ -83,13 +83,14 @@ func firstBroken(rules []rule) error {
 	return nil
 }
 
-// byRuntime respells a table's keys as runtimes' names.
+// byRuntime replaces a table's keys, which may be aliases such as "py", with the runtimes' names.
 func byRuntime[V any](key string, table map[string]V) (map[string]V, error) {
 	named := map[string]V{}
 	for name, value := range table {
 		runtime := runtimes.Find(name)
 		if runtime == nil {
-			return nil, fault.New(fault.InvalidArgument, "the setting %s names %q; use one of %s", key, name, strings.Join(runtimes.Names(runtimes.All()), ", "))
+			return nil, fault.New(fault.InvalidArgument, "the setting %s names %q; use one of %s",
+				key, name, strings.Join(runtimes.Names(runtimes.All()), ", "))
 		}
 		named[runtime.Name] = value
 	}

@@ -15,11 +15,11 @@ import (
 	"time"
 )
 
-// A registry that needs a password is never tunnelled to. The proxy answers in its name, with a
+// The proxy opens no tunnel to a registry that needs a password. It ends the client's TLS itself, with a
 // certificate that only its own clients trust, and repeats each request with the password added.
 
-// guarded returns the registry at a target that has credentials, and of several the one for path.
-func (p *Proxy) guarded(to target, path string) *url.URL {
+// registryWithLogin returns the target's registry that has credentials, or nil. Of several, it takes the one whose path fits best.
+func (p *Proxy) registryWithLogin(to target, path string) *url.URL {
 	var best *url.URL
 	fit := func(registry *url.URL) int {
 		if prefix := strings.TrimSuffix(registry.Path, "/"); strings.HasPrefix(path, prefix+"/") {
@@ -35,15 +35,15 @@ func (p *Proxy) guarded(to target, path string) *url.URL {
 	return best
 }
 
-// authorise lends a registry's credentials to requests that only read.
-func (p *Proxy) authorise(request *http.Request, to target) {
-	registry := p.guarded(to, request.URL.Path)
+// addCredentials adds a registry's credentials to GET and HEAD requests only, so that a builder cannot publish with them.
+func (p *Proxy) addCredentials(request *http.Request, to target) {
+	registry := p.registryWithLogin(to, request.URL.Path)
 	if registry != nil && registry.Scheme == request.URL.Scheme && (request.Method == http.MethodGet || request.Method == http.MethodHead) {
 		request.Header.Set("Authorization", authorization(registry.User))
 	}
 }
 
-// bearer is no real user's name, as that cannot hold a colon.
+// bearer is the user name that marks a password as a token. No real user name can hold a colon.
 const bearer = ":bearer"
 
 // Token returns credentials for a registry's URL that are sent as a bearer token.
@@ -59,7 +59,7 @@ func authorization(user *url.Userinfo) string {
 // Authority returns, as PEM, the certificate that clients must trust, or nil if no registry needs one.
 func (p *Proxy) Authority() []byte { return p.authority }
 
-// makeCertificates makes an authority whose key is forgotten at once, and one certificate for all guarded registries.
+// makeCertificates makes one certificate for all registries that have credentials, and an authority whose key is dropped at once.
 func (p *Proxy) makeCertificates() error {
 	now := time.Now()
 	leaf := &x509.Certificate{
@@ -92,7 +92,7 @@ func (p *Proxy) makeCertificates() error {
 		return err
 	}
 	p.authority = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Raw})
-	p.standIn = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{signed.Raw}, PrivateKey: key}}}
+	p.registryTLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{signed.Raw}, PrivateKey: key}}}
 	return nil
 }
 
@@ -113,10 +113,10 @@ func issue(template, parent *x509.Certificate, parentKey *ecdsa.PrivateKey) (*x5
 	return certificate, key, err
 }
 
-// answerAs serves the requests in a client's tunnel to a guarded registry.
-func (p *Proxy) answerAs(client net.Conn, registry *url.URL) {
+// serveAsRegistry serves the requests in a client's tunnel to a registry that has credentials.
+func (p *Proxy) serveAsRegistry(client net.Conn, registry *url.URL) {
 	if registry.Scheme == "https" {
-		client = tls.Server(client, p.standIn)
+		client = tls.Server(client, p.registryTLS)
 	}
 	only := &oneConn{conn: client, address: client.LocalAddr(), done: make(chan struct{})}
 	server := p.newServer(func(w http.ResponseWriter, request *http.Request) {

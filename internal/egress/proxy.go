@@ -17,6 +17,7 @@ import (
 	"net/http/httputil"
 	"net/netip"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,8 +28,11 @@ import (
 	"ctrbox/internal/guest/forward"
 )
 
-// maxConnections bounds the descriptors that one sandbox can take from the server.
-const maxConnections = 256
+const (
+	// maxConnections bounds the descriptors that one sandbox can take from the server.
+	maxConnections = 256
+	maxFailures    = 3
+)
 
 // Options configures a Proxy.
 type Options struct {
@@ -39,7 +43,7 @@ type Options struct {
 	// Resolve and Dial default to the host's.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
-	// Observe, if set, hears of each tunnel and each plain request, from many goroutines.
+	// Observe, if set, is called for each tunnel and each plain request, from many goroutines.
 	Observe func(Event)
 }
 
@@ -55,19 +59,22 @@ type Event struct {
 
 // Proxy serves one policy.
 type Proxy struct {
-	options    Options
-	registries []target
-	first      atomic.Pointer[target]
-	upstream   func(*url.URL) (*url.URL, error)
-	transport  *http.Transport
-	authority  []byte
-	standIn    *tls.Config
-	server     *http.Server
+	options     Options
+	registries  []target
+	firstHost   atomic.Pointer[target]
+	upstream    func(*url.URL) (*url.URL, error)
+	transport   *http.Transport
+	authority   []byte
+	registryTLS *tls.Config
+	server      *http.Server
 
-	// life ends with Close, and takes every connection along.
+	// Close cancels life, which ends every connection.
 	life    context.Context
 	end     context.CancelFunc
 	serving sync.WaitGroup
+
+	mu       sync.Mutex
+	failures []Event
 }
 
 type routeKey struct{}
@@ -100,8 +107,8 @@ func New(options Options) (*Proxy, error) {
 			return request.Context().Value(routeKey{}).(route).upstream, nil
 		},
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			if way := ctx.Value(routeKey{}).(route); way.upstream == nil {
-				return p.dial(ctx, way)
+			if chosen := ctx.Value(routeKey{}).(route); chosen.upstream == nil {
+				return p.dial(ctx, chosen)
 			}
 			return p.dialAddress(ctx, address)
 		},
@@ -151,23 +158,29 @@ func (p *Proxy) newServer(handler http.HandlerFunc) *http.Server {
 	}
 }
 
-// admit finds the route for a request, or answers it.
+// admit returns the route for a request. If there is none, it sends the client the error.
 func (p *Proxy) admit(w http.ResponseWriter, request *http.Request, scheme string) (route, bool) {
 	to, ok := targetOf(request.URL)
 	if !ok {
 		http.Error(w, "ctrbox: the request names no valid host and port", http.StatusBadRequest)
 		return route{}, false
 	}
-	way, err := p.route(p.life, scheme, to)
+	chosen, err := p.route(p.life, scheme, to)
 	if err != nil {
 		p.fail(w, to, err)
 	}
-	return way, err == nil
+	return chosen, err == nil
 }
 
 func (p *Proxy) fail(w http.ResponseWriter, to target, err error) {
 	_, refused := errors.AsType[refusal](err)
-	p.options.Observe(Event{Host: to.host, Port: int(to.port), Refused: refused, Reason: err.Error()})
+	event := Event{Host: to.host, Port: int(to.port), Refused: refused, Reason: err.Error()}
+	p.mu.Lock()
+	if len(p.failures) < maxFailures && !slices.Contains(p.failures, event) {
+		p.failures = append(p.failures, event)
+	}
+	p.mu.Unlock()
+	p.options.Observe(event)
 	status := http.StatusBadGateway
 	if refused {
 		status = http.StatusForbidden
@@ -175,11 +188,20 @@ func (p *Proxy) fail(w http.ResponseWriter, to target, err error) {
 	http.Error(w, "ctrbox: "+err.Error(), status)
 }
 
+// TakeFailures returns the first few refusals and failed connections since its last call.
+// Replies show them, because most clients of a proxy print only a status code.
+func (p *Proxy) TakeFailures() (failures []Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	failures, p.failures = p.failures, nil
+	return failures
+}
+
 func (p *Proxy) succeed(to target) { p.options.Observe(Event{Host: to.host, Port: int(to.port)}) }
 
-// relay passes on one request in the clear.
+// relay forwards one HTTP request, as opposed to a tunnel.
 func (p *Proxy) relay(w http.ResponseWriter, request *http.Request) {
-	way, ok := p.admit(w, request, request.URL.Scheme)
+	chosen, ok := p.admit(w, request, request.URL.Scheme)
 	if !ok {
 		return
 	}
@@ -187,48 +209,48 @@ func (p *Proxy) relay(w http.ResponseWriter, request *http.Request) {
 		Transport: p.transport, ErrorLog: silent, FlushInterval: -1,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.Host, r.Out.URL.RawQuery = r.In.URL.Host, r.In.URL.RawQuery
-			p.authorise(r.Out, way.target)
+			p.addCredentials(r.Out, chosen.target)
 		},
 		ModifyResponse: func(*http.Response) error {
-			p.succeed(way.target)
+			p.succeed(chosen.target)
 			return nil
 		},
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { p.fail(w, way.target, err) },
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { p.fail(w, chosen.target, err) },
 	}
 	// Such a request would have an upstream proxy, or the server, echo the credentials that were added.
 	if request.Method == http.MethodTrace {
-		p.fail(w, way.target, refusal("TRACE requests are not passed on"))
+		p.fail(w, chosen.target, refusal("TRACE requests are not passed on"))
 		return
 	}
-	relay.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), routeKey{}, way)))
+	relay.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), routeKey{}, chosen)))
 }
 
 func (p *Proxy) tunnel(w http.ResponseWriter, request *http.Request) {
-	way, ok := p.admit(w, request, "https")
+	chosen, ok := p.admit(w, request, "https")
 	if !ok {
 		return
 	}
-	if registry := p.guarded(way.target, ""); registry != nil {
-		p.takeOver(w, func(client net.Conn) { p.answerAs(client, registry) })
+	if registry := p.registryWithLogin(chosen.target, ""); registry != nil {
+		p.grantTunnel(w, func(client net.Conn) { p.serveAsRegistry(client, registry) })
 		return
 	}
 	dial := p.dial
-	if way.upstream != nil {
+	if chosen.upstream != nil {
 		dial = p.dialUpstream
 	}
-	server, err := dial(p.life, way)
+	server, err := dial(p.life, chosen)
 	if err != nil {
-		p.fail(w, way.target, err)
+		p.fail(w, chosen.target, err)
 		return
 	}
 	defer server.Close()
 	defer context.AfterFunc(p.life, func() { _ = server.Close() })()
-	p.succeed(way.target)
-	p.takeOver(w, func(client net.Conn) { forward.Join(client, server) })
+	p.succeed(chosen.target)
+	p.grantTunnel(w, func(client net.Conn) { forward.Join(client, server) })
 }
 
-// takeOver grants a CONNECT, and hands its connection to use.
-func (p *Proxy) takeOver(w http.ResponseWriter, use func(client net.Conn)) {
+// grantTunnel accepts a CONNECT, and hands its connection to use.
+func (p *Proxy) grantTunnel(w http.ResponseWriter, use func(client net.Conn)) {
 	client, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return

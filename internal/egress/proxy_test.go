@@ -104,7 +104,10 @@ func urls(addresses ...string) (parsed []*url.URL) {
 func TestPolicies(t *testing.T) {
 	builder := Policy{AnyHost: true, Registries: urls("https://mirror.test/simple")}
 	learning := Policy{AnyHost: true, FirstIsRegistry: true}
-	session := Policy{Hosts: []string{"*.public.test", "intranet.test", "Example.com:8080", "files.test"}, Private: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/32")}}
+	session := Policy{
+		Hosts:   []string{"*.public.test", "intranet.test", "Example.com:8080", "files.test"},
+		Private: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/32")},
+	}
 	for _, test := range []struct {
 		name   string
 		policy Policy
@@ -147,7 +150,8 @@ func TestIsPublic(t *testing.T) {
 	for address, want := range map[string]bool{
 		"11.0.0.1": true, "2600::1": true, "64:ff9b::b00:1": true,
 		"127.0.0.2": false, "0.0.0.0": false, "169.254.0.1": false, "172.16.0.1": false, "100.64.0.1": false, "224.0.0.1": false,
-		"255.255.255.255": false, "::1": false, "::": false, "fe80::1": false, "fec0::1": false, "64:ff9b::a00:1": false, "2002:a00:1::": false, "::a00:1": false,
+		"255.255.255.255": false, "::1": false, "::": false, "fe80::1": false, "fec0::1": false,
+		"64:ff9b::a00:1": false, "2002:a00:1::": false, "::a00:1": false,
 	} {
 		if got := isPublic(netip.MustParseAddr(address)); got != want {
 			t.Errorf("isPublic(%s) = %v", address, got)

@@ -42,7 +42,7 @@ func parsePort(text string) (uint16, bool) {
 	return uint16(port), err == nil && port != 0
 }
 
-// route is a way to a target that the policy admits.
+// route says how to reach a target that the policy admits.
 type route struct {
 	target
 	addresses []netip.Addr
@@ -61,7 +61,7 @@ func (p *Proxy) route(ctx context.Context, scheme string, to target) (route, err
 		return route{}, refusal(fmt.Sprintf("%s is not among the hosts in %s", to, cmp.Or(policy.HostsSetting, "the policy")))
 	}
 	if policy.FirstIsRegistry {
-		p.first.CompareAndSwap(nil, &to)
+		p.firstHost.CompareAndSwap(nil, &to)
 	}
 	upstream, err := p.upstream(&url.URL{Scheme: scheme, Host: to.String()})
 	if err != nil {
@@ -100,7 +100,7 @@ func (p *Proxy) admits(ctx context.Context, address netip.Addr, to target) bool 
 		return true
 	}
 	registries := p.registries
-	if first := p.first.Load(); first != nil && first.isWeb() && !address.IsLinkLocalUnicast() {
+	if first := p.firstHost.Load(); first != nil && first.isWeb() && !address.IsLinkLocalUnicast() {
 		registries = append(slices.Clip(registries), *first)
 	}
 	return slices.Contains(registries, to) || slices.ContainsFunc(registries, func(registry target) bool {
@@ -113,9 +113,9 @@ func (p *Proxy) admits(ctx context.Context, address netip.Addr, to target) bool 
 }
 
 // dial connects to the first of a route's checked addresses that answers.
-func (p *Proxy) dial(ctx context.Context, way route) (conn net.Conn, err error) {
-	for _, address := range way.addresses {
-		if conn, err = p.dialAddress(ctx, netip.AddrPortFrom(address, way.port).String()); err == nil {
+func (p *Proxy) dial(ctx context.Context, chosen route) (conn net.Conn, err error) {
+	for _, address := range chosen.addresses {
+		if conn, err = p.dialAddress(ctx, netip.AddrPortFrom(address, chosen.port).String()); err == nil {
 			break
 		}
 	}

@@ -26,15 +26,15 @@ type dialer func(address string) (net.Conn, error)
 func (d dialer) Dial(_, address string) (net.Conn, error) { return d(address) }
 
 // dialUpstream opens a tunnel to the route's target through the host's proxy.
-func (p *Proxy) dialUpstream(ctx context.Context, way route) (net.Conn, error) {
-	via := way.upstream
+func (p *Proxy) dialUpstream(ctx context.Context, chosen route) (net.Conn, error) {
+	via := chosen.upstream
 	port := cmp.Or(Port(via), "1080")
 	conn, err := p.dialAddress(ctx, net.JoinHostPort(via.Hostname(), port))
 	if err != nil {
 		return nil, fmt.Errorf("reach the host's proxy: %w", err)
 	}
 	_ = conn.SetDeadline(time.Now().Add(3 * dialTimeout))
-	tunnel, err := p.askUpstream(conn, way)
+	tunnel, err := p.askUpstream(conn, chosen)
 	if err != nil {
 		_ = conn.Close()
 		return nil, err
@@ -43,19 +43,19 @@ func (p *Proxy) dialUpstream(ctx context.Context, way route) (net.Conn, error) {
 	return tunnel, nil
 }
 
-func (p *Proxy) askUpstream(conn net.Conn, way route) (net.Conn, error) {
-	via := way.upstream
+func (p *Proxy) askUpstream(conn net.Conn, chosen route) (net.Conn, error) {
+	via := chosen.upstream
 	if strings.HasPrefix(via.Scheme, "socks5") {
 		client, err := socks.FromURL(via, dialer(func(string) (net.Conn, error) { return conn, nil }))
 		if err != nil {
 			return nil, err
 		}
-		return client.Dial("tcp", way.String())
+		return client.Dial("tcp", chosen.String())
 	}
 	if via.Scheme == "https" {
 		conn = tls.Client(conn, &tls.Config{ServerName: via.Hostname(), RootCAs: p.options.Roots})
 	}
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: way.String()}, Host: way.String(), Header: http.Header{}}
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: chosen.String()}, Host: chosen.String(), Header: http.Header{}}
 	if via.User != nil {
 		request.Header.Set("Proxy-Authorization", basic(via.User))
 	}

@@ -13,9 +13,9 @@ const period = 2 * time.Second
 // Cache holds one idle value for each key. Its zero value is ready, and safe for concurrent use.
 type Cache[T io.Closer] struct {
 	mu sync.Mutex
-	// Each round closes the older values, and ages the newer ones.
+	// Once in each period, expire closes the values in older, and moves those in newer there.
 	newer, older map[string]T
-	roundDue     bool
+	timerSet     bool
 }
 
 // Take hands over the value that waits under a key, if there is one.
@@ -46,9 +46,9 @@ func (c *Cache[T]) Put(key string, value T) {
 		c.newer = map[string]T{}
 	}
 	c.newer[key] = value
-	if !c.roundDue {
-		c.roundDue = true
-		time.AfterFunc(period, c.round)
+	if !c.timerSet {
+		c.timerSet = true
+		time.AfterFunc(period, c.expire)
 	}
 }
 
@@ -59,14 +59,14 @@ func (c *Cache[T]) Drop(key string) {
 	}
 }
 
-func (c *Cache[T]) round() {
+func (c *Cache[T]) expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, value := range c.older {
 		_ = value.Close()
 	}
 	c.older, c.newer = c.newer, nil
-	if c.roundDue = len(c.older) > 0; c.roundDue {
-		time.AfterFunc(period, c.round)
+	if c.timerSet = len(c.older) > 0; c.timerSet {
+		time.AfterFunc(period, c.expire)
 	}
 }

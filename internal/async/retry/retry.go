@@ -1,5 +1,5 @@
-// Package retry repeats clean-up that failed, as while containerd was away. The sweep takes only what
-// dead servers left, so a server that lives on must finish its own.
+// Package retry repeats clean-up that failed, for example while containerd was down. The sweep removes
+// only what dead servers left, so a live server must finish its own clean-up.
 package retry
 
 import (
@@ -9,28 +9,28 @@ import (
 
 const pause = 2 * time.Second
 
-// List holds chores by name. Its zero value is ready, and it must be closed.
+// List holds tasks by name. Its zero value is ready, and it must be closed.
 type List struct {
-	// running is held while chores run.
+	// running is held while tasks run.
 	running sync.Mutex
 
 	mu     sync.Mutex
-	chores map[string]func() error
+	tasks  map[string]func() error
 	timer  *time.Timer
 	closed bool
 }
 
-// Add runs a chore after a pause, and again until it succeeds. It replaces one of the same name.
-func (l *List) Add(name string, chore func() error) {
+// Add runs a task after a pause, and again until it succeeds. It replaces one of the same name.
+func (l *List) Add(name string, task func() error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
 		return
 	}
-	if l.chores == nil {
-		l.chores = map[string]func() error{}
+	if l.tasks == nil {
+		l.tasks = map[string]func() error{}
 	}
-	l.chores[name] = chore
+	l.tasks[name] = task
 	if l.timer == nil {
 		l.timer = time.AfterFunc(pause, l.run)
 	}
@@ -40,21 +40,21 @@ func (l *List) run() {
 	l.running.Lock()
 	defer l.running.Unlock()
 	l.mu.Lock()
-	due := l.chores
-	l.chores = nil
+	due := l.tasks
+	l.tasks = nil
 	if l.timer != nil {
 		l.timer.Stop()
 		l.timer = nil
 	}
 	l.mu.Unlock()
-	for name, chore := range due {
-		if chore() != nil {
-			l.Add(name, chore)
+	for name, task := range due {
+		if task() != nil {
+			l.Add(name, task)
 		}
 	}
 }
 
-// Close gives each chore a last try. It can be repeated.
+// Close gives each task a last try. It can be repeated.
 func (l *List) Close() {
 	l.mu.Lock()
 	l.closed = true

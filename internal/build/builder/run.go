@@ -30,10 +30,19 @@ type Command struct {
 	HostNetwork bool
 }
 
+// MergeEnv joins lists of NAME=value pairs. Of two with one name, the later wins.
+func MergeEnv(lists ...[]string) (merged []string) {
+	for _, pair := range slices.Concat(lists...) {
+		name, _, _ := strings.Cut(pair, "=")
+		merged = append(slices.DeleteFunc(merged, func(old string) bool { return strings.HasPrefix(old, name+"=") }), pair)
+	}
+	return merged
+}
+
 // scratchFolders are writable, on disk, last from one command to the next, and are not committed.
 var scratchFolders = []string{layout.Tmp, layout.Shm, layout.Call}
 
-// CallFolder is the host's side of /ctrbox/call. After a command, its contents are as trusted as that command.
+// CallFolder is the host's side of /ctrbox/call. Trust its contents no more than the commands that have run.
 func (r *Root) CallFolder() string { return r.folder(layout.Call) }
 
 // ScratchFolders are the host's sides of all that commands can write besides the root.
@@ -47,7 +56,7 @@ func (r *Root) ScratchFolders() (folders []string) {
 func (r *Root) folder(target string) string { return filepath.Join(r.scratch, path.Base(target)) }
 
 func (r *Root) makeFolders() error {
-	// Only the container's root may pass, as the host's users must not reach what it makes.
+	// Only the container's uid 0 may enter, because the host's users must not reach the files that it makes.
 	owner := int(r.dir.FirstID)
 	if err := errors.Join(os.Chown(r.scratch, 0, owner), os.Chmod(r.scratch, 0o710)); err != nil {
 		return err

@@ -43,8 +43,8 @@ func (o overlay) mount(target string, more ...string) error {
 	return m.Mount(target)
 }
 
-// mountShifted mounts the overlay so that its files belong to the ids from firstID on.
-// From Linux 5.19 that is free. An older kernel needs a copy of the lower files, made in spare.
+// mountShifted mounts the overlay so that its files belong to the ids from firstID on. From Linux 5.19,
+// an id-mapped mount does that. An older kernel needs a copy of the lower files, which is made in spare.
 func (o overlay) mountShifted(target, spare string, firstID uint32) error {
 	if err := os.Chown(o.upper, int(firstID), int(firstID)); err != nil {
 		return err

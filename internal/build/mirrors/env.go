@@ -47,7 +47,7 @@ func (s Settings) ProxyEnv() []string {
 	return env
 }
 
-// Npmrc returns an .npmrc with the scopes' registries, whose names no shell passes on as variables.
+// Npmrc returns an .npmrc with the scopes' registries, which cannot be variables: shells drop names that hold "@".
 func (s Settings) Npmrc() string {
 	var text strings.Builder
 	for _, scope := range slices.Sorted(maps.Keys(s.NpmScopes)) {

@@ -1,5 +1,5 @@
 // Package mirrors reads how the host reaches package registries (its proxy, its mirrors and its
-// certificate authorities) and words that for the package managers in a builder container.
+// certificate authorities) and passes that on to the package managers in a builder container.
 //
 // An empty setting means the package manager's own default. URLs may hold credentials, so
 // settings belong in no layer, log or reply.

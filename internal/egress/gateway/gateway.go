@@ -1,8 +1,8 @@
 // Package gateway keeps a proxy listening for each session that has hosts.
 //
-// Servers share sessions, and a session has one socket. The server that is about to use the session
-// claims it, by renaming its own socket over the old one: so its own settings apply, and it hears of
-// the refusals. Every server that knows of the session stands by, and takes the socket when nobody listens.
+// Servers share sessions, but a session has only one proxy socket. A server that is about to use the session
+// claims the socket by renaming its own over it, so that its settings apply and it learns of the refusals.
+// Every other server that knows the session stands by, and takes the socket over when nobody listens.
 package gateway
 
 import (
@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -21,11 +20,8 @@ import (
 	"ctrbox/internal/sys/sockets"
 )
 
-const (
-	// checkEvery is well within the time for which an agent holds a connection that finds nobody listening.
-	checkEvery  = time.Second
-	maxFailures = 3
-)
+// checkEvery is much shorter than the time for which an agent retries a socket on which nobody listens.
+const checkEvery = time.Second
 
 // Keeper holds one server's gateways. It must be closed.
 type Keeper struct {
@@ -45,7 +41,6 @@ type Gateway struct {
 	mu       sync.Mutex
 	listener net.Listener
 	claimed  fs.FileInfo
-	failures []egress.Event
 }
 
 // NewKeeper returns a Keeper with no gateways.
@@ -62,13 +57,8 @@ func (k *Keeper) StandBy(socket string, options func() egress.Options) (_ *Gatew
 	if g := k.gateways[socket]; g != nil || k.life.Err() != nil {
 		return g, k.life.Err()
 	}
-	g, chosen := &Gateway{socket: socket}, options()
-	observe := chosen.Observe
-	chosen.Observe = func(event egress.Event) {
-		g.note(event)
-		observe(event)
-	}
-	if g.proxy, err = egress.New(chosen); err != nil {
+	g := &Gateway{socket: socket}
+	if g.proxy, err = egress.New(options()); err != nil {
 		return nil, err
 	}
 	k.gateways[socket] = g
@@ -81,7 +71,7 @@ func (k *Keeper) StandBy(socket string, options func() egress.Options) (_ *Gatew
 	return g, nil
 }
 
-// Close ends every connection. The sockets are then any other server's to take.
+// Close ends every connection. Any other server can then take the sockets over.
 func (k *Keeper) Close() {
 	k.mu.Lock()
 	k.end()
@@ -92,7 +82,7 @@ func (k *Keeper) Close() {
 func (g *Gateway) watch(ctx context.Context) {
 	defer g.proxy.Close()
 	for {
-		if !g.holds() {
+		if !g.ownsSocket() {
 			conn, err := sockets.Dial(g.socket)
 			if err == nil {
 				_ = conn.Close()
@@ -110,22 +100,22 @@ func (g *Gateway) watch(ctx context.Context) {
 	}
 }
 
-func (g *Gateway) holds() bool {
+func (g *Gateway) ownsSocket() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.holdsLocked()
+	return g.ownsSocketLocked()
 }
 
-func (g *Gateway) holdsLocked() bool {
+func (g *Gateway) ownsSocketLocked() bool {
 	now, err := os.Lstat(g.socket)
 	return err == nil && os.SameFile(now, g.claimed)
 }
 
-// Claim makes new connections come to this server. Those that another has, it keeps.
+// Claim makes new connections come to this server. Another server's open connections are left alone.
 func (g *Gateway) Claim() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.holdsLocked() {
+	if g.ownsSocketLocked() {
 		return nil
 	}
 	scratch := g.socket + "." + state.RandomID(4)
@@ -148,19 +138,5 @@ func (g *Gateway) Claim() error {
 	return nil
 }
 
-func (g *Gateway) note(event egress.Event) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if event.Reason != "" && len(g.failures) < maxFailures && !slices.Contains(g.failures, event) {
-		g.failures = append(g.failures, event)
-	}
-}
-
-// TakeFailures returns the first few refusals and failures since the last call. Most clients show only a status.
-func (g *Gateway) TakeFailures() []egress.Event {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	failures := g.failures
-	g.failures = nil
-	return failures
-}
+// TakeFailures returns the proxy's first few refusals and failed connections since its last call.
+func (g *Gateway) TakeFailures() []egress.Event { return g.proxy.TakeFailures() }

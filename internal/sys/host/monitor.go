@@ -8,8 +8,8 @@ import (
 // monitorSlack is in nanoseconds, and about half of a small call.
 const monitorSlack = "500000"
 
-// CalmMonitor lets the kernel wake a Go program's monitor thread late. While the program works, that thread asks
-// to be woken every 20 µs, which takes a tenth of a small call in a virtual machine. It needs root, and may do nothing.
+// CalmMonitor raises the timer slack of a Go process's sysmon thread. While the process works, that thread asks to be
+// woken every 20 µs, which costs a tenth of a small call in a virtual machine. It needs root, and ignores failures.
 func CalmMonitor(pid int) {
 	threads, err := os.Open(fmt.Sprintf("/proc/%d/task", pid))
 	if err != nil {

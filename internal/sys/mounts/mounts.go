@@ -72,7 +72,7 @@ func RemoveTree(path string) error {
 	if err != nil {
 		return err
 	}
-	// Outermost first: that takes the inner ones along, and walks no path that a sandbox could write.
+	// Detach the outermost first. That takes the inner mounts along, and walks no path that a sandbox could write.
 	slices.SortFunc(below, func(a, b *mountinfo.Info) int { return len(a.Mountpoint) - len(b.Mountpoint) })
 	for _, mount := range below {
 		if err := Detach(mount.Mountpoint); err != nil {

@@ -34,7 +34,7 @@ mkdir -p "$root/DEBIAN"
 rm "$scratch/$name/install.sh"
 mv "$scratch/$name" "$root/usr"
 mv "$root/usr/share/zsh/site-functions" "$root/usr/share/zsh/vendor-completions"
-mv "$root/usr/share/doc/ctrbox/LICENSE" "$root/usr/share/doc/ctrbox/copyright"
+cp "$root/usr/share/doc/ctrbox/LICENSE" "$root/usr/share/doc/ctrbox/copyright"
 for script in postinst prerm postrm; do
 	install "$here/$script.sh" "$root/DEBIAN/$script"
 done

@@ -16,7 +16,7 @@ else
 fi
 install -D -t "$helpers" "$programs/ctrbox-agent" "$programs/containerd" "$programs/containerd-shim-runc-v2"
 install -D -t "$tree/share/ctrbox" hack/install.sh
-install -D -m 644 -t "$tree/share/doc/ctrbox" LICENSE docs/*
+hack/packaging/docs.sh "$tree/share/doc/ctrbox"
 
 completion() {
 	mkdir -p "$tree/share/$2"

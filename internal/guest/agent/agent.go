@@ -41,6 +41,8 @@ type agent struct {
 	// turn is held while interpreters are started or ended, and while a call is set up.
 	turn            sync.Mutex
 	language, shell *interpreter
+	// cancelled holds the ids of the latest interrupts that found no call. An interrupt has its own connection, so it can overtake its call.
+	cancelled []string
 
 	mu      sync.Mutex
 	session bool

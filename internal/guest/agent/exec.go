@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/guest/wire"
 )
+
+const maxCancelled = 64
 
 var errServerGone = errors.New("the server has gone")
 
@@ -40,6 +43,9 @@ func (a *agent) exec(conn *wire.Conn, request wire.Request) (*wire.Outcome, erro
 func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 	a.turn.Lock()
 	defer a.turn.Unlock()
+	if slices.Contains(a.cancelled, spec.ID) {
+		return nil, errors.New("the call was cancelled before it started")
+	}
 	if a.running() != nil {
 		return nil, fault.New(fault.Busy, "earlier code still runs in this session; call sandbox_execute with the session and no code to wait for it, or interrupt it")
 	}
@@ -168,13 +174,16 @@ func (a *agent) collect(c *call) *wire.Outcome {
 	return outcome
 }
 
-// interrupt stops the running call, if it is the one meant, and reports whether there was one.
+// interrupt stops the running call, if it is the one meant, and reports whether there was one. A call that is yet to arrive will not start.
 func (a *agent) interrupt(only *wire.Call) bool {
 	// A call that is being set up counts as running.
 	a.turn.Lock()
 	c := a.running()
+	if only != nil && (c == nil || c.ID != only.ID) {
+		c, a.cancelled = nil, append(a.cancelled[max(0, len(a.cancelled)+1-maxCancelled):], only.ID)
+	}
 	a.turn.Unlock()
-	if c == nil || only != nil && only.ID != c.ID {
+	if c == nil {
 		return false
 	}
 	select {

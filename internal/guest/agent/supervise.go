@@ -10,6 +10,8 @@ import (
 const (
 	interruptEvery = 250 * time.Millisecond
 	interruptGrace = 2 * time.Second
+	// startDelay is what a driver gets between reading a request and starting its code.
+	startDelay = 5 * time.Millisecond
 	// A session's timeout is counted in ticks. One that comes much too late means a pause, which does not count.
 	timeoutTick  = 250 * time.Millisecond
 	pausedAfter  = 2 * timeoutTick
@@ -31,8 +33,12 @@ type run struct {
 }
 
 func (r *run) supervise() {
+	began := time.Now()
 	code, over := r.awaitEnd()
 	if !over {
+		if r.session {
+			r.awaitStart(began.Add(interruptEvery))
+		}
 		r.stop()
 	}
 	r.worker.drain()
@@ -104,6 +110,15 @@ func (r *run) exitCode() int {
 	}
 }
 
+// awaitStart holds back the interrupt of a call that has only just begun. A driver ignores SIGINT until
+// the code runs, and short code would reach its end before the signal is repeated.
+func (r *run) awaitStart(deadline time.Time) {
+	for read := false; !read && time.Now().Before(deadline); {
+		read = r.worker.hasReadRequest()
+		time.Sleep(startDelay)
+	}
+}
+
 // stop ends a one-shot's every process. In a session it interrupts, and kills only an interpreter that does not listen.
 func (r *run) stop() {
 	if !r.session {
@@ -111,6 +126,9 @@ func (r *run) stop() {
 		return
 	}
 	defer killNewcomers(r.before, r.worker.pid)
+	if len(r.call.done) > 0 {
+		return // A signal now could hit the next call.
+	}
 	for range interruptGrace / interruptEvery {
 		r.worker.signal(syscall.SIGINT)
 		killNewcomers(r.before, r.worker.pid)

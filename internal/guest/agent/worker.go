@@ -105,6 +105,15 @@ func (w *worker) send(request []byte) {
 	go func() { _, _ = w.requests.Write(request) }()
 }
 
+// hasReadRequest reports whether the pipe for requests is empty.
+func (w *worker) hasReadRequest() bool {
+	var unread int
+	if pipe, err := w.requests.SyscallConn(); err == nil {
+		_ = pipe.Control(func(fd uintptr) { unread, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	}
+	return unread == 0
+}
+
 // feed gives a call its input, which then ends. The returned function takes back what was not read.
 func (w *worker) feed(input io.Reader) (func(), error) {
 	path := "/proc/self/fd/" + strconv.Itoa(w.stdin)

@@ -35,7 +35,7 @@ const (
 	OpExec Op = "exec"
 	// OpWait collects more of a session's call.
 	OpWait Op = "wait"
-	// OpInterrupt stops the running call, or only the one with Call's id, and waits for its end.
+	// OpInterrupt stops the running call, or only the one with Call's id, and waits for its end. A call with that id can no longer start.
 	OpInterrupt Op = "interrupt"
 	// OpScrub removes all that a one-shot call left, and boots the next interpreter.
 	OpScrub Op = "scrub"

@@ -41,3 +41,12 @@ func TestAnEarlyCancellationStopsTheCodeAndKeepsTheState(t *testing.T) {
 		})
 	}
 }
+
+func TestAnInterruptDoesNotReachTheNextTypeScriptCall(t *testing.T) {
+	server := testbed.New(t).Serve()
+	server.Create("s", "typescript")
+	for range 100 {
+		server.Eval("s", "for (;;) await new Promise(r => setImmediate(r))", testbed.Args{"timeout": 2})
+		testbed.PrintsExactly("next\n")(t, server.Eval("s", `console.log("next"); for (const t = performance.now(); performance.now() - t < 3; );`))
+	}
+}

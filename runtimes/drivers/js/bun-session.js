@@ -69,6 +69,8 @@ function passOnVariables() {
 /** @param {CallRequest} first */
 function serve(first) {
   passOnVariables();
+  // Bun keeps a SIGINT that came as a guard ended, and gives it to a later guard. This one takes it, so that the next call does not.
+  process.on("SIGINT", () => guard(() => Bun.sleepSync(5)));
   // Bun's own keeps reading the first call's input.
   Object.defineProperty(console, Symbol.asyncIterator, {
     value: () => require("node:readline").createInterface({ input: process.stdin })[Symbol.asyncIterator](),

@@ -2,7 +2,10 @@
 
 package languages
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 const bashWithPayload = "tail -n 1 \"$0\"\nexit\n(data\n"
 
@@ -50,6 +53,11 @@ func TestBashSession(t *testing.T) {
 			interrupted("(sleep 1; touch late) & wait"),
 			{code: "sleep 1; test ! -e late"},
 		},
+		// Each repeat is one more draw of the race between the interrupt and the job's death.
+		"an interrupt announces no killed job": slices.Repeat([]driverTurn{
+			{code: "(sleep 60; touch late) & wait", timeout: 100, exit: 124},
+			{code: "sleep 60 & while :; do :; done", timeout: 100, exit: 124},
+		}, 10),
 		"exits": {
 			{code: "exit 3", exit: 3, stateLost: true},
 			{code: "set -e; false; echo no", exit: 1, stateLost: true},

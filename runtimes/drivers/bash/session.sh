@@ -53,7 +53,7 @@ __ctrbox_set_env() {
 	# Bash has no exceptions, so an interrupt sets a DEBUG trap that returns from each function in turn.
 	# It must not return by itself: bash would think for ever after that it is in a trap.
 	__ctrbox_unwind="if $__ctrbox_in_call; then \\builtin return 130; fi"
-	# Listing the jobs keeps bash from announcing, under the driver's name, those that the agent killed.
+	# Listing the jobs keeps bash from printing "Killed" for the foreground command, which the agent has ended.
 	__ctrbox_on_interrupt="if $__ctrbox_in_call; then { $__ctrbox_calm; \\builtin jobs; } >/dev/null 2>&1
 		__ctrbox_interrupted=130
 		\\builtin trap -- \"\$__ctrbox_unwind\" DEBUG; fi"
@@ -69,7 +69,6 @@ __ctrbox_compiles() {
 # Reads requests until one compiles, and sets the shell up for it.
 __ctrbox_next_call() {
 	while __ctrbox_read 250; do
-		[[ -z $__ctrbox_interrupted ]] || builtin jobs >/dev/null 2>&1
 		__ctrbox_enter_folder
 		if __ctrbox_compiles; then
 			command exec 0<&252
@@ -96,6 +95,8 @@ while builtin true; do
 			builtin set +euxvET
 		} >/dev/null 2>&1
 		builtin trap -- "$__ctrbox_on_interrupt" INT
+		# shellcheck disable=SC2173 # It never runs. It keeps bash from announcing the background jobs that an interrupt kills.
+		builtin trap : KILL
 		if [[ -n $__ctrbox_started ]]; then
 			builtin eval "$__ctrbox_undo"
 			__ctrbox_send "done $__ctrbox_status"

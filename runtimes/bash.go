@@ -33,7 +33,7 @@ var bash = &Runtime{
 	wording:   wording{title: "Bash", installer: "apt for Bash"},
 }
 
-// installInShell finds a package manager's install command. It only words a note, so it need not parse the shell.
+// installInShell finds a package manager's install command. It only leads to a note, so it need not parse the shell.
 var installInShell = regexp.MustCompile(`(?:^|[;&|(]|\b(?:then|do)\s)\s*(?:\w+=\S*\s+|sudo\s+(?:-\S+\s+)*)*(?:python3?\s+-m\s+|uv\s+)?` +
 	`(pip3?|uv|conda|npm|pnpm|yarn|bun|cargo|go|apt|apt-get)\s+(?:-\S+\s+)*(install|add|get|i)\s+([^;&|#]+)`)
 

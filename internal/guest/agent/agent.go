@@ -1,8 +1,8 @@
-// Package agent is PID 1 of a sandbox. It keeps an interpreter booted, gives it calls, bounds their
-// output and time, reaps, scrubs, and works on the workspace's files.
+// Package agent is PID 1 of a sandbox. It keeps an interpreter booted, passes calls to it, and limits their output and time.
+// It also reaps child processes, cleans the sandbox after a one-shot (a "scrub"), and reads and writes the workspace's files.
 //
-// User code shares its uid. So the agent is non-dumpable, survives what kill sends, and listens on a
-// socket that the server hands it and that has no name inside the sandbox.
+// User code runs under the same uid as the agent. To protect itself, the agent is non-dumpable and catches all signals.
+// Its listening socket comes from the server, and has no path inside the sandbox.
 package agent
 
 import (
@@ -35,11 +35,11 @@ type agent struct {
 	boot       wire.Boot
 	reaper     *reaper
 	background *background
-	pristine   pristine
+	baseline   baseline
 	fileOps    chan struct{}
 
-	// turn is held while interpreters are started or ended, and while a call is set up.
-	turn            sync.Mutex
+	// setup is held while interpreters are started or ended, and while a call is set up.
+	setup           sync.Mutex
 	language, shell *interpreter
 	// cancelled holds the ids of the latest interrupts that found no call. An interrupt has its own connection, so it can overtake its call.
 	cancelled []string
@@ -50,34 +50,35 @@ type agent struct {
 	active  time.Time
 }
 
-// Run serves until the server that made the sandbox is gone, or for ever in a session.
+// Run serves requests. A pooled sandbox exits with the server that made it; a session's sandbox keeps running.
 func Run(boot wire.Boot) error {
 	if err := harden(); err != nil {
 		return err
 	}
 	if boot.NoSetID {
-		if err := sealSetID(); err != nil {
+		if err := denyOpenat2(); err != nil {
 			return err
 		}
 	}
-	a := &agent{boot: boot, reaper: startReaper(), background: newBackground(), fileOps: make(chan struct{}, maxFileOps)}
+	a := &agent{boot: boot, reaper: startReaper(), fileOps: make(chan struct{}, maxFileOps)}
+	a.background = &background{capture: wire.Capture{Limit: maxBackgroundBytes}}
 	a.useEnv(nil)
 	a.markActive()
 	booted := make(chan error, 1)
 	go func() { booted <- a.firstBoot() }()
 
-	lifeline, listener, err := handshake()
+	serverConn, listener, err := handshake()
 	if err != nil {
 		return err
 	}
-	if err := wire.NewConn(lifeline).Send(replyFor(wire.Reply{}, <-booted)); err != nil {
+	if err := wire.NewConn(serverConn).Send(replyFor(wire.Reply{}, <-booted)); err != nil {
 		return err
 	}
 	// An agent that cannot accept must exit, or its server would wait for an answer.
 	ended := make(chan error, 2)
 	go func() { ended <- a.accept(listener) }()
 	go func() {
-		if _, _ = io.Copy(io.Discard, lifeline); !a.isSession() {
+		if _, _ = io.Copy(io.Discard, serverConn); !a.isSession() {
 			ended <- nil
 		}
 	}()
@@ -87,13 +88,13 @@ func Run(boot wire.Boot) error {
 func harden() error {
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(50)
-	// Caught, not ignored: children would inherit an ignored signal.
+	// Signals are caught rather than ignored, because children would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1))
 	reserveThreads(spareThreads)
 	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 }
 
-// reserveThreads makes threads ahead of need. Go dies when it cannot make one, as in a full pids cgroup, and never ends idle ones.
+// reserveThreads starts threads in advance, which Go then keeps. Go crashes if it cannot start one later, as in a full pids cgroup.
 func reserveThreads(count int) {
 	var pinned sync.WaitGroup
 	pinned.Add(count)
@@ -111,26 +112,26 @@ func (a *agent) firstBoot() (err error) {
 	if err := a.language.startForkServer(); err != nil {
 		return err
 	}
-	if a.pristine, err = notePristine(a.language.forkServerPID()); err != nil {
+	if a.baseline, err = recordBaseline(a.language.forkServerPID()); err != nil {
 		return err
 	}
 	_, err = a.language.readyWorker()
 	return err
 }
 
-// handshake dials the server, before any user code has run, and gets a listener and a log from it.
+// handshake dials the server, before any user code has run, and receives the listening socket and the log's descriptor.
 func handshake() (*net.UnixConn, net.Listener, error) {
-	lifeline, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: layout.BootSocket, Net: "unix"})
+	serverConn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: layout.BootSocket, Net: "unix"})
 	if err != nil {
 		return nil, nil, err
 	}
-	fds, err := sockets.ReceiveDescriptors(lifeline, 2)
+	fds, err := sockets.ReceiveDescriptors(serverConn, 2)
 	if err != nil {
 		return nil, nil, err
 	}
 	socket := os.NewFile(uintptr(fds[0]), "listener")
 	listener, err := net.FileListener(socket)
-	return lifeline, listener, errors.Join(err, socket.Close(), unix.Dup3(fds[1], 2, 0), unix.Close(fds[1]))
+	return serverConn, listener, errors.Join(err, socket.Close(), unix.Dup3(fds[1], 2, 0), unix.Close(fds[1]))
 }
 
 func (a *agent) accept(listener net.Listener) error {
@@ -145,7 +146,7 @@ func (a *agent) accept(listener net.Listener) error {
 
 func (a *agent) serve(socket net.Conn) {
 	defer socket.Close()
-	// A process outside the sandbox has no pid in here.
+	// Only the server may connect. It runs outside this pid namespace, so its pid shows as 0.
 	if peer, err := sockets.Peer(socket); err != nil || peer.Pid != 0 {
 		return
 	}
@@ -160,7 +161,7 @@ func (a *agent) serve(socket net.Conn) {
 			return
 		}
 		reply := replyFor(a.handle(conn, request))
-		// A refusal may have left bodies unread.
+		// A refused request may have left bodies unread, so its connection is not reused.
 		reply.Again = request.Again && reply.Fault == nil
 		again = conn.Send(reply) == nil && reply.Again
 	}
@@ -177,14 +178,14 @@ func (a *agent) handle(conn *wire.Conn, request wire.Request) (reply wire.Reply,
 	case wire.OpScrub:
 		err = a.scrub()
 	case wire.OpKeep:
-		err = a.keep(request.Env)
+		err = a.becomeSession(request.Env)
 	case wire.OpForward:
 		reply.Port, err = startForwarding(request.Loopback)
 	case wire.OpReset:
 		err = a.reset()
 	case wire.OpFile:
 		a.fileOps <- struct{}{}
-		reply.File, err = workOnFile(conn, *request.File)
+		reply.File, err = handleFileOp(conn, *request.File)
 		<-a.fileOps
 		a.markActive()
 	case wire.OpStatus:
@@ -207,8 +208,8 @@ func replyFor(reply wire.Reply, err error) wire.Reply {
 }
 
 func (a *agent) checkWarm() error {
-	a.turn.Lock()
-	defer a.turn.Unlock()
+	a.setup.Lock()
+	defer a.setup.Unlock()
 	if !a.language.alive() {
 		return errors.New("the interpreter has exited")
 	}

@@ -8,14 +8,10 @@ import (
 
 const maxBackgroundBytes = 8 << 10
 
-// background keeps the ends of what is printed outside any call.
+// background keeps the start and the end of what is printed outside any call.
 type background struct {
 	mu      sync.Mutex
 	capture wire.Capture
-}
-
-func newBackground() *background {
-	return &background{capture: wire.Capture{Limit: maxBackgroundBytes}}
 }
 
 func (b *background) write(p []byte) {
@@ -27,7 +23,7 @@ func (b *background) write(p []byte) {
 func (b *background) take() wire.Output {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.capture.TakeWhole()
+	return b.capture.TakeFullRunes()
 }
 
 func (b *background) discard() {

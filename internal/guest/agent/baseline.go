@@ -13,8 +13,8 @@ import (
 
 const rlimitCount = 16
 
-// pristine is what a call could change about the processes that outlive it, and that later calls would inherit.
-type pristine struct {
+// baseline records the first settings of the agent and the fork server. A call could change them, and later calls would inherit that.
+type baseline struct {
 	forkServer int
 	limits     [rlimitCount]unix.Rlimit
 	// The agent's children have a lower limit of open files.
@@ -30,28 +30,28 @@ type scheduling struct {
 	ioPriority uintptr
 }
 
-func notePristine(forkServer int) (pristine, error) {
-	p := pristine{forkServer: forkServer}
+func recordBaseline(forkServer int) (baseline, error) {
+	b := baseline{forkServer: forkServer}
 	var errs [4]error
-	p.limits, errs[0] = limitsOf(1)
-	p.forkServerLimits, errs[1] = limitsOf(forkServer)
-	p.scheduling, errs[2] = schedulingOf(1)
-	p.sockets, errs[3] = countSockets()
-	return p, errors.Join(errs[:]...)
+	b.limits, errs[0] = limitsOf(1)
+	b.forkServerLimits, errs[1] = limitsOf(forkServer)
+	b.scheduling, errs[2] = schedulingOf(1)
+	b.sockets, errs[3] = countSockets()
+	return b, errors.Join(errs[:]...)
 }
 
-func (p pristine) check() error {
-	if err := p.checkProcess(1, p.limits); err != nil {
+func (b baseline) check() error {
+	if err := b.checkProcess(1, b.limits); err != nil {
 		return fmt.Errorf("the agent: %w", err)
 	}
-	if p.forkServer != 0 {
-		if err := p.checkProcess(p.forkServer, p.forkServerLimits); err != nil {
+	if b.forkServer != 0 {
+		if err := b.checkProcess(b.forkServer, b.forkServerLimits); err != nil {
 			return fmt.Errorf("the fork server: %w", err)
 		}
 	}
-	// The kernel frees a dead process's sockets a moment after it. Those in flight in one another can stay.
+	// The kernel frees a dead process's sockets a moment after it. Sockets that were sent over one another can stay for good.
 	for range 20 {
-		if sockets, err := countSockets(); err != nil || sockets <= p.sockets {
+		if sockets, err := countSockets(); err != nil || sockets <= b.sockets {
 			return err
 		}
 		time.Sleep(2 * time.Millisecond)
@@ -59,12 +59,12 @@ func (p pristine) check() error {
 	return errors.New("a socket has outlived its process")
 }
 
-func (p pristine) checkProcess(pid int, wanted [rlimitCount]unix.Rlimit) error {
+func (b baseline) checkProcess(pid int, wanted [rlimitCount]unix.Rlimit) error {
 	if limits, err := limitsOf(pid); err != nil || limits != wanted {
 		return errors.Join(errors.New("its resource limits have changed"), err)
 	}
-	for _, thread := range numbersIn("/proc/" + strconv.Itoa(pid) + "/task") {
-		if now, err := schedulingOf(thread); !errors.Is(err, unix.ESRCH) && (err != nil || now != p.scheduling) {
+	for _, thread := range pidsIn("/proc/" + strconv.Itoa(pid) + "/task") {
+		if now, err := schedulingOf(thread); !errors.Is(err, unix.ESRCH) && (err != nil || now != b.scheduling) {
 			return errors.Join(errors.New("its scheduling has changed"), err)
 		}
 	}

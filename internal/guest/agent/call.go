@@ -18,7 +18,7 @@ type call struct {
 	wire.Call
 	// stream, if set, takes the output in place of the captures.
 	stream *wire.Conn
-	// done brings the exit code of the driver's "done", stop asks for an interrupt, and ended closes last of all.
+	// done carries the exit code of the driver's "done" event. stop asks for an interrupt. ended is closed once the outcome is final.
 	done  chan int
 	stop  chan struct{}
 	ended chan struct{}
@@ -41,7 +41,7 @@ func newCall(spec wire.Call, conn *wire.Conn) *call {
 	return c
 }
 
-// output takes what the code printed, and is false once the call is over.
+// output records what the code printed. It returns false if the call is already over.
 func (c *call) output(kind wire.Kind, p []byte) bool {
 	if c.stream != nil {
 		_, _ = c.stream.Writer(kind).Write(p)
@@ -51,7 +51,7 @@ func (c *call) output(kind wire.Kind, p []byte) bool {
 	if !c.outcome.Running {
 		return false
 	}
-	// A streamed call is captured too: the server's notes go by the end of its standard error.
+	// A streamed call is captured too: the server derives its notes from the end of the standard error.
 	if kind == wire.Stdout {
 		_, _ = c.stdout.Write(p)
 	} else {
@@ -87,7 +87,7 @@ func (c *call) event(name string, value wire.Output) {
 	}
 }
 
-// note needs mu held.
+// note adds a note unless it is a repeat. The caller holds mu.
 func (c *call) note(text string) {
 	if len(c.outcome.Notes) < maxNotes && !slices.Contains(c.outcome.Notes, text) {
 		c.outcome.Notes = append(c.outcome.Notes, text)
@@ -104,13 +104,13 @@ func (c *call) markInterrupted() {
 	c.update(func(outcome *wire.Outcome) { outcome.Interrupted = true })
 }
 
-// take hands over what the call has produced since the last take.
+// take returns and clears what the call has produced since the last take.
 func (c *call) take() *wire.Outcome {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	taken := c.outcome
 	if taken.Running {
-		taken.Stdout, taken.Stderr = c.stdout.TakeWhole(), c.stderr.TakeWhole()
+		taken.Stdout, taken.Stderr = c.stdout.TakeFullRunes(), c.stderr.TakeFullRunes()
 		taken.TimedOut, taken.Interrupted = false, false
 	} else {
 		taken.Stdout, taken.Stderr = c.stdout.Take(), c.stderr.Take()

@@ -39,15 +39,16 @@ func (a *agent) exec(conn *wire.Conn, request wire.Request) (*wire.Outcome, erro
 	return a.await(conn, started, request.Wait)
 }
 
-// begin takes a call's bodies from the connection, and hands it to its interpreter.
+// begin reads a call's bodies from the connection, and starts the call in its interpreter.
 func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
-	a.turn.Lock()
-	defer a.turn.Unlock()
+	a.setup.Lock()
+	defer a.setup.Unlock()
 	if slices.Contains(a.cancelled, spec.ID) {
 		return nil, errors.New("the call was cancelled before it started")
 	}
 	if a.running() != nil {
-		return nil, fault.New(fault.Busy, "earlier code still runs in this session; call sandbox_execute with the session and no code to wait for it, or interrupt it")
+		return nil, fault.New(fault.Busy,
+			"earlier code still runs in this session; call sandbox_execute with the session and no code to wait for it, or interrupt it")
 	}
 	session := a.isSession()
 	if err := receiveFiles(conn, spec, session); err != nil {
@@ -69,7 +70,7 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &run{agent: a, call: next, interpreter: in, worker: w, session: session, spared: a.language.forkServerPID(), endInput: func() {}}
+	r := &supervisor{agent: a, call: next, interpreter: in, worker: w, session: session, forkServer: a.language.forkServerPID(), endInput: func() {}}
 	if input != nil {
 		if r.endInput, err = w.feed(input); err != nil {
 			return nil, err
@@ -77,9 +78,9 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 	}
 	if session {
 		w.drain()
-		r.before = numbersIn("/proc")
+		r.earlierPIDs = pidsIn("/proc")
 	}
-	a.replace(next)
+	a.setCurrentCall(next)
 	w.call.Store(next)
 	w.send(request)
 	w.used = true
@@ -98,7 +99,7 @@ func (a *agent) interpreterFor(spec wire.Call) *interpreter {
 	}
 }
 
-// receiveInput returns nil where there is no input. A whole input is read now, so that the call can outlive its server.
+// receiveInput returns nil where there is no input. Unless it is streamed, the input is read in full now, so that the call can outlive its server.
 func receiveInput(conn *wire.Conn, stream bool) (io.Reader, error) {
 	if stream {
 		return conn.Body(), nil
@@ -110,8 +111,8 @@ func receiveInput(conn *wire.Conn, stream bool) (io.Reader, error) {
 	return bytes.NewReader(input), nil
 }
 
-// replace makes next the current call. What nobody collected of the last one becomes background.
-func (a *agent) replace(next *call) {
+// setCurrentCall replaces the previous call. Output of that call which no server has collected becomes background output.
+func (a *agent) setCurrentCall(next *call) {
 	a.mu.Lock()
 	last := a.call
 	a.call = next
@@ -138,18 +139,18 @@ func (a *agent) wait(conn *wire.Conn, wait time.Duration) (*wire.Outcome, error)
 	return a.await(conn, current, wait)
 }
 
-// await answers when the call ends or wait runs out. If the server goes first, the output stays for the next one.
+// await answers when the call ends or wait runs out. If the server disconnects first, the output is kept for the next server.
 func (a *agent) await(conn *wire.Conn, c *call, wait time.Duration) (*wire.Outcome, error) {
 	gone := conn.Watch()
-	var patience <-chan time.Time
+	var expired <-chan time.Time
 	if wait > 0 {
 		timer := time.NewTimer(wait)
 		defer timer.Stop()
-		patience = timer.C
+		expired = timer.C
 	}
 	select {
 	case <-c.ended:
-	case <-patience:
+	case <-expired:
 	case <-gone:
 	}
 	if isClosed(gone) {
@@ -177,12 +178,12 @@ func (a *agent) collect(c *call) *wire.Outcome {
 // interrupt stops the running call, if it is the one meant, and reports whether there was one. A call that is yet to arrive will not start.
 func (a *agent) interrupt(only *wire.Call) bool {
 	// A call that is being set up counts as running.
-	a.turn.Lock()
+	a.setup.Lock()
 	c := a.running()
 	if only != nil && (c == nil || c.ID != only.ID) {
 		c, a.cancelled = nil, append(a.cancelled[max(0, len(a.cancelled)+1-maxCancelled):], only.ID)
 	}
-	a.turn.Unlock()
+	a.setup.Unlock()
 	if c == nil {
 		return false
 	}

@@ -15,7 +15,7 @@ import (
 	"ctrbox/internal/guest/wire"
 )
 
-func workOnFile(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
+func handleFileOp(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
 	info, err := tryFileOp(conn, op)
 	return info, explainFileError(op.Path, err)
 }
@@ -99,7 +99,7 @@ func deletePath(root *os.Root, name string, recursive bool) error {
 	return syncFolder(root, path.Dir(name))
 }
 
-// lister pages through a folder in the order of its names, and looks closely only at the page.
+// lister pages through a folder in the order of its names, and stats only the entries on the page.
 type lister struct {
 	root *os.Root
 	op   wire.FileOp

@@ -27,8 +27,8 @@ func startForkServer(in *interpreter) (*forkServer, error) {
 	if err != nil {
 		return nil, err
 	}
-	near := os.NewFile(uintptr(pair[0]), "fork server")
-	defer near.Close()
+	agentEnd := os.NewFile(uintptr(pair[0]), "fork server")
+	defer agentEnd.Close()
 	defer unix.Close(pair[1])
 	var input, output [2]int
 	for _, pipe := range [][]int{input[:], output[:]} {
@@ -38,7 +38,7 @@ func startForkServer(in *interpreter) (*forkServer, error) {
 	}
 	defer closeAll([]int{input[0], input[1], output[1]})
 	server := &forkServer{reaper: in.reaper, printed: startPump(output[0], in.background.write), forked: make(chan *process, 1)}
-	conn, err := net.FileConn(near)
+	conn, err := net.FileConn(agentEnd)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func startForkServer(in *interpreter) (*forkServer, error) {
 	return server, nil
 }
 
-// listen follows the server's children. If the server dies, they become the agent's, and the reaper reports them.
+// listen reads the fork server's reports on its children. If it dies, the agent inherits them, and the reaper reports their exit.
 func (s *forkServer) listen() {
 	defer s.socket.Close()
 	var message [64]byte
@@ -69,7 +69,7 @@ func (s *forkServer) listen() {
 			forked, _ := s.reaper.watch(func() (int, error) { return child, nil })
 			s.forked <- forked
 		case "status":
-			s.reaper.gone(child, syscall.WaitStatus(number))
+			s.reaper.markExited(child, syscall.WaitStatus(number))
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 const bootTimeout = 45 * time.Second
 
-// interpreter keeps one driver booted. The agent's turn guards it.
+// interpreter keeps one driver booted. The agent's setup mutex guards it.
 type interpreter struct {
 	driver     wire.Driver
 	env        []string
@@ -28,7 +28,7 @@ type interpreter struct {
 
 func (in *interpreter) alive() bool { return in.worker != nil && in.worker.alive() }
 
-// lostState reports a worker that died with the state of earlier calls.
+// lostState reports whether the worker has died while it held the state of earlier calls.
 func (in *interpreter) lostState() bool {
 	return in.worker != nil && in.worker.used && !in.worker.alive() && !in.driver.Stateless
 }
@@ -50,7 +50,7 @@ func (in *interpreter) readyWorker() (*worker, error) {
 	if err != nil {
 		return nil, in.bootFailure(err)
 	}
-	preferAsVictim(booting.pid)
+	preferForOOMKill(booting.pid)
 	limit := time.NewTimer(bootTimeout)
 	defer limit.Stop()
 	select {
@@ -73,7 +73,8 @@ func (in *interpreter) bootFailure(cause error) error {
 		return fault.New(fault.Busy, "the sandbox is at its limit of processes, so %s cannot start; reset the session to end them", in.driver.Argv[0])
 	}
 	if errors.Is(cause, errKilled) {
-		return fault.New(fault.Busy, "%s was killed as it started, most likely at the sandbox's memory limit; repeat the call, and if this lasts, reset the session", in.driver.Argv[0])
+		return fault.New(fault.Busy,
+			"%s was killed as it started, most likely at the sandbox's memory limit; repeat the call, and if this lasts, reset the session", in.driver.Argv[0])
 	}
 	printed, _ := in.background.take().Within(maxNoteBytes).Text()
 	return fault.New(fault.Unavailable, "%s did not start in the sandbox (%s); check env, and that the image has it in its PATH",
@@ -120,7 +121,7 @@ func (in *interpreter) dropWorker() {
 	}
 }
 
-// close lets go of an interpreter whose processes have ended.
+// close releases an interpreter's pipes, once its processes have ended.
 func (in *interpreter) close() {
 	in.dropWorker()
 	in.forkServer = nil

@@ -12,8 +12,8 @@ import (
 
 const endTimeout = 3 * time.Second
 
-// numbersIn lists the pids, or thread ids, in a folder of /proc.
-func numbersIn(folder string) []int {
+// pidsIn lists the pids, or thread ids, in a folder of /proc.
+func pidsIn(folder string) []int {
 	names, _ := namesIn(folder)
 	var numbers []int
 	for _, name := range names {
@@ -25,7 +25,7 @@ func numbersIn(folder string) []int {
 	return numbers
 }
 
-// namesIn lists a folder without the poller's and the garbage collector's costs that os.File brings.
+// namesIn lists a folder with plain system calls. It runs on every call, where the poller and finalizer of os.File cost too much.
 func namesIn(folder string) ([]string, error) {
 	fd, err := syscall.Open(folder, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
 	if err != nil {
@@ -44,11 +44,11 @@ func namesIn(folder string) ([]string, error) {
 }
 
 // killAllBut kills every process but the agent and spared, which may be 0, and reports whether there was one.
-// Stopping them all first is one step for the kernel, so none can fork its way past the list.
+// It stops them all first, which the kernel does atomically, so that none can fork while the list is read.
 func killAllBut(spared int) bool {
 	_ = syscall.Kill(-1, syscall.SIGSTOP)
 	found := false
-	for _, pid := range numbersIn("/proc") {
+	for _, pid := range pidsIn("/proc") {
 		if pid != 1 && pid != spared {
 			found = true
 			_ = syscall.Kill(pid, syscall.SIGKILL)
@@ -60,13 +60,13 @@ func killAllBut(spared int) bool {
 	return found
 }
 
-// endProcesses is killAllBut, and waits until they are reaped.
+// endProcesses calls killAllBut, and waits until the processes are reaped.
 func (a *agent) endProcesses(spared int) error {
 	if !killAllBut(spared) {
 		return nil
 	}
 	for deadline := time.Now().Add(endTimeout); time.Now().Before(deadline); {
-		if !slices.ContainsFunc(numbersIn("/proc"), func(pid int) bool { return pid != 1 && pid != spared }) {
+		if !slices.ContainsFunc(pidsIn("/proc"), func(pid int) bool { return pid != 1 && pid != spared }) {
 			return nil
 		}
 		select {
@@ -78,31 +78,31 @@ func (a *agent) endProcesses(spared int) error {
 	return errors.New("a process does not end")
 }
 
-// killNewcomers kills what a session's call has started: each process that is not one of before, and
-// that does not descend from a background process among them.
-func killNewcomers(before []int, interpreter int) {
+// killCallProcesses kills the processes that a session's call has started. It spares those that ran
+// before the call, and the new descendants of any of them but the agent and the interpreter.
+func killCallProcesses(before []int, interpreter int) {
 	for range 50 {
 		parents := map[int]int{}
-		for _, pid := range numbersIn("/proc") {
+		for _, pid := range pidsIn("/proc") {
 			if parent, alive := parentOf(pid); alive && !slices.Contains(before, pid) {
 				parents[pid] = parent
 			}
 		}
-		var doomed []int
+		var victims []int
 		for pid, ancestor := range parents {
 			for hops := 0; parents[ancestor] != 0 && hops < len(parents); hops++ {
 				ancestor = parents[ancestor]
 			}
 			if ancestor == 1 || ancestor == interpreter || !slices.Contains(before, ancestor) {
-				doomed = append(doomed, pid)
+				victims = append(victims, pid)
 			}
 		}
-		if len(doomed) == 0 {
+		if len(victims) == 0 {
 			return
 		}
-		// A parent that saw its child die could run its next command before its own turn came.
+		// All are stopped first. Otherwise a parent could see its child die, and run its next command before it is killed too.
 		for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
-			for _, pid := range doomed {
+			for _, pid := range victims {
 				_ = syscall.Kill(pid, sig)
 			}
 		}

@@ -51,7 +51,7 @@ func (p *pump) move(fd int) (int, error) {
 	return n, err
 }
 
-// drain returns once all that is in the pipe now has reached the sink. A writer that goes on cannot hold it up.
+// drain returns once the bytes now in the pipe have reached the sink. It does not wait for bytes that are written later.
 func (p *pump) drain() {
 	_ = p.raw.Control(func(fd uintptr) {
 		p.mu.Lock()

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// childOpenFiles is below the agent's own limit. The kernel counts the descriptors in flight of all sandboxes together,
-// against the sender's limit, so with equal limits any sandbox's code could cut every agent off from its fork server.
+// childOpenFiles is lower than the agent's own limit. The kernel adds up the descriptors that all sandboxes have in transit over sockets,
+// and checks the sum against the sender's limit. With equal limits, code in one sandbox could keep every agent from reaching its fork server.
 const childOpenFiles = 4096
 
 // usualTimerSlack is the kernel's default, in nanoseconds.
@@ -42,7 +42,7 @@ func (p *process) exit(status syscall.WaitStatus) {
 
 var errKilled = errors.New("it was killed")
 
-// exitError says how a process ended that should have gone on.
+// exitError describes the exit of a process that should have kept running.
 func (p *process) exitError() error {
 	if p.code == 128+int(syscall.SIGKILL) {
 		return errKilled
@@ -67,9 +67,9 @@ func isClosed(channel <-chan struct{}) bool {
 	}
 }
 
-// reaper collects every child and orphan, and tells those who watch one.
+// reaper waits for every child and orphan, and records the exit of those that are watched.
 type reaper struct {
-	// reaped gets a token whenever a process has gone.
+	// reaped is signalled whenever a process has exited.
 	reaped chan struct{}
 
 	mu      sync.Mutex
@@ -98,11 +98,11 @@ func (r *reaper) reap() {
 		if pid <= 0 {
 			return
 		}
-		r.gone(pid, status)
+		r.markExited(pid, status)
 	}
 }
 
-func (r *reaper) gone(pid int, status syscall.WaitStatus) {
+func (r *reaper) markExited(pid int, status syscall.WaitStatus) {
 	r.mu.Lock()
 	watched := r.watched[pid]
 	delete(r.watched, pid)
@@ -148,18 +148,18 @@ func (r *reaper) spawn(path string, argv, env []string, fds []int) (*process, er
 	})
 }
 
-// preferAsVictim makes the OOM killer take this process and its children before the agent.
-func preferAsVictim(pid int) {
+// preferForOOMKill makes the OOM killer take this process and its children before the agent.
+func preferForOOMKill(pid int) {
 	_ = os.WriteFile("/proc/"+strconv.Itoa(pid)+"/oom_score_adj", []byte("1000"), 0)
 }
 
-// await waits, for a bounded time, until a process is known to have gone.
+// await waits until a process's exit is reported. After endTimeout it takes the process for killed.
 func (r *reaper) await(p *process) {
 	limit := time.NewTimer(endTimeout)
 	defer limit.Stop()
 	select {
 	case <-p.exited:
 	case <-limit.C:
-		r.gone(p.pid, syscall.WaitStatus(syscall.SIGKILL))
+		r.markExited(p.pid, syscall.WaitStatus(syscall.SIGKILL))
 	}
 }

@@ -16,15 +16,15 @@ import (
 
 // scrub leaves the sandbox as it was before its first call. Any error means that it must be replaced.
 func (a *agent) scrub() error {
-	a.turn.Lock()
-	defer a.turn.Unlock()
+	a.setup.Lock()
+	defer a.setup.Unlock()
 	if a.isSession() || a.running() != nil {
 		return errors.New("the sandbox is in use")
 	}
-	if err := a.endProcesses(a.pristine.forkServer); err != nil {
+	if err := a.endProcesses(a.baseline.forkServer); err != nil {
 		return err
 	}
-	if a.language.forkServerPID() != a.pristine.forkServer {
+	if a.language.forkServerPID() != a.baseline.forkServer {
 		return errors.New("the fork server has ended")
 	}
 	if last := a.language.worker; last != nil {
@@ -34,14 +34,14 @@ func (a *agent) scrub() error {
 	}
 	a.language.dropWorker()
 	for _, folder := range []string{layout.Workspace, layout.Home, layout.Tmp, layout.Shm, layout.Call, layout.Mqueue} {
-		if err := empty(folder); err != nil {
+		if err := emptyFolder(folder); err != nil {
 			return err
 		}
 	}
 	if err := removeSysVObjects(); err != nil {
 		return err
 	}
-	if err := a.pristine.check(); err != nil {
+	if err := a.baseline.check(); err != nil {
 		return err
 	}
 	a.mu.Lock()
@@ -52,8 +52,8 @@ func (a *agent) scrub() error {
 	return err
 }
 
-// empty removes all that is in a folder, and the times that a call may have given it.
-func empty(folder string) error {
+// emptyFolder removes all that is in a folder, and resets the folder's timestamps, which a call may have set.
+func emptyFolder(folder string) error {
 	names, err := namesIn(folder)
 	if err != nil {
 		return fmt.Errorf("list %s: %w", folder, err)
@@ -82,9 +82,9 @@ func removeAll(path string) error {
 
 func removeSysVObjects() error {
 	for kind, remove := range map[string]func(id uintptr) unix.Errno{
-		"shm": func(id uintptr) unix.Errno { return control(unix.SYS_SHMCTL, id, unix.IPC_RMID, 0) },
-		"msg": func(id uintptr) unix.Errno { return control(unix.SYS_MSGCTL, id, unix.IPC_RMID, 0) },
-		"sem": func(id uintptr) unix.Errno { return control(unix.SYS_SEMCTL, id, 0, unix.IPC_RMID) },
+		"shm": func(id uintptr) unix.Errno { return ipcControl(unix.SYS_SHMCTL, id, unix.IPC_RMID, 0) },
+		"msg": func(id uintptr) unix.Errno { return ipcControl(unix.SYS_MSGCTL, id, unix.IPC_RMID, 0) },
+		"sem": func(id uintptr) unix.Errno { return ipcControl(unix.SYS_SEMCTL, id, 0, unix.IPC_RMID) },
 	} {
 		table, err := os.ReadFile("/proc/sysvipc/" + kind)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -107,7 +107,7 @@ func removeSysVObjects() error {
 	return nil
 }
 
-func control(call, first, second, third uintptr) unix.Errno {
+func ipcControl(call, first, second, third uintptr) unix.Errno {
 	_, _, errno := unix.Syscall(call, first, second, third)
 	return errno
 }

@@ -21,7 +21,7 @@ func (a *agent) markActive() {
 	a.active = time.Now()
 }
 
-// idle lets any server see that a session is in use, whatever its record says so far.
+// idle is the time since the last use. Servers ask for it because a session's record may not show that use yet.
 func (a *agent) idle() time.Duration {
 	if a.running() != nil {
 		return 0
@@ -31,7 +31,7 @@ func (a *agent) idle() time.Duration {
 	return time.Since(a.active)
 }
 
-// useEnv sets up interpreters, not yet started, that have these variables beside the sandbox's.
+// useEnv replaces the interpreters with new ones, not yet started, that add these variables to the sandbox's.
 func (a *agent) useEnv(extra []string) {
 	a.language = a.newInterpreter(a.boot.Driver, extra)
 	a.shell = a.language
@@ -49,9 +49,9 @@ func (a *agent) newInterpreter(driver wire.Driver, extra []string) *interpreter 
 	return &interpreter{driver: driver, env: env, reaper: a.reaper, background: a.background}
 }
 
-func (a *agent) keep(env []string) error {
-	a.turn.Lock()
-	defer a.turn.Unlock()
+func (a *agent) becomeSession(env []string) error {
+	a.setup.Lock()
+	defer a.setup.Unlock()
 	a.mu.Lock()
 	a.session = true
 	a.mu.Unlock()
@@ -68,8 +68,8 @@ func (a *agent) keep(env []string) error {
 }
 
 func (a *agent) reset() error {
-	a.turn.Lock()
-	defer a.turn.Unlock()
+	a.setup.Lock()
+	defer a.setup.Unlock()
 	running := a.running()
 	if running != nil {
 		running.markInterrupted()
@@ -80,7 +80,7 @@ func (a *agent) reset() error {
 	if running != nil {
 		<-running.ended
 	}
-	// Their memory belongs to no process, and may leave an interpreter no room.
+	// System V objects outlive their processes, and their memory may leave a new interpreter no room.
 	if err := removeSysVObjects(); err != nil {
 		return err
 	}
@@ -94,10 +94,10 @@ func (a *agent) reset() error {
 	return nil
 }
 
-// warm boots an interpreter ahead of its next call, which tries again and reports any failure.
+// warm boots an interpreter ahead of its next call. If that fails, the call tries again and reports the error.
 func (a *agent) warm(in *interpreter) {
-	a.turn.Lock()
-	defer a.turn.Unlock()
+	a.setup.Lock()
+	defer a.setup.Unlock()
 	if a.running() == nil && (in == a.language || in == a.shell) && !in.lostState() {
 		_, _ = in.readyWorker()
 	}

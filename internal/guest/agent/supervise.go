@@ -12,27 +12,27 @@ const (
 	interruptGrace = 2 * time.Second
 	// startDelay is what a driver gets between reading a request and starting its code.
 	startDelay = 5 * time.Millisecond
-	// A session's timeout is counted in ticks. One that comes much too late means a pause, which does not count.
+	// A session's timeout is counted in ticks. A very late tick means that the session was paused, and that time does not count.
 	timeoutTick  = 250 * time.Millisecond
 	pausedAfter  = 2 * timeoutTick
 	exitTimedOut = 124
 	exitStopped  = 130
 )
 
-// run sees one call through to its end.
-type run struct {
+// supervisor watches one call until it ends, and stops it on a timeout or an interrupt.
+type supervisor struct {
 	agent       *agent
 	call        *call
 	interpreter *interpreter
 	worker      *worker
 	session     bool
-	// spared is the fork server, which outlives a one-shot. before is every process that a session had when the call began.
-	spared   int
-	before   []int
-	endInput func()
+	// forkServer is a pid, or 0. earlierPIDs lists the processes that a session had when the call began.
+	forkServer  int
+	earlierPIDs []int
+	endInput    func()
 }
 
-func (r *run) supervise() {
+func (r *supervisor) supervise() {
 	began := time.Now()
 	code, over := r.awaitEnd()
 	if !over {
@@ -44,7 +44,7 @@ func (r *run) supervise() {
 	r.worker.drain()
 	r.endInput()
 	if r.session && r.interpreter.driver.Stateless {
-		r.awaitExit()
+		r.killWorker()
 	}
 	exited := !r.worker.alive()
 	r.call.update(func(outcome *wire.Outcome) {
@@ -72,7 +72,7 @@ func (r *run) supervise() {
 }
 
 // awaitEnd returns the exit code, or false once the call has to be stopped.
-func (r *run) awaitEnd() (int, bool) {
+func (r *supervisor) awaitEnd() (int, bool) {
 	for left := r.call.Timeout; left > 0; {
 		began := time.Now()
 		tick := time.NewTimer(min(left, timeoutTick))
@@ -99,8 +99,8 @@ func (r *run) awaitEnd() (int, bool) {
 	return 0, false
 }
 
-// exitCode prefers what the driver said to how its process ended.
-func (r *run) exitCode() int {
+// exitCode returns the code of the driver's "done" event, or else the exit status of its process.
+func (r *supervisor) exitCode() int {
 	r.worker.events.drain()
 	select {
 	case code := <-r.call.done:
@@ -112,26 +112,26 @@ func (r *run) exitCode() int {
 
 // awaitStart holds back the interrupt of a call that has only just begun. A driver ignores SIGINT until
 // the code runs, and short code would reach its end before the signal is repeated.
-func (r *run) awaitStart(deadline time.Time) {
+func (r *supervisor) awaitStart(deadline time.Time) {
 	for read := false; !read && time.Now().Before(deadline); {
 		read = r.worker.hasReadRequest()
 		time.Sleep(startDelay)
 	}
 }
 
-// stop ends a one-shot's every process. In a session it interrupts, and kills only an interpreter that does not listen.
-func (r *run) stop() {
+// stop kills every process of a one-shot. In a session it interrupts the interpreter, and kills it only if the call does not end.
+func (r *supervisor) stop() {
 	if !r.session {
-		killAllBut(r.spared)
+		killAllBut(r.forkServer)
 		return
 	}
-	defer killNewcomers(r.before, r.worker.pid)
+	defer killCallProcesses(r.earlierPIDs, r.worker.pid)
 	if len(r.call.done) > 0 {
 		return // A signal now could hit the next call.
 	}
 	for range interruptGrace / interruptEvery {
 		r.worker.signal(syscall.SIGINT)
-		killNewcomers(r.before, r.worker.pid)
+		killCallProcesses(r.earlierPIDs, r.worker.pid)
 		select {
 		case <-r.call.done:
 			return
@@ -140,14 +140,14 @@ func (r *run) stop() {
 		case <-time.After(interruptEvery):
 		}
 	}
-	r.awaitExit()
+	r.killWorker()
 }
 
-// awaitExit kills the worker if it still runs.
-func (r *run) awaitExit() {
+// killWorker kills the worker if it still runs, and waits for its exit.
+func (r *supervisor) killWorker() {
 	r.worker.signal(syscall.SIGKILL)
-	if r.spared != 0 {
-		_ = syscall.Kill(r.spared, syscall.SIGCONT) // A stopped fork server would never report the exit.
+	if r.forkServer != 0 {
+		_ = syscall.Kill(r.forkServer, syscall.SIGCONT) // A stopped fork server would never report the exit.
 	}
 	r.agent.reaper.await(r.worker.process)
 }

@@ -37,30 +37,30 @@ type worker struct {
 	call                   atomic.Pointer[call]
 }
 
-// newWorker makes the pipes, and has start make a process with their far ends.
+// newWorker makes the pipes, and calls start with the ends that the driver gets.
 func newWorker(idle *background, start func(fds []int) (*process, error)) (*worker, error) {
-	var near, far []int
+	var agentEnds, driverEnds []int
 	for fd := range driverFDs {
 		var ends [2]int
 		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
-			closeAll(append(near, far...))
+			closeAll(append(agentEnds, driverEnds...))
 			return nil, err
 		}
 		if fd == stdinFD || fd == requestFD {
 			ends[0], ends[1] = ends[1], ends[0]
 		}
-		near, far = append(near, ends[0]), append(far, ends[1])
+		agentEnds, driverEnds = append(agentEnds, ends[0]), append(driverEnds, ends[1])
 	}
-	_ = unix.Close(near[stdinFD])
-	started, err := start(far)
-	closeAll(far[stdoutFD:])
+	_ = unix.Close(agentEnds[stdinFD])
+	started, err := start(driverEnds)
+	closeAll(driverEnds[stdoutFD:])
 	if err != nil {
-		closeAll(append(near[stdoutFD:], far[stdinFD]))
+		closeAll(append(agentEnds[stdoutFD:], driverEnds[stdinFD]))
 		return nil, err
 	}
 
-	_ = unix.SetNonblock(near[requestFD], true)
-	w := &worker{process: started, ready: make(chan struct{}), stdin: far[stdinFD], requests: os.NewFile(uintptr(near[requestFD]), "requests")}
+	_ = unix.SetNonblock(agentEnds[requestFD], true)
+	w := &worker{process: started, ready: make(chan struct{}), stdin: driverEnds[stdinFD], requests: os.NewFile(uintptr(agentEnds[requestFD]), "requests")}
 	route := func(kind wire.Kind) func([]byte) {
 		return func(p []byte) {
 			if current := w.call.Load(); current == nil || !current.output(kind, p) {
@@ -68,8 +68,8 @@ func newWorker(idle *background, start func(fds []int) (*process, error)) (*work
 			}
 		}
 	}
-	w.stdout, w.stderr = startPump(near[stdoutFD], route(wire.Stdout)), startPump(near[stderrFD], route(wire.Stderr))
-	w.events = startPump(near[eventFD], w.newEventParser().write)
+	w.stdout, w.stderr = startPump(agentEnds[stdoutFD], route(wire.Stdout)), startPump(agentEnds[stderrFD], route(wire.Stderr))
+	w.events = startPump(agentEnds[eventFD], w.newEventParser().write)
 	return w, nil
 }
 
@@ -96,7 +96,7 @@ func (w *worker) newEventParser() *eventParser {
 	}
 }
 
-// send never blocks: a new driver's pipe is empty, and takes a page at once.
+// send never blocks. Only a small first request is sure to fit in the pipe, so any other is written in the background.
 func (w *worker) send(request []byte) {
 	if !w.used && len(request) <= 4096 {
 		_, _ = w.requests.Write(request)
@@ -114,14 +114,14 @@ func (w *worker) hasReadRequest() bool {
 	return unread == 0
 }
 
-// feed gives a call its input, which then ends. The returned function takes back what was not read.
+// feed writes a call's input to the worker, followed by end of file. The returned function discards what the call did not read.
 func (w *worker) feed(input io.Reader) (func(), error) {
 	path := "/proc/self/fd/" + strconv.Itoa(w.stdin)
 	writer, err := os.OpenFile(path, os.O_WRONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, fmt.Errorf("cannot open the interpreter's standard input (%w); reset the session", err)
+	var leftovers int
+	if err == nil {
+		leftovers, err = unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	}
-	leftovers, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		_ = writer.Close()
 		return nil, fmt.Errorf("cannot open the interpreter's standard input (%w); reset the session", err)

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// A session keeps a file of this size, and gives it up when /tmp is so full that a call's source would not fit.
+	// A session keeps a file of this size, and deletes it when /tmp is so full that a call's source would not fit.
 	reserveFile  = layout.Call + "/.reserve"
 	reserveBytes = 64 << 10
 )
@@ -86,7 +86,7 @@ func syncFolder(root *os.Root, name string) error {
 // receiveFiles writes the caller's files to the workspace, and the call's own to the call folder.
 func receiveFiles(conn *wire.Conn, spec wire.Call, session bool) error {
 	for _, name := range spec.Files {
-		if _, err := workOnFile(conn, wire.FileOp{Operation: "write", Path: name}); err != nil {
+		if _, err := handleFileOp(conn, wire.FileOp{Operation: "write", Path: name}); err != nil {
 			return err
 		}
 	}

@@ -1,5 +1,5 @@
 // Package forward runs inside a sandbox, and relays loopback ports to the unix socket of the
-// server's proxy. It decides nothing: the proxy does.
+// server's proxy. Only the proxy decides which connections are allowed.
 package forward
 
 import (
@@ -15,14 +15,10 @@ const Granted = "HTTP/1.1 200 OK\r\n\r\n"
 // Serve relays each connection to the socket until the listener closes. It dials anew for each
 // one, so the socket may come later, or be replaced by another server's.
 func Serve(listener net.Listener, socketPath string) error {
-	return accept(listener, func(client net.Conn) {
-		if proxy, err := net.Dial("unix", socketPath); err == nil {
-			Join(client, proxy)
-		}
-	})
+	return tunnel(listener, socketPath, "")
 }
 
-// tunnel is Serve for clients that take the listener for target itself, and know of no proxy.
+// tunnel is Serve for clients that know of no proxy: it first asks the proxy to connect to target, unless that is empty.
 func tunnel(listener net.Listener, socketPath, target string) error {
 	return accept(listener, func(client net.Conn) {
 		proxy, err := net.Dial("unix", socketPath)
@@ -30,7 +26,7 @@ func tunnel(listener net.Listener, socketPath, target string) error {
 			return
 		}
 		defer proxy.Close()
-		if connect(proxy, target) {
+		if target == "" || connect(proxy, target) {
 			Join(client, proxy)
 		}
 	})
@@ -68,14 +64,14 @@ func Join(a, b net.Conn) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		pour(a, b)
+		copyOneWay(a, b)
 	}()
-	pour(b, a)
+	copyOneWay(b, a)
 	<-done
 	_, _ = a.Close(), b.Close()
 }
 
-func pour(to, from net.Conn) {
+func copyOneWay(to, from net.Conn) {
 	_, err := io.Copy(to, from)
 	if half, ok := to.(interface{ CloseWrite() error }); ok && err == nil {
 		_ = half.CloseWrite()

@@ -13,19 +13,19 @@ import (
 const (
 	// maxRelayed leaves the agent descriptors and memory of its own. More connections wait in the kernel.
 	maxRelayed = 256
-	// handover is how long a connection waits for another server to take over from one that has gone.
-	handover = 5 * time.Second
+	// redialTimeout is how long a connection waits for another server to take over from one that has gone.
+	redialTimeout = 5 * time.Second
 )
 
-// Relay is Serve for a session's agent, which dies if it needs a new thread in a full pids cgroup.
+// Relay is Serve for a session's agent, which crashes if it needs a new thread in a full pids cgroup.
 //
-// Go finds another thread whenever a system call takes a moment, so busy connections could ask for one each.
-// A Relay reads and writes with raw calls, which keep their thread, and makes its other calls one at a time.
+// Go starts another thread whenever a system call takes a moment, so each busy connection could need one.
+// A Relay avoids that: it reads and writes with raw system calls, and makes all others one at a time.
 type Relay struct {
-	socketPath string
-	slots      chan struct{}
-	listeners  int
-	calling    sync.Mutex
+	socketPath   string
+	slots        chan struct{}
+	listeners    int
+	blockingCall sync.Mutex
 }
 
 // NewRelay returns a relay to the proxy's socket.
@@ -33,11 +33,11 @@ func NewRelay(socketPath string) *Relay {
 	return &Relay{socketPath: socketPath, slots: make(chan struct{}, maxRelayed)}
 }
 
-// Threads is how many the relay can take at once.
+// Threads is the most threads that the relay can use at once.
 func (r *Relay) Threads() int { return r.listeners + 1 }
 
 // Listen serves for ever, and returns the port for the proxy variables. Each of loopback is a HOST:PORT on the
-// host's loopback. Some clients bypass a proxy for those, so the same address leads there too, where it can be had.
+// host's loopback. Some clients bypass a proxy for those, so the relay also listens on each of them that is free.
 func (r *Relay) Listen(loopback []string) (int, error) {
 	for _, target := range loopback {
 		if listener, err := net.Listen("tcp", strings.Replace(target, "localhost:", "127.0.0.1:", 1)); err == nil {
@@ -72,10 +72,10 @@ func (r *Relay) serve(listener net.Listener, target string) {
 
 func (r *Relay) pass(client net.Conn, target string) {
 	defer client.Close()
-	for deadline := time.Now().Add(handover); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		r.calling.Lock()
+	for deadline := time.Now().Add(redialTimeout); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		r.blockingCall.Lock()
 		dialled, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: r.socketPath, Net: "unix"})
-		r.calling.Unlock()
+		r.blockingCall.Unlock()
 		if err != nil {
 			continue
 		}
@@ -90,13 +90,13 @@ func (r *Relay) pass(client net.Conn, target string) {
 
 type rawConn struct {
 	net.Conn
-	socket  syscall.RawConn
-	calling *sync.Mutex
+	socket       syscall.RawConn
+	blockingCall *sync.Mutex
 }
 
 func (r *Relay) raw(conn net.Conn) net.Conn {
 	socket, _ := conn.(syscall.Conn).SyscallConn() // It fails only for a nil connection.
-	return rawConn{conn, socket, &r.calling}
+	return rawConn{conn, socket, &r.blockingCall}
 }
 
 // transfer makes one read or write, once wait finds the socket ready.
@@ -138,7 +138,7 @@ func (c rawConn) CloseWrite() error {
 }
 
 func (c rawConn) Close() error {
-	c.calling.Lock()
-	defer c.calling.Unlock()
+	c.blockingCall.Lock()
+	defer c.blockingCall.Unlock()
 	return c.Conn.Close()
 }

@@ -1,8 +1,8 @@
 // Package wire is the protocol between the server and a sandbox's agent.
 //
 // A connection carries one exchange at a time, and is dropped when one fails, so no half-read state is left behind.
-// On it travel frames: a kind, a length, and that many bytes. The server sends a Request and then its
-// bodies; the agent sends any streamed output and then one Reply. Neither side trusts a length.
+// Each frame is a kind, a length, and that many bytes. The server sends a Request and then its
+// bodies (byte streams, such as files); the agent sends any streamed output and then one Reply. Neither side trusts a length.
 package wire
 
 import (
@@ -39,13 +39,13 @@ const (
 // ErrProtocol marks bytes that are not this protocol.
 var ErrProtocol = errors.New("protocol violation")
 
-var errCrowded = fmt.Errorf("%w: a message of more than %d values", ErrProtocol, maxValues)
+var errTooManyValues = fmt.Errorf("%w: a message of more than %d values", ErrProtocol, maxValues)
 
 // Conn reads and writes frames. One goroutine may read while any number write.
 type Conn struct {
 	reader *bufio.Reader
 	frame  []byte
-	// watching, if set, closes when Watch has done with the reader.
+	// watching, if set, is closed when Watch no longer uses the reader.
 	watching chan struct{}
 
 	mu     sync.Mutex
@@ -99,8 +99,8 @@ func (c *Conn) Receive(message any, stdout, stderr io.Writer) error {
 		switch {
 		case err != nil:
 			return err
-		case kind == Message && crowded(payload):
-			return errCrowded
+		case kind == Message && hasTooManyValues(payload):
+			return errTooManyValues
 		case kind == Message:
 			if err := json.Unmarshal(payload, message); err != nil {
 				return fmt.Errorf("%w: %w", ErrProtocol, err)
@@ -125,14 +125,14 @@ func (c *Conn) Queue(message any) error {
 	if err != nil {
 		return err
 	}
-	if crowded(payload) {
-		return errCrowded
+	if hasTooManyValues(payload) {
+		return errTooManyValues
 	}
 	return c.queue(Message, payload)
 }
 
-// crowded reports JSON with more than maxValues commas outside its strings.
-func crowded(text []byte) bool {
+// hasTooManyValues reports whether JSON has more than maxValues commas outside its strings.
+func hasTooManyValues(text []byte) bool {
 	if bytes.Count(text, []byte{','}) <= maxValues {
 		return false
 	}
@@ -170,7 +170,7 @@ func (c *Conn) QueueBody(body []byte) error {
 	return c.queue(Data, nil)
 }
 
-// StreamBody sends a body as it is read. If reading fails, the body gets no end.
+// StreamBody sends a body as it is read. If reading fails, no end is sent, so the peer sees an error.
 func (c *Conn) StreamBody(body io.Reader) error {
 	if _, err := io.Copy(c.Writer(Data), body); err != nil {
 		return err

@@ -14,7 +14,7 @@ const Version = 1
 type Boot struct {
 	// Driver runs the sandbox's language, and Shell a session's bash calls.
 	Driver, Shell Driver
-	// NoSetID has the agent complete a seccomp profile of that name.
+	// NoSetID makes the agent add the seccomp filter that oci.Policy.NoSetID needs.
 	NoSetID bool `json:",omitempty"`
 }
 
@@ -33,7 +33,7 @@ type Op string
 const (
 	// OpExec runs a call. Its bodies: each of Files, each of CallFiles, the driver's request, the standard input.
 	OpExec Op = "exec"
-	// OpWait collects more of a session's call.
+	// OpWait waits for a session's running call, and returns its new output.
 	OpWait Op = "wait"
 	// OpInterrupt stops the running call, or only the one with Call's id, and waits for its end. A call with that id can no longer start.
 	OpInterrupt Op = "interrupt"
@@ -77,7 +77,7 @@ type Call struct {
 	MaxOutput int
 	// Stream passes input and output through as they come.
 	Stream bool `json:",omitempty"`
-	// Before comes back in every Outcome, for whichever server collects it.
+	// Before holds the counters at the call's start. Every Outcome repeats them, since another server may collect it.
 	Before Counters
 }
 

@@ -7,13 +7,13 @@ import (
 	"unicode/utf8"
 )
 
-// Output is the two ends of a stream, and its true size. With nothing left out, it is all in Head.
+// Output is the start and the end of a stream, and its full size. If nothing was left out, all of it is in Head.
 type Output struct {
 	Head, Tail []byte `json:",omitempty"`
 	Size       int64
 }
 
-// Capture keeps the ends of what is written to it, in memory that its limit bounds.
+// Capture keeps the start and the end of what is written to it, at most Limit bytes together.
 type Capture struct {
 	Limit int
 
@@ -43,8 +43,8 @@ func (c *Capture) Take() Output {
 	return taken
 }
 
-// TakeWhole is Take for a stream that goes on: a character that has only begun stays for the next.
-func (c *Capture) TakeWhole() Output {
+// TakeFullRunes is Take for a stream that goes on: an incomplete last character is kept for the next take.
+func (c *Capture) TakeFullRunes() Output {
 	taken := c.Take()
 	end := &taken.Head
 	if taken.Cut() {

@@ -29,9 +29,9 @@ if [[ -n $__ctrbox_finds_itself ]]; then
 	cp "$__ctrbox_file" "$__ctrbox_copy" && __ctrbox_file=$__ctrbox_copy
 fi
 
-# Bash runs a script up to its first syntax error, and may never get there. This shell stays to see whether it did.
+# Bash runs a script up to its first syntax error, and may exit before it. So such a script runs in a child, and this shell checks how it ended.
 if [[ -n $__ctrbox_finds_itself ]] || ! __ctrbox_source_parses; then
-	# This shell would announce a crash under the driver's name.
+	# This shell's own stderr is discarded, or it would report the child's crash under the driver's file name.
 	{ "$BASH" "$__ctrbox_file" "$@" 2>&3 3>&- 4>&-; } 3>&2 2>/dev/null
 	__ctrbox_status=$?
 	if ((__ctrbox_status == 2)) && [[ -e $__ctrbox_file ]] && ! __ctrbox_check "$__ctrbox_file" 2>/dev/null; then

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What one-shots and sessions share. Users' code may redefine any command, so builtins are called as such.
+# What one-shots and sessions share. Users' code may redefine any command, so builtins are called through "builtin".
 
 __ctrbox_file=/ctrbox/call/main.sh
 
@@ -28,7 +28,7 @@ __ctrbox_parses() {
 __ctrbox_source_parses() {
 	builtin local __ctrbox_source
 	builtin mapfile -d '' __ctrbox_source <"$__ctrbox_file"
-	# An error in a command substitution would end this shell. Such a source forks anyway.
+	# A syntax error in a substitution would end this shell, so a subshell parses such a source.
 	if [[ ${__ctrbox_source[0]-} == *[\$\<\>]\([!\(]* ]]; then
 		(__ctrbox_parses "${__ctrbox_source[0]}")
 	else
@@ -36,7 +36,7 @@ __ctrbox_source_parses() {
 	fi 2>/dev/null
 }
 
-# Has a second bash check a file or its input, and word an error as users know it. The script may yet turn extglob on.
+# Checks the syntax of a file or of stdin in a second bash, which prints the usual message. extglob is on, as the script may turn it on.
 __ctrbox_check() {
 	BASH_ENV='' "$BASH" -O extglob -n "$@"
 }

@@ -5,7 +5,7 @@
 source "${BASH_SOURCE[0]%/*}/call.sh"
 BASH_ARGV0=$__ctrbox_file
 
-# Requests, events and the calls' input, out of the way of the descriptors that scripts pick.
+# Move the requests, the events and the calls' input to high descriptors, which scripts do not use.
 exec 250<&3 251>&4 252<&0 3<&- 4>&-
 
 __ctrbox_send() {
@@ -42,24 +42,24 @@ __ctrbox_set_env() {
 	done
 }
 
-# Traps are text and not functions, because they return from whatever they interrupt.
-# The user's code is running while its file is on the stack.
+# The traps are strings rather than functions, because their "return" must leave the code that they interrupt.
+# The user's code is running whenever its file is in BASH_SOURCE.
 # shellcheck disable=SC2016
 {
 	__ctrbox_in_call='[[ ${BASH_SOURCE[*]} == *"$__ctrbox_file"* ]]'
 	# Options that end the shell or trace it last for one call, and must be off before the driver goes on.
-	__ctrbox_calm='\builtin set +euxvET; \builtin trap - ERR'
-	__ctrbox_on_return="{ $__ctrbox_in_call || { $__ctrbox_calm; }; } 2>/dev/null"
+	__ctrbox_reset_options='\builtin set +euxvET; \builtin trap - ERR'
+	__ctrbox_on_return="{ $__ctrbox_in_call || { $__ctrbox_reset_options; }; } 2>/dev/null"
 	# Bash has no exceptions, so an interrupt sets a DEBUG trap that returns from each function in turn.
-	# It must not return by itself: bash would think for ever after that it is in a trap.
+	# The INT trap must not return directly: bash would then consider itself inside that trap for good.
 	__ctrbox_unwind="if $__ctrbox_in_call; then \\builtin return 130; fi"
 	# Listing the jobs keeps bash from printing "Killed" for the foreground command, which the agent has ended.
-	__ctrbox_on_interrupt="if $__ctrbox_in_call; then { $__ctrbox_calm; \\builtin jobs; } >/dev/null 2>&1
+	__ctrbox_on_interrupt="if $__ctrbox_in_call; then { $__ctrbox_reset_options; \\builtin jobs; } >/dev/null 2>&1
 		__ctrbox_interrupted=130
 		\\builtin trap -- \"\$__ctrbox_unwind\" DEBUG; fi"
 }
 
-# Says whether the source is free of syntax errors, one of which could end this shell, and prints the first if not.
+# Checks the source's syntax, since an error could end this shell, and prints the first error.
 # What follows an "exit" at the start of a line may be data.
 __ctrbox_compiles() {
 	__ctrbox_source_parses && builtin return

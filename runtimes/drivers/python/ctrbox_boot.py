@@ -1,4 +1,4 @@
-"""The Python driver's fork server. Its arguments name further modules of ours to load first.
+"""The Python driver's fork server. Its arguments name further driver modules to preload.
 
 Whatever is done here is done once, and every call's process inherits it.
 """
@@ -35,12 +35,12 @@ prctl = CFunction(_ctypes.dlsym(_ctypes.dlopen(None), "prctl"))  # type: ignore[
 
 
 def set_dumpable(dumpable: int) -> None:
-    """Open or close this process's memory and descriptors to others of its user."""
+    """Allow or forbid other processes of this user to read this one's memory and descriptors."""
     if prctl(PR_SET_DUMPABLE, dumpable, 0, 0, 0) != 0:
         raise OSError("prctl(PR_SET_DUMPABLE) failed")
 
 
-def prefer_as_victim() -> None:
+def prefer_for_oom_kill() -> None:
     """Have the OOM killer take this process and its children before the agent."""
     score = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
     os.write(score, b"1000")
@@ -48,8 +48,8 @@ def prefer_as_victim() -> None:
 
 
 def freeze() -> None:
-    """Keep the collector off the pages that children share."""
-    ctrbox_call.note_preloaded()
+    """Keep the garbage collector from writing to the memory pages that children share."""
+    ctrbox_call.record_preloaded()
     gc.freeze()
 
 
@@ -66,7 +66,7 @@ def serve() -> None:
         pid = os.fork()
         if pid == 0:
             agent.detach()
-            # They arrived in rising order, above 3, so none is overwritten before its turn.
+            # They arrived in rising order, above 3, so none is overwritten before it is copied.
             for target, descriptor in enumerate(descriptors):
                 os.dup2(descriptor, target)
             for descriptor in descriptors:
@@ -91,14 +91,14 @@ def main() -> None:
     if extras == [ctrbox_call.UNFORKED]:
         ctrbox_call.prepare_streams()
         ctrbox_wire.take_descriptors()
-        ctrbox_call.resume()
+        ctrbox_call.run_saved_request()
         return
-    prefer_as_victim()
+    prefer_for_oom_kill()
     set_dumpable(0)
     for name in extras:
         __import__(name)
     ctrbox_call.prepare_streams()
-    ctrbox_call.rehearse()
+    ctrbox_call.warm_up()
     freeze()
     serve()
     set_dumpable(1)
@@ -106,10 +106,10 @@ def main() -> None:
     os.setpgid(0, 0)
     ctrbox_wire.take_descriptors()
     ctrbox_call.make_main()
-    # The pages that a call writes to are copied now, while nobody waits.
-    ctrbox_call.rehearse()
+    # This triggers the copy-on-write faults now, before a caller is waiting.
+    ctrbox_call.warm_up()
     ctrbox_wire.send("ready")
-    ctrbox_call.take(ctrbox_wire.receive())
+    ctrbox_call.run_request(ctrbox_wire.receive())
 
 
 main()

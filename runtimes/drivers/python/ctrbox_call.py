@@ -14,7 +14,7 @@ import ctrbox_run
 import ctrbox_wire
 from ctrbox_run import SOURCE, WORKSPACE
 
-# The argument of a driver that replaces a forked one, and where it finds the request.
+# The argument that restart_unforked gives the fresh interpreter, and the file that holds its request.
 UNFORKED = "--unforked"
 SAVED_REQUEST = "/ctrbox/call/request"
 
@@ -27,14 +27,14 @@ preloaded: set[str] = set()
 boot_module = sys.modules["__main__"]
 
 
-def note_preloaded() -> None:
+def record_preloaded() -> None:
     """Record the top-level modules that a file of the same name would hide in a fresh interpreter."""
     preloaded.update(name for name in sys.modules.keys() - started_with if "." not in name)
     preloaded.difference_update(sys.builtin_module_names)
 
 
 def open_stream(descriptor: int) -> None:
-    """Make a standard stream anew. Output is unbuffered: a kill loses none, and children's stays in order."""
+    """Reopen a standard stream. Output is unbuffered, so that a kill loses none and it interleaves with children's."""
     name = ("stdin", "stdout", "stderr")[descriptor]
     old = getattr(sys, f"__{name}__")
     raw = _io.FileIO(descriptor, "w" if descriptor else "r", closefd=False)
@@ -74,8 +74,8 @@ def make_main() -> None:
     sys.modules["__main__"] = main_module
 
 
-def rehearse() -> None:
-    """Go through a call's motions, with no effect."""
+def warm_up() -> None:
+    """Run a sample call that has no effect, to touch the code and memory that a real one needs."""
     ctrbox_wire.Request(b"session=false\0layer=\0\0")
     call = ctrbox_run.Call(SAMPLE, SOURCE)
     call.compile()
@@ -86,11 +86,11 @@ def rehearse() -> None:
     ctrbox_run.flush()
 
 
-def take(request: ctrbox_wire.Request) -> None:
+def run_request(request: ctrbox_wire.Request) -> None:
     """Run a one-shot or a session. It never returns."""
     os.chdir(WORKSPACE)
     if preloaded and hides_preloaded(request):
-        start_afresh(request)
+        restart_unforked(request)
     sys.path.insert(0, WORKSPACE)
     if request.session:
         import ctrbox_session
@@ -122,8 +122,8 @@ def hides_preloaded(request: ctrbox_wire.Request) -> bool:
     return any(name.removesuffix(".py") in preloaded for name in names)
 
 
-def start_afresh(request: ctrbox_wire.Request) -> None:
-    """Hand the request to an interpreter that has loaded nothing."""
+def restart_unforked(request: ctrbox_wire.Request) -> None:
+    """Replace this process with an interpreter that has preloaded nothing, and save the request for it."""
     with open(SAVED_REQUEST, "wb") as file:
         file.write(request.raw)
     os.dup2(ctrbox_wire.REQUESTS, 3)
@@ -131,18 +131,18 @@ def start_afresh(request: ctrbox_wire.Request) -> None:
     os.execv(sys.executable, [sys.executable, "-su", str(boot_module.__file__), UNFORKED])
 
 
-def resume() -> None:
-    """Take the request that start_afresh left."""
+def run_saved_request() -> None:
+    """Run the request that restart_unforked saved."""
     with open(SAVED_REQUEST, "rb") as file:
         raw = file.read()
     os.unlink(SAVED_REQUEST)
     gc.freeze()
     make_main()
-    take(ctrbox_wire.Request(raw))
+    run_request(ctrbox_wire.Request(raw))
 
 
 def finish(code: int) -> None:
-    """End as the interpreter does, but skip its teardown where no program could tell."""
+    """Exit as the interpreter does, but skip its slow teardown where that would have no visible effect."""
     if not ctrbox_wire.connected:
         sys.exit(code)
     if awaiter := sys.modules.get("ctrbox_await"):
@@ -152,17 +152,17 @@ def finish(code: int) -> None:
     ctrbox_run.show_figures()
     atexit._run_exitfuncs()
     ctrbox_run.flush()
-    if awaits_finalizer():
+    if needs_teardown():
         # The teardown frees __main__ first, with its globals intact, only if nothing else holds it.
         del ctrbox_run.main_module
         gc.unfreeze()
         sys.exit(code)
     ctrbox_wire.send(f"done {code}")
-    ctrbox_wire.await_end()
+    ctrbox_wire.wait_for_kill()
     os._exit(code)
 
 
-def awaits_finalizer() -> bool:
+def needs_teardown() -> bool:
     """Say whether the call left an open file, a suspended generator or an object with __del__."""
     # The fork server's objects are frozen, and not listed.
     objects = gc.get_objects()

@@ -5,5 +5,5 @@ from typing import Any
 
 
 def adapt(module: Any) -> None:
-    """Answer for the physical cores, which joblib would count on the host."""
+    """Preset joblib's count of physical cores. It would otherwise count the host's."""
     module.physical_cores_cache = os.cpu_count()

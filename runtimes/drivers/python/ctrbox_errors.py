@@ -13,13 +13,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import TracebackType
 
-# A session's calls are named so, with a number.
+# The file name of a session's call starts with this, followed by the call's number.
 CALL_PREFIX = "<call-"
 
 
 def report(error: BaseException) -> None:
     """Print the error through sys.excepthook."""
-    error.__traceback__ = from_users_first(error.__traceback__)
+    error.__traceback__ = skip_to_user_code(error.__traceback__)
     hide_driver(error)
     try:
         if sys.excepthook is sys.__excepthook__ and sys.version_info < (3, 13):
@@ -35,8 +35,8 @@ def report(error: BaseException) -> None:
         ctrbox_wire.note("The source is kept outside the workspace: open files by relative path.")
 
 
-def from_users_first(entry: TracebackType | None) -> TracebackType | None:
-    """Drop the frames that led to the user's code, an event loop's among them."""
+def skip_to_user_code(entry: TracebackType | None) -> TracebackType | None:
+    """Drop the frames that led to the user's code, including those of the event loop."""
     while entry:
         filename = entry.tb_frame.f_code.co_filename
         if filename == SOURCE or filename.startswith(CALL_PREFIX):

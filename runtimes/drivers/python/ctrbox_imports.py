@@ -1,4 +1,4 @@
-"""Finds the driver's modules without a place in sys.path, and adapts libraries as they load."""
+"""An import hook. It finds the driver's modules, which are not in sys.path, and adapts libraries as they load."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 FOLDER = os.path.dirname(__file__)
 
-# For each library, the module of ours whose adapt() is called once it has loaded.
+# For each library, the driver module whose adapt() is called once it has loaded.
 ADAPTERS = {
     "joblib.externals.loky.backend.context": "ctrbox_cores",
     "matplotlib.pyplot": "ctrbox_plots",
@@ -23,10 +23,10 @@ ADAPTERS = {
 
 
 class Finder:
-    """First in sys.meta_path. It leaves all but a few names to the others."""
+    """The first finder in sys.meta_path. It handles a few names, and leaves the rest to the other finders."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        """Find a module of ours, or a library that has an adapter."""
+        """Find a driver module, or a library that has an adapter."""
         if name.startswith("ctrbox_"):
             path = [FOLDER]
         elif name not in ADAPTERS:
@@ -54,7 +54,7 @@ def adapt_after_load(spec: ModuleSpec) -> None:
 
 
 def install() -> None:
-    """Take the place of the drivers' folder in sys.path."""
+    """Install the hook, and remove the driver's folder from sys.path."""
     while FOLDER in sys.path:
         sys.path.remove(FOLDER)
     sys.meta_path.insert(0, Finder())

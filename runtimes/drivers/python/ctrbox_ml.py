@@ -22,12 +22,12 @@ def preload() -> None:
             importlib.import_module(name)
     if own:
         del os.environ["MPLCONFIGDIR"]
-    # A call's TMPDIR decides anew.
+    # tempfile has cached its folder, and a call may set another TMPDIR.
     tempfile.tempdir = None
 
 
 def reseed() -> None:
-    """Give a call's process its own random numbers. The random module sees to its own."""
+    """Give a call's process its own random numbers. The random module reseeds itself after a fork."""
     if os.getppid() == server:
         importlib.import_module("numpy.random").seed()
 

@@ -15,7 +15,7 @@ import ctrbox_wire
 SITE = f"/ctrbox/packages/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
 
 # The last layer's metadata folders, whose names hold each package's version.
-known: set[str] = set()
+attached_metadata: set[str] = set()
 
 
 def entries() -> list[str]:
@@ -37,11 +37,11 @@ def attach() -> None:
 
 
 def note_stale() -> None:
-    """Name the packages that this layer changed, and of which another version is loaded."""
+    """Send a note about packages that the new layer has changed while their old version is loaded."""
     current = {name for name in entries() if name.endswith(".dist-info")}
-    stale = sorted(name.partition("-")[0] for name in current - known if is_loaded(name))
-    known.clear()
-    known.update(current)
+    stale = sorted(name.partition("-")[0] for name in current - attached_metadata if is_loaded(name))
+    attached_metadata.clear()
+    attached_metadata.update(current)
     if stale:
         ctrbox_wire.note(
             f"Loaded before this install and now stale: {', '.join(stale)}. "
@@ -50,7 +50,7 @@ def note_stale() -> None:
 
 
 def is_loaded(metadata: str) -> bool:
-    """Say whether a module with the name of one of the package's was loaded earlier."""
+    """Say whether any of the package's modules is already in sys.modules."""
     try:
         with open(f"{SITE}/{metadata}/RECORD", encoding="utf-8", errors="replace") as record:
             paths = [line.partition(",")[0] for line in record]

@@ -25,7 +25,7 @@ main_module = type(sys)("__main__")
 
 
 class Call:
-    """One source on its way through the interpreter."""
+    """One call's source, its compiled code and its last value."""
 
     def __init__(self, source: bytes, filename: str, flags: int = 0) -> None:
         self.source = source
@@ -35,7 +35,7 @@ class Call:
         self.value: object = None
 
     def compile(self) -> None:
-        """Compile the statements, and apart from them a last expression."""
+        """Compile the statements. A last expression is compiled separately, to get its value."""
         flags = self.flags | _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         tree: Any = compile(self.source, self.filename, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
         last = tree.body.pop() if tree.body and type(tree.body[-1]) is _ast.Expr else None

@@ -29,8 +29,8 @@ def copy_to_workspace(source: bytes) -> None:
     ctrbox_run.main_module.__file__ = sys.argv[0] = path
 
 
-def name_session() -> None:
-    """Give the session's name for its source to this call and all later ones."""
+def set_session_file() -> None:
+    """Set __file__ to a path in the workspace, for this call and all later ones."""
     ctrbox_run.main_module.__file__ = SESSION_FILE
 
 

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 # Copies of descriptors 0 to 2, which a call may close or redirect.
-SPARES = (252, 253, 254)
+SAVED_STREAMS = (252, 253, 254)
 
-# Where a call's time goes: its code, and the drawing of its figures.
+# An interrupt takes effect only inside these functions: the call's code, and the drawing of its figures.
 INTERRUPTIBLE = (ctrbox_run.Call.evaluate.__code__, ctrbox_run.show_figures.__code__)
 
 
@@ -35,8 +35,8 @@ def interrupt(_number: int, frame: FrameType | None) -> None:
 
 def serve(request: ctrbox_wire.Request) -> NoReturn:
     """Run this request and every later one."""
-    for descriptor, spare in enumerate(SPARES):
-        os.dup2(descriptor, spare, inheritable=False)
+    for descriptor, saved in enumerate(SAVED_STREAMS):
+        os.dup2(descriptor, saved, inheritable=False)
     ctrbox_workspace.watch()
     _signal.signal(_signal.SIGINT, interrupt)
     layer, flags, number = "", 0, 0
@@ -73,7 +73,7 @@ def run(call: ctrbox_run.Call, request: ctrbox_wire.Request) -> int:
     if b"__file__" in call.source:
         import ctrbox_script
 
-        ctrbox_script.name_session()
+        ctrbox_script.set_session_file()
     before = {name: os.environ.get(name) for name in request.env}
     os.environ.update(request.env)
 
@@ -91,7 +91,7 @@ def run(call: ctrbox_run.Call, request: ctrbox_wire.Request) -> int:
             os.environ[name] = value
     if call.value is not None:
         vars(builtins)["_"] = call.value
-    # Only a function's lines can show up in a later call.
+    # A later traceback can show this call's lines only if it defined a function or a class.
     if not any(type(constant) is type(part) for part in call.codes for constant in part.co_consts):
         linecache.cache.pop(call.filename, None)
     return code
@@ -99,8 +99,8 @@ def run(call: ctrbox_run.Call, request: ctrbox_wire.Request) -> int:
 
 def restore_streams() -> None:
     """Give the call its own input, and outputs that work."""
-    for descriptor, spare in enumerate(SPARES):
-        os.dup2(spare, descriptor)
+    for descriptor, saved in enumerate(SAVED_STREAMS):
+        os.dup2(saved, descriptor)
     ctrbox_call.open_stream(0)
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         if is_closed(getattr(sys, f"__{name}__")):

@@ -39,7 +39,7 @@ class Request:
 
 
 def take_descriptors() -> None:
-    """Move descriptors 3 and 4 to where neither the program nor its children meet them."""
+    """Move descriptors 3 and 4 to high numbers that the program does not use and its children do not inherit."""
     global connected
     os.dup2(3, REQUESTS, inheritable=False)
     os.dup2(4, EVENTS, inheritable=False)
@@ -49,7 +49,7 @@ def take_descriptors() -> None:
 
 
 def disconnect() -> None:
-    """Let go of the agent, in a process that the program forked."""
+    """Close the agent's descriptors, in a process that the program forked."""
     global connected
     if connected:
         connected = False
@@ -67,8 +67,8 @@ def receive() -> Request:
     return Request(bytes(raw))
 
 
-def await_end() -> None:
-    """Wait to be killed, unless daemon threads would go on meanwhile. Exiting would take the core from the reply."""
+def wait_for_kill() -> None:
+    """Sleep until the agent kills this process, as exiting would delay the reply. Daemon threads rule that out."""
     if connected and _thread._count() == 0:
         sleep(KILLED_WITHIN)
 

@@ -15,15 +15,15 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from types import ModuleType
 
-# Each loaded file's module, and its stamp at the time.
+# For each loaded file: its module's name, and its file_version when it was loaded.
 loaded: dict[str, tuple[str, object]] = {}
 finders: dict[str, machinery.FileFinder] = {}
 forgotten: set[str] = set()
 real_reload = importlib.reload
 
 
-def stamp(path: str) -> object:
-    """Return what changes when the file does."""
+def file_version(path: str) -> object:
+    """Return a value that changes whenever the file does."""
     try:
         status = os.stat(path)
     except OSError:
@@ -35,13 +35,13 @@ class Loader(machinery.SourceFileLoader):
     """Records what it loads."""
 
     def path_stats(self, path: str) -> Mapping[str, object]:
-        """Fail, which turns cached bytecode off: that misses an edit of equal length within the same second."""
-        loaded[path] = (self.name, stamp(path))
+        """Fail, to turn cached bytecode off. The cache would miss an edit of equal length within the same second."""
+        loaded[path] = (self.name, file_version(path))
         raise OSError
 
 
 def find_in_folder(folder: str) -> machinery.FileFinder:
-    """Be the path hook of the workspace's folders."""
+    """Make the finder for a folder of the workspace. This is a hook in sys.path_hooks."""
     path = os.path.abspath(folder)
     if not (path + "/").startswith(WORKSPACE + "/") or "site-packages" in path or not os.path.isdir(path):
         raise ImportError
@@ -76,7 +76,7 @@ def forget_changed() -> None:
     for finder in list(finders.values()):
         finder.invalidate_caches()
     files = list(loaded.items())
-    changed = [path for path, (name, old) in files if name in sys.modules and stamp(path) != old]
+    changed = [path for path, (name, old) in files if name in sys.modules and file_version(path) != old]
     if not changed:
         return
     for _, (name, _) in files:

@@ -34,7 +34,7 @@ IN_IMAGE = "image"
 # The exit code with which the resolve phase asks for the inspect phase.
 NEEDS_CODE = 75
 
-# What build backends ask for only once they run, when there is no network any more.
+# Build backends ask for these only while they run. The build phase has no network, so they are fetched in advance.
 LATE_REQUIREMENTS = {
     "setuptools": ["wheel"],
     "scikit-build-core": ["cmake", "ninja"],
@@ -42,8 +42,8 @@ LATE_REQUIREMENTS = {
 }
 
 
-def uv(*args: object, python: object = sys.executable, path: Path | None = None, inert: bool = False) -> None:
-    """Run uv, and end the phase with its message if it fails. With inert, no package's code can run."""
+def uv(*args: object, python: object = sys.executable, path: Path | None = None, forbid_code: bool = False) -> None:
+    """Run uv, and end the phase with its message if it fails. With forbid_code, no package's code runs."""
     env = {
         **os.environ,
         "UV_CACHE_DIR": str(SCRATCH / "cache"),
@@ -55,17 +55,17 @@ def uv(*args: object, python: object = sys.executable, path: Path | None = None,
     if path:
         env["PATH"] = f"{path}:{env['PATH']}"
     command = ["uv", "--quiet", "--color=never", *map(str, args), f"--python={python}"]
-    if inert:
+    if forbid_code:
         # No build backend can start now. uv's own --no-build would instead fall back to older releases.
         env["PYTHONHOME"] = "/nonexistent"
     run = subprocess.run(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False)
-    if run.returncode and inert and b"Fatal Python error" in run.stderr:
+    if run.returncode and forbid_code and b"Fatal Python error" in run.stderr:
         sys.exit(NEEDS_CODE)
     if run.returncode:
         sys.exit(run.stderr.decode(errors="replace"))
 
 
-def normal(name: str) -> str:
+def normalize(name: str) -> str:
     """Return a name as registries compare it."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
@@ -89,14 +89,14 @@ def write_pins(name: str, versions: dict[str, str]) -> Path:
 
 
 def describe_image() -> dict[str, str]:
-    """Return the image's packages, and tell uv that they need nothing more, but for their extras.
+    """Return the image's packages, and tell uv that they have no dependencies except those of their extras.
 
     The registry's build of the same version may need much else: torch's pulls in CUDA.
     """
     versions: dict[str, str] = {}
     entries = []
     for package in importlib.metadata.distributions():
-        name = normal(package.metadata["Name"] or "")
+        name = normalize(package.metadata["Name"] or "")
         version = (package.version or "").partition("+")[0]
         if not name or name in versions or not re.fullmatch(r"\d+(\.\d+)*((a|b|rc|\.post|\.dev)\d+)*", version):
             continue
@@ -112,8 +112,8 @@ def describe_image() -> dict[str, str]:
     return versions
 
 
-def resolve(specs: list[str], *, inert: bool) -> None:
-    """Choose the whole set's versions, and keep to the session's and the image's where they fit."""
+def resolve(specs: list[str], *, forbid_code: bool) -> None:
+    """Choose the whole set's versions, preferring those that the session and the image already have."""
     image = describe_image()
     held = SCRATCH / "held"
     lines = held.read_text().splitlines() if held.exists() else []
@@ -121,7 +121,7 @@ def resolve(specs: list[str], *, inert: bool) -> None:
     pins = write_pins("pins.txt", {**image, **{words[0]: words[1] for line in lines if (words := line.split())}})
     wanted = SCRATCH / "wanted.txt"
     wanted.write_text("\n".join(specs))
-    uv("pip", "compile", wanted, "--output-file", pins, "--no-header", "--no-annotate", inert=inert)
+    uv("pip", "compile", wanted, "--output-file", pins, "--no-header", "--no-annotate", forbid_code=forbid_code)
     with RESOLVED.open("w") as resolved:
         for name, _, version in (line.partition("==") for line in pins.read_text().splitlines()):
             if not version:
@@ -184,7 +184,7 @@ def build_requirements(tree: Path) -> list[str]:
     if setup.exists() and (listed := re.search(r"setup_requires\s*=\s*\[(.*?)\]", setup.read_text("latin-1"), re.S)):
         needs += [text for _, text in re.findall(r"""(["'])(\w.*?)\1""", listed[1])]
     for need in list(needs):
-        needs += LATE_REQUIREMENTS.get(normal(re.split(r"[^\w.-]", need)[0]), [])
+        needs += LATE_REQUIREMENTS.get(normalize(re.split(r"[^\w.-]", need)[0]), [])
     return [need for need in needs if need[:1].isalnum()]
 
 
@@ -214,6 +214,6 @@ if __name__ == "__main__":
     os.chdir(SCRATCH)
     phase, *arguments = sys.argv[1:]
     if phase in ("resolve", "inspect"):
-        resolve(arguments, inert=phase == "resolve")
+        resolve(arguments, forbid_code=phase == "resolve")
     else:
         {"fetch": fetch, "build": build}[phase]()

@@ -62,9 +62,12 @@ func (p *Pool[T]) watch() {
 	}
 }
 
-// checkIdle retires the idle items that are not needed, and checks the others.
+// checkIdle retires the idle items that are not needed, and checks the others. It also forgets the kinds that nothing needs.
 func (p *Pool[T]) checkIdle() {
-	for _, s := range p.kinds {
+	for key, s := range p.kinds {
+		if s.size() == 0 && s.Min == 0 && !slices.ContainsFunc(p.waiters, func(w *waiter[T]) bool { return w.state == s }) {
+			delete(p.kinds, key)
+		}
 		if time.Since(s.lastProgress) > p.options.IdleTime {
 			s.demand = 0
 		}

@@ -34,7 +34,7 @@ type Item interface {
 	Close() error
 }
 
-// Kind is one sort of item. The pool tells kinds apart by Key.
+// Kind is one sort of item. The pool tells kinds apart by Key, and forgets one that has no items, no callers and no Min.
 type Kind[T Item] struct {
 	Key string
 	// Group is the name under which Stats counts it.

@@ -3,10 +3,13 @@ package pool_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
+	"weak"
 
 	"go.uber.org/goleak"
 
@@ -225,4 +228,29 @@ func TestCallersThatGiveUpLoseNoItem(t *testing.T) {
 	}
 	callers.Wait()
 	r.until("all is back", func(s pool.Stats) bool { return s.InUse == 0 && s.Total <= 3 && served.Load() > 0 })
+}
+
+func TestAKindIsForgottenOnceItIsEmpty(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, pool.Options{Max: 1})
+		held := r.take(r.kind("held", 0), pool.Need{})
+		// What a kind's New refers to can be collected only once the pool has dropped the kind.
+		kind, template := r.kind("a", 0), new([64]byte)
+		referred, start := weak.Make(template), kind.New
+		kind.New = func(ctx context.Context) (*item, error) {
+			defer runtime.KeepAlive(template)
+			return start(ctx)
+		}
+		time.AfterFunc(time.Minute, held.Discard)
+		lease := r.take(kind, pool.Need{})
+		time.Sleep(time.Minute)
+		if stats := r.Stats(); stats.ByLanguage["a"] != 1 {
+			t.Errorf("a kind was dropped while a caller waited for it or used it: %+v", stats)
+		}
+		lease.Discard()
+		time.Sleep(time.Minute)
+		if runtime.GC(); referred.Value() != nil {
+			t.Error("the pool still holds a kind with no items, no callers and no minimum")
+		}
+	})
 }

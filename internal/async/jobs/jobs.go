@@ -12,7 +12,7 @@ import (
 
 // keepUnheard is how long a failure is kept when every caller had stopped waiting before it came.
 // Without it, a caller who retries would only ever start the failing job again.
-const keepUnheard = 2 * time.Minute
+const keepUnheard = time.Hour
 
 // Work does a job, and reports each step as it begins.
 type Work[T any] func(ctx context.Context, step func(string)) (T, error)
@@ -71,7 +71,7 @@ func (g *Group[T]) Do(ctx context.Context, key string, progress func(step string
 	for {
 		g.mu.Lock()
 		now := *j
-		if now.err != nil && g.jobs[key] == j {
+		if now.err != nil && g.jobs[key] == j && ctx.Err() == nil {
 			delete(g.jobs, key)
 		}
 		g.mu.Unlock()

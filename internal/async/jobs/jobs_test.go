@@ -133,3 +133,17 @@ func TestCloseEndsJobsAndRefusesNewOnes(t *testing.T) {
 		}
 	})
 }
+
+func TestACallerWhoHasGivenUpDoesNotUseUpAFailure(t *testing.T) {
+	withGroup(t, func(t *testing.T, g *Group[int]) {
+		work := slowWork(errBroken)
+		giveUp(t, g, work)
+		time.Sleep(30 * time.Minute)
+		cancelled, cancel := context.WithCancel(t.Context())
+		cancel()
+		_, _ = g.Do(cancelled, "key", nil, work)
+		if run, err := g.Do(t.Context(), "key", nil, work); run != 1 || !errors.Is(err, errBroken) {
+			t.Errorf("got run %d and %v, want the failure of the first", run, err)
+		}
+	})
+}

@@ -34,8 +34,8 @@ const (
 
 // Options says which containerd to use.
 type Options struct {
-	// Address is a socket's path, or Private. Empty means the private containerd if this state folder has
-	// used one, else the system's if there is one, else a new private containerd.
+	// Address is a socket's path, or Private. Empty means the containerd that this state folder has used before.
+	// A new state folder takes the system's if that is running, and else a private one.
 	Address string
 	// Namespace holds every object; the default is "ctrbox".
 	Namespace string
@@ -72,10 +72,13 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 		c.namespace = "ctrbox"
 	}
 	private := &daemon{stateDir: options.StateDir, runDir: options.RunDir}
-	if c.address == "" && !private.used() && isListening(defaults.DefaultAddress) {
-		c.address = defaults.DefaultAddress
+	if c.address == "" {
+		var err error
+		if c.address, err = chooseAddress(ctx, private); err != nil {
+			return nil, err
+		}
 	}
-	if c.address == "" || c.address == Private {
+	if c.address == Private {
 		c.daemon, c.address = private, private.socket()
 		if err := private.ensure(ctx); err != nil {
 			return nil, err

@@ -114,7 +114,9 @@ func (d *Dir) Alone() bool {
 
 // Owns reports whether ctrbox makes an entry of this name in the state folder.
 func Owns(name string) bool {
-	return slices.Contains([]string{"apt-lists", "audit", "containerd", "containerd.log", "containerd.log.1", "disks", "layers", "locks", "run", "state.json", "tokens.json"}, name)
+	return slices.Contains([]string{
+		"apt-lists", "audit", "containerd", "containerd.json", "containerd.log", "containerd.log.1", "disks", "layers", "locks", "run", "state.json", "tokens.json",
+	}, name)
 }
 
 // Close removes this server's scratch folders, and marks it dead.

@@ -2,6 +2,7 @@ version: "2"
 
 run:
   tests: true
+  build-tags: [e2e, ml, dist, vm]
 
 linters:
   default: standard
@@ -12,6 +13,7 @@ linters:
     - durationcheck
     - errorlint
     - godox
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -19,6 +21,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    lll:
+      line-length: 160
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -35,35 +39,74 @@ linters:
         - name: receiver-naming
         - name: unreachable-code
         - name: var-naming
-    # Imports run one way: tools, engine, pool and session, then ctr, images and snapshots, then oci and runtimes.
+    # A package imports only from its own level and those to its right. hack/ and internal/e2e stand beside cmd.
+    #   cmd > cli > server > engine > {the engine's parts, session} > {sandbox, pool, snapshots, images} > build > ctr
+    #       > {oci, runtimes, egress, audit, state, config, api} > {guest, sys, async, api/fault}
+    # Each of the first rules denies one level to all files but those at or above it, so a new folder starts low.
     depguard:
       rules:
+        cli:
+          files: ["$all", "!${base-path}/{cmd,hack}/**", "!${base-path}/internal/{e2e,cli}/**"]
+          deny:
+            - { pkg: ctrbox/internal/cli, desc: &order "imports run one way; see the order in .golangci.yml" }
+        server:
+          files: ["$all", "!${base-path}/{cmd,hack}/**", "!${base-path}/internal/{e2e,cli,server}/**"]
+          deny:
+            - { pkg: ctrbox/internal/server, desc: *order }
+        engine:
+          files: ["$all", "!${base-path}/{cmd,hack}/**", "!${base-path}/internal/{e2e,cli,server}/**", "!${base-path}/internal/engine/*.go"]
+          deny:
+            - { pkg: ctrbox/internal/engine$, desc: *order }
+        engine-parts:
+          files: ["$all", "!${base-path}/{cmd,hack}/**", "!${base-path}/internal/{e2e,cli,server,engine}/**"]
+          deny:
+            - { pkg: ctrbox/internal/engine/, desc: *order }
+        session:
+          files: ["$all", "!${base-path}/{cmd,hack}/**", "!${base-path}/internal/{e2e,cli,server,engine,session}/**"]
+          deny:
+            - { pkg: ctrbox/internal/session, desc: *order }
+        sandbox:
+          files: ["$all", "!${base-path}/{cmd,hack,pool,snapshots,images}/**", "!${base-path}/internal/{e2e,cli,server,engine,session,sandbox}/**"]
+          deny:
+            - { pkg: ctrbox/internal/sandbox, desc: *order }
+            - { pkg: ctrbox/pool, desc: *order }
+            - { pkg: ctrbox/snapshots, desc: *order }
+            - { pkg: ctrbox/images, desc: *order }
+        build:
+          files: ["$all", "!${base-path}/{cmd,hack,pool,snapshots,images}/**", "!${base-path}/internal/{e2e,cli,server,engine,session,sandbox,build}/**"]
+          deny:
+            - { pkg: ctrbox/internal/build, desc: *order }
+        ctr:
+          files: ["$all", "!${base-path}/{cmd,hack,pool,snapshots,images,ctr}/**", "!${base-path}/internal/{e2e,cli,server,engine,session,sandbox,build}/**"]
+          deny:
+            - { pkg: ctrbox/ctr, desc: *order }
+        bottom:
+          files: ["${base-path}/internal/{guest,sys,async,api/fault}/**"]
+          list-mode: lax
+          allow: [ctrbox/internal/guest, ctrbox/internal/sys, ctrbox/internal/async, ctrbox/internal/api/fault]
+          deny:
+            - { pkg: ctrbox/, desc: *order }
+        parts-beside-session:
+          files: ["${base-path}/internal/engine/*/**", "!${base-path}/internal/engine/sweep/**"]
+          deny:
+            - { pkg: ctrbox/internal/session$, desc: "of the engine's parts, only sweep knows sessions" }
         protocol:
-          files: ["$all", "!**/internal/tools/**"]
+          files: ["$all", "!${base-path}/internal/server/mcp/**"]
           deny:
             - { pkg: github.com/mark3labs/mcp-go, desc: only internal/server/mcp speaks MCP }
         pure:
-          files: ["**/oci/*.go", "**/runtimes/*.go"]
+          files: ["${base-path}/{oci,runtimes}/**"]
           deny:
-            - { pkg: github.com/containerd/containerd, desc: oci and runtimes talk to no daemon }
-            - { pkg: ctrbox/ctr, desc: oci and runtimes talk to no daemon }
-            - { pkg: ctrbox/images, desc: oci and runtimes talk to no daemon }
-            - { pkg: ctrbox/snapshots, desc: oci and runtimes talk to no daemon }
+            - { pkg: github.com/containerd/containerd, desc: oci and runtimes do not talk to containerd }
+        # The agent is in every sandbox, so it stays small and static.
         agent:
-          files: ["**/cmd/ctrbox-agent/*.go", "**/internal/agent/*.go", "**/internal/wire/*.go"]
+          files: ["${base-path}/{cmd/ctrbox-agent,internal/guest}/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd, ctrbox/internal/guest, ctrbox/internal/sys, ctrbox/internal/api/fault, github.com/moby/sys, golang.org/x/sys]
+        test-helpers:
+          files: ["$all", "!$test", "!${base-path}/{hack,internal/e2e}/**"]
           deny:
-            - { pkg: github.com/containerd/containerd, desc: the agent is small and static }
-            - { pkg: ctrbox/oci, desc: the agent is small and static }
-        below-pool:
-          files: ["**/ctr/*.go", "**/oci/*.go", "**/runtimes/*.go", "**/images/*.go", "**/snapshots/*.go", "**/internal/builder/*.go"]
-          deny:
-            - { pkg: ctrbox/pool, desc: imports run downwards }
-            - { pkg: ctrbox/internal/session, desc: imports run downwards }
-        below-engine:
-          files: ["$all", "!$test", "!**/cmd/**", "!**/hack/**", "!**/internal/tools/**", "!**/internal/testbed/**"]
-          deny:
-            - { pkg: ctrbox/internal/engine, desc: imports run downwards }
-            - { pkg: ctrbox/internal/server/mcp, desc: imports run downwards }
+            - { pkg: ctrbox/internal/e2e, desc: only tests and hack/ use the testbed }
   exclusions:
     presets: [std-error-handling]
 

@@ -26,6 +26,8 @@ lint_go() {
 	[ -x "$folder/golangci-lint" ] ||
 		GOBIN=$folder CGO_ENABLED=0 go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_version"
 	check "$folder/golangci-lint" run ./...
+	# These two packages have files that Linux never compiles.
+	GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 check "$folder/golangci-lint" run --tests=false --disable unused ./internal/cli ./internal/audit
 }
 
 lint_actions() {

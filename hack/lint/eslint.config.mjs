@@ -5,6 +5,6 @@ export default [
   js.configs.recommended,
   {
     languageOptions: { globals: { ...globals.node, Bun: "readonly" } },
-    rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": "error" },
+    rules: { eqeqeq: ["error", "smart"], "max-len": ["error", 160], "no-var": "error", "prefer-const": "error" },
   },
 ];

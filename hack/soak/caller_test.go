@@ -98,7 +98,8 @@ func (c *caller) token() string {
 }
 
 func (c *caller) wrong(what string, reply mcpclient.Reply) {
-	c.world.t.Errorf("%s: %s: %.600s\nits variable is %+v in the sandbox %s (killed: %t)", c.name, what, reply.Text(), c.variable, c.sandbox, c.world.wasKilled(c.sandbox))
+	c.world.t.Errorf("%s: %s: %.600s\nits variable is %+v in the sandbox %s (killed: %t)", c.name, what, reply.Text(),
+		c.variable, c.sandbox, c.world.wasKilled(c.sandbox))
 }
 
 func (c *caller) call(tool string, args testbed.Args) (mcpclient.Reply, bool) {

@@ -13,7 +13,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -46,11 +45,7 @@ func isInternal(path string) bool { return strings.Contains(path+"/", "/internal
 
 // loadPublicPackages compiles the packages that another module can import from a checkout. The importer also knows all that they import.
 func loadPublicPackages(t *testing.T, checkout string) (paths []string, _ types.Importer) {
-	list := func(args ...string) []byte {
-		command := exec.Command("go", append([]string{"list"}, args...)...)
-		command.Dir = checkout
-		return outputOf(t, command)
-	}
+	list := func(args ...string) []byte { return goTool(t, checkout, append([]string{"list"}, args...)...) }
 	paths = strings.Fields(string(list("-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...")))
 	paths = slices.DeleteFunc(paths, func(path string) bool { return isInternal(path) || strings.HasPrefix(path, "ctrbox/hack/") })
 	exports := map[string]string{}

@@ -50,6 +50,21 @@ func newRelease(t *testing.T) (_ release, asked bool) {
 
 func releaseBinary() string { return filepath.Join(*releaseCheckout, "bin", "ctrbox") }
 
+// buildInRelease builds a program that may import the release's internal packages. An overlay leaves the checkout unchanged.
+func buildInRelease(t *testing.T, source []byte) (program string) {
+	scratch := t.TempDir()
+	release(scratch).write(t, "main.go", source)
+	release(scratch).writeJSON(t, "overlay.json", map[string]any{"Replace": map[string]string{"cmd/fixture/main.go": scratch + "/main.go"}})
+	goTool(t, *releaseCheckout, "build", "-overlay", scratch+"/overlay.json", "-o", scratch+"/program", "./cmd/fixture")
+	return scratch + "/program"
+}
+
+func goTool(t *testing.T, checkout string, args ...string) []byte {
+	command := exec.Command("go", args...)
+	command.Dir = checkout
+	return outputOf(t, command)
+}
+
 func forEachRelease(t *testing.T, test func(*testing.T, release)) {
 	folders, _ := filepath.Glob("testdata/releases/*")
 	if len(folders) == 0 {

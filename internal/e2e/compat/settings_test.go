@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -124,16 +123,11 @@ func writeSettings(t *testing.T, r release) {
 	r.writeJSON(t, "settings.json", cases)
 }
 
-// releaseLoader returns a function that has the release's own code load its settings. An overlay leaves the checkout unchanged.
+// releaseLoader returns a function that has the release's own code load its settings.
 func releaseLoader(t *testing.T, r release) func(variables map[string]string) map[string]any {
-	scratch := release(t.TempDir())
-	source, err := filepath.Abs("testdata/print-settings.go.txt")
+	source, err := os.ReadFile("testdata/print-settings.go.txt")
 	check(t, err)
-	scratch.writeJSON(t, "overlay.json", map[string]any{"Replace": map[string]string{"cmd/print-settings/main.go": source}})
-	program := filepath.Join(string(scratch), "print-settings")
-	build := exec.Command("go", "build", "-overlay", filepath.Join(string(scratch), "overlay.json"), "-o", program, "./cmd/print-settings")
-	build.Dir = *releaseCheckout
-	outputOf(t, build)
+	program := buildInRelease(t, source)
 	return func(variables map[string]string) map[string]any {
 		command := exec.Command(program)
 		command.Dir = string(r)

@@ -42,6 +42,8 @@ type Bed struct {
 	Address string
 	// Env holds NAME=value pairs for every process of the bed.
 	Env []string
+	// Program, if set, is the path of another ctrbox than this checkout's.
+	Program string
 
 	private bool
 }
@@ -130,7 +132,7 @@ func (b *Bed) WithConfig(toml string) *Bed {
 
 // Command returns ctrbox with these arguments, not yet started.
 func (b *Bed) Command(args ...string) *exec.Cmd {
-	command := exec.Command(Binary(), args...)
+	command := exec.Command(cmp.Or(b.Program, Binary()), args...)
 	command.Env = b.Env
 	return command
 }

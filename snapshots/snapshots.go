@@ -85,9 +85,9 @@ type Hold struct {
 	release func()
 }
 
-// Release ends the hold. It can be repeated, and does nothing on nil.
+// Release ends the hold. It can be repeated, and does nothing on a nil or zero Hold.
 func (h *Hold) Release() {
-	if h != nil {
+	if h != nil && h.release != nil {
 		h.release()
 	}
 }

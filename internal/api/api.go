@@ -56,9 +56,6 @@ type User struct {
 	Groups []uint32
 }
 
-// Remaining is what is left of the caller's Patience.
-func (c Caller) Remaining() time.Duration { return c.Patience - time.Since(c.Since) }
-
 // Choices returns the values that the "enum" tag allows for the named field of a request.
 func Choices(request any, field string) []string {
 	tagged, _ := reflect.TypeOf(request).FieldByName(field)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ctrbox/internal/engine"
+	"ctrbox/internal/engine/provision"
 	"ctrbox/runtimes"
 )
 
@@ -26,7 +26,7 @@ func specCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			spec, err := engine.Spec(settings, r)
+			spec, err := provision.Spec(settings, r)
 			if err != nil {
 				return err
 			}

@@ -7,27 +7,24 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
+	"ctrbox/internal/engine/params"
 )
 
-// Audit writes the caller's part of the audit log, or gives its totals.
-func (e *Engine) Audit(ctx context.Context, request api.AuditRequest) (*api.AuditResult, error) {
-	caller, query := callerOf(ctx), request.Query
-	arrived(ctx)()
+// audit writes the caller's part of the audit log, or gives its totals.
+func (e *Engine) audit(ctx context.Context, caller api.Caller, request api.AuditRequest) (*api.AuditResult, error) {
+	query := request.Query
 	if query.Owner == "" {
 		query.Owner = visibleOwner(caller)
-	} else if err := needAdmin(ctx, "read another owner's events"); err != nil && query.Owner != caller.Owner {
-		return nil, err
-	}
-	trail, err := e.trail()
-	if err != nil {
+	} else if err := needAdmin(caller, "read another owner's events"); err != nil && query.Owner != caller.Owner {
 		return nil, err
 	}
 	if request.Stats {
-		stats, err := trail.Stats(query.Owner)
-		if err != nil {
-			return nil, e.answer(ctx, unreadableTrail(err))
-		}
-		return &api.AuditResult{Stats: &stats}, nil
+		stats, err := e.auditStats(query.Owner)
+		return &api.AuditResult{Stats: stats}, err
+	}
+	log, err := e.folder.auditLog()
+	if err != nil {
+		return nil, err
 	}
 	if request.Sink == nil {
 		return nil, errNoStream
@@ -46,12 +43,12 @@ func (e *Engine) Audit(ctx context.Context, request api.AuditRequest) (*api.Audi
 	}
 	var events []audit.Event
 	if request.Follow {
-		err = trail.Follow(reading, query, show)
+		err = log.Follow(reading, query, show)
 	} else {
-		events, err = trail.Recent(query)
+		events, err = log.Recent(query)
 	}
 	if err != nil {
-		return nil, e.answer(ctx, unreadableTrail(err))
+		return nil, unreadableLog(err)
 	}
 	for _, event := range events {
 		show(event)
@@ -59,33 +56,31 @@ func (e *Engine) Audit(ctx context.Context, request api.AuditRequest) (*api.Audi
 	return &api.AuditResult{}, nil
 }
 
-// Security reads the caller's part of the audit log.
-func (e *Engine) Security(ctx context.Context, request api.SecurityRequest) (*api.SecurityResult, error) {
-	caller := callerOf(ctx)
-	arrived(ctx)()
-	action, err := choice("action", request.Action, api.Choices(request, "Action")...)
+// security reads the caller's part of the audit log.
+func (e *Engine) security(_ context.Context, caller api.Caller, request api.SecurityRequest) (*api.SecurityResult, error) {
+	action, err := params.Choice(request, "Action", request.Action)
 	if err != nil {
 		return nil, err
 	}
-	count, err := quantity{"count", "events", audit.DefaultCount, 1000, ""}.of(request.Count)
+	count, err := params.Quantity{Name: "count", Unit: "events", Default: audit.DefaultCount, Max: 1000}.Of(request.Count)
 	if err != nil {
 		return nil, err
 	}
 	if action == "stats" {
-		stats, err := e.auditStats(ctx)
-		return &api.SecurityResult{Stats: stats}, e.answer(ctx, err)
+		stats, err := e.auditStats(visibleOwner(caller))
+		return &api.SecurityResult{Stats: stats}, err
 	}
 	query := audit.Query{Owner: visibleOwner(caller), Count: int(count), Except: audit.Housekeeping()}
 	if action == "violations" {
 		query.Types, query.Except = audit.Violations(), nil
 	}
-	trail, err := e.trail()
+	log, err := e.folder.auditLog()
 	if err != nil {
 		return nil, err
 	}
-	events, err := trail.Recent(query)
+	events, err := log.Recent(query)
 	if err != nil {
-		return nil, e.answer(ctx, unreadableTrail(err))
+		return nil, unreadableLog(err)
 	}
 	result := &api.SecurityResult{Events: append([]audit.Event{}, events...)}
 	for api.ReplyBytes(result) > api.MaxReplyBytes {
@@ -95,27 +90,26 @@ func (e *Engine) Security(ctx context.Context, request api.SecurityRequest) (*ap
 	return result, nil
 }
 
-// trail returns the audit log, with every owner's events.
-func (e *Engine) trail() (*audit.Log, error) {
-	l, err := e.openLocal()
-	if err != nil {
-		return nil, err
+// visibleOwner is the owner whose events a caller sees, or "" for everyone's.
+func visibleOwner(caller api.Caller) string {
+	if caller.Admin {
+		return ""
 	}
-	return l.trail, nil
+	return caller.Owner
 }
 
-func (e *Engine) auditStats(ctx context.Context) (*audit.Stats, error) {
-	trail, err := e.trail()
+func (e *Engine) auditStats(owner string) (*audit.Stats, error) {
+	log, err := e.folder.auditLog()
 	if err != nil {
 		return nil, err
 	}
-	stats, err := trail.Stats(visibleOwner(callerOf(ctx)))
+	stats, err := log.Stats(owner)
 	if err != nil {
-		return nil, unreadableTrail(err)
+		return nil, unreadableLog(err)
 	}
 	return &stats, nil
 }
 
-func unreadableTrail(cause error) error {
+func unreadableLog(cause error) error {
 	return fault.Wrap(cause, fault.Unavailable, "the audit log cannot be read; check the audit folder in the state folder")
 }

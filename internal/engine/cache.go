@@ -14,15 +14,14 @@ import (
 // installsRemembered is how many of an owner's latest installs decide which layers they are shown.
 const installsRemembered = 1000
 
-// Cache lists the caller's package layers. An admin may evict some first.
-func (e *Engine) Cache(ctx context.Context, request api.CacheRequest) (*api.CacheResult, error) {
-	arrived(ctx)()
-	if err := needAdmin(ctx, "evict package layers, since everybody shares them"); err != nil && request.Evict != nil {
+// cache lists the caller's package layers. An admin may evict some first.
+func (e *Engine) cache(ctx context.Context, caller api.Caller, request api.CacheRequest) (*api.CacheResult, error) {
+	if err := needAdmin(caller, "evict package layers, since everybody shares them"); err != nil && request.Evict != nil {
 		return nil, err
 	}
-	b, err := e.backend(ctx)
+	b, err := e.backend(ctx, caller)
 	if err != nil {
-		return nil, e.answer(ctx, err)
+		return nil, err
 	}
 	var evicted []snapshots.Entry
 	if request.Evict != nil {
@@ -31,36 +30,36 @@ func (e *Engine) Cache(ctx context.Context, request api.CacheRequest) (*api.Cach
 			keep.Bytes = int64(e.config.Packages.CacheSize)
 		}
 		if evicted, err = b.layers.Prune(ctx, keep); err != nil {
-			return nil, e.answer(ctx, err)
+			return nil, err
 		}
 	}
-	entries, err := b.visibleLayers(callerOf(ctx))
-	return &api.CacheResult{Layers: entries, Evicted: evicted}, e.answer(ctx, err)
+	entries, err := e.visibleLayers(b, caller)
+	return &api.CacheResult{Layers: entries, Evicted: evicted}, err
 }
 
-func (e *Engine) inspectCache(ctx context.Context, result *api.InspectResult) error {
-	b, err := e.backend(ctx)
+func (e *Engine) inspectCache(ctx context.Context, caller api.Caller, result *api.InspectResult) error {
+	b, err := e.backend(ctx, caller)
 	if err != nil {
 		return err
 	}
-	entries, err := b.visibleLayers(callerOf(ctx))
+	entries, err := e.visibleLayers(b, caller)
 	result.Cache = summarize(entries)
 	return err
 }
 
 // visibleLayers shows an owner only the layers that the audit log has seen them install, with only their own uses.
-func (b *backend) visibleLayers(caller api.Caller) ([]snapshots.Entry, error) {
+func (e *Engine) visibleLayers(b *backend, caller api.Caller) ([]snapshots.Entry, error) {
 	entries := b.layers.List()
 	if seesHost(caller) {
 		return entries, nil
 	}
-	trail, err := b.trail()
+	log, err := e.folder.auditLog()
 	if err != nil {
 		return nil, err
 	}
-	installs, err := trail.Recent(audit.Query{Owner: caller.Owner, Types: []audit.Type{audit.PackageInstall}, Count: installsRemembered})
+	installs, err := log.Recent(audit.Query{Owner: caller.Owner, Types: []audit.Type{audit.PackageInstall}, Count: installsRemembered})
 	if err != nil {
-		return nil, unreadableTrail(err)
+		return nil, unreadableLog(err)
 	}
 	own := []snapshots.Entry{} // Not nil, which would be null in JSON.
 	for _, entry := range entries {

@@ -1,4 +1,7 @@
-// Package engine holds ctrbox's use cases, for MCP and the command line alike. It implements api.Service.
+// Package engine holds ctrbox's use cases, for every front end. It implements api.Service.
+//
+// A use case checks a request, calls the parts in the folders below and package session, and records what happened.
+// Start at Submit.
 //
 // New touches nothing. The state folder and containerd are reached when first needed, and a failure
 // to reach them is an answer to that call only.
@@ -7,12 +10,9 @@ package engine
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"go.uber.org/zap"
 
@@ -21,37 +21,35 @@ import (
 	"ctrbox/internal/async/jobs"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/config"
+	"ctrbox/internal/engine/access"
+	"ctrbox/internal/engine/dispatch"
+	"ctrbox/internal/engine/events"
+	"ctrbox/internal/engine/provision"
 	"ctrbox/internal/engine/screen"
-	"ctrbox/internal/session"
+	"ctrbox/internal/engine/sweep"
 	"ctrbox/internal/state"
 )
 
 // Engine is safe for concurrent use.
 type Engine struct {
-	config   *config.Config
-	log      *zap.Logger
-	lifetime api.Lifetime
-	screener *screen.Screen
-	lanes    *session.Lanes
+	shared
+	screener   *screen.Screen
+	dispatcher *dispatch.Dispatcher
 
 	connecting *jobs.Group[*backend]
 	connected  atomic.Pointer[backend]
-	// auditFailed is set while the latest event could not be written.
-	auditFailed atomic.Bool
-	lostEvents  atomic.Int64
-	// subjects maps a sandbox's id to whom it serves, while this server has started and not removed it.
-	subjects sync.Map
-
-	mu    sync.Mutex
-	local *local
 }
 
 var _ api.Service = (*Engine)(nil)
 
-// local is what works without containerd.
-type local struct {
-	dir   *state.Dir
-	trail *audit.Log
+// shared is what the engine and its backend both work with. None of it needs containerd.
+type shared struct {
+	config   *config.Config
+	log      *zap.Logger
+	lifetime api.Lifetime
+	folder   *stateFolder
+	events   *events.Recorder
+	offers   access.Offers
 }
 
 // New returns an engine, which must be closed. For an api.Server, it starts to warm up in the background.
@@ -60,16 +58,18 @@ func New(settings *config.Config, log *zap.Logger, lifetime api.Lifetime) (*Engi
 	if err != nil {
 		return nil, err
 	}
-	if err := checkDeniedSyscalls(settings); err != nil {
+	if err := provision.CheckDeniedSyscalls(settings); err != nil {
 		return nil, err
 	}
+	folder := &stateFolder{config: settings}
+	recorder := events.NewRecorder(settings, log, folder.auditLog)
 	e := &Engine{
-		config: settings, log: log, lifetime: lifetime, screener: screener,
-		lanes: session.NewLanes(settings.Limits.Queue), connecting: jobs.NewGroup[*backend](),
+		shared:   shared{settings, log, lifetime, folder, recorder, access.Offers{Settings: settings, Events: recorder}},
+		screener: screener, dispatcher: dispatch.New(settings.Limits.Queue), connecting: jobs.NewGroup[*backend](),
 	}
 	if lifetime == api.Server {
 		go func() {
-			if _, err := e.backend(context.Background()); err != nil && !errors.Is(err, context.Canceled) {
+			if _, err := e.backend(context.Background(), api.Caller{}); err != nil && !errors.Is(err, context.Canceled) {
 				log.Warn("no code can run yet", zap.Error(err), zap.NamedError("cause", errors.Unwrap(err)))
 			}
 		}()
@@ -77,62 +77,85 @@ func New(settings *config.Config, log *zap.Logger, lifetime api.Lifetime) (*Engi
 	return e, nil
 }
 
+// backend connects to containerd, unless that has been done.
+func (e *Engine) backend(ctx context.Context, caller api.Caller) (*backend, error) {
+	if b := e.connected.Load(); b != nil {
+		return b, nil
+	}
+	return api.AwaitJob(ctx, caller, "starting containerd", func(ctx context.Context, progress func(string)) (*backend, error) {
+		return e.connecting.Do(ctx, "", progress, func(ctx context.Context, _ func(string)) (b *backend, err error) {
+			if b = e.connected.Load(); b == nil {
+				b, err = connect(ctx, e.shared)
+				e.connected.Store(b)
+			}
+			return b, err
+		})
+	})
+}
+
 // Close removes all that is not a session's. No call may be under way.
-func (e *Engine) Close() error {
+func (e *Engine) Close() (err error) {
 	e.connecting.Close()
-	var errs []error
 	if b := e.connected.Swap(nil); b != nil {
-		errs = append(errs, b.close(), b.client.Close())
+		err = errors.Join(b.close(), b.client.Close())
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.local != nil {
-		errs = append(errs, e.local.trail.Close(), e.local.dir.Close())
-		e.local = nil
-	}
-	return errors.Join(errs...)
+	return errors.Join(err, e.folder.close())
 }
 
-func (e *Engine) openLocal() (*local, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.local != nil {
-		return e.local, nil
-	}
-	dir, err := state.Open(e.config.StateDir)
+// Reset removes all that ctrbox made: sessions, images, layers, the audit log, the private containerd
+// and the state folder's content. It refuses while another server runs, and closes the engine.
+func (e *Engine) Reset(ctx context.Context) error {
+	b, err := e.backend(ctx, api.Caller{})
 	if err != nil {
-		return nil, err
+		return e.answer(ctx, err)
 	}
-	trail, err := audit.Open(filepath.Join(dir.Path, "audit"),
-		audit.Options{MaxFileBytes: int64(e.config.Audit.FileSize), MaxAge: e.config.Audit.MaxAge.Std()})
-	if err != nil {
-		return nil, errors.Join(err, dir.Close())
+	if !b.dir.Alone() {
+		return fault.New(fault.Busy, "another ctrbox is using %s; stop it, or close the editor that started it, then reset again", b.dir.Path)
 	}
-	e.local = &local{dir: dir, trail: trail}
-	return e.local, nil
+	e.connecting.Close()
+	e.connected.Store(nil)
+	if err := errors.Join(b.close(), b.sweeper.RemoveObjects(ctx, b.client, b.images, b.layers)); err != nil {
+		return e.answer(ctx, errors.Join(b.client.Explain(err, "remove everything"), b.client.Close()))
+	}
+	return errors.Join(b.client.StopDaemon(ctx), e.Close(), sweep.RemoveFolders(b.dir))
 }
 
-// answer makes every error fit for a caller, and logs what a caller does not get to see.
-func (e *Engine) answer(ctx context.Context, err error) error {
-	if err == nil {
-		return nil
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	var known *fault.Error
-	if !errors.As(err, &known) {
-		known = &fault.Error{Code: fault.Unavailable, Cause: err, Message: "ctrbox met an unexpected error; repeat the call, and if this lasts, see the server's log"}
-	}
-	// A reader that has had enough, such as head, is no fault.
-	if known.Cause != nil && !isClosedOutput(err) {
-		e.log.Warn(known.Message, zap.Error(known.Cause))
-	}
-	return known
+// stateFolder opens the state folder and its audit log when they are first needed. After a failure it tries again.
+type stateFolder struct {
+	config *config.Config
+
+	mu  sync.Mutex
+	dir *state.Dir
+	log *audit.Log
 }
 
-// isClosedOutput tells a caller's closed pipe from a broken socket, whose error names no file.
-func isClosedOutput(err error) bool {
-	var file *fs.PathError
-	return errors.As(err, &file) && errors.Is(file.Err, syscall.EPIPE) && (file.Path == os.Stdout.Name() || file.Path == os.Stderr.Name())
+func (f *stateFolder) open() (*state.Dir, *audit.Log, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.dir == nil {
+		dir, err := state.Open(f.config.StateDir)
+		if err != nil {
+			return nil, nil, err
+		}
+		options := audit.Options{MaxFileBytes: int64(f.config.Audit.FileSize), MaxAge: f.config.Audit.MaxAge.Std()}
+		if f.log, err = audit.Open(filepath.Join(dir.Path, "audit"), options); err != nil {
+			return nil, nil, errors.Join(err, dir.Close())
+		}
+		f.dir = dir
+	}
+	return f.dir, f.log, nil
+}
+
+func (f *stateFolder) auditLog() (*audit.Log, error) {
+	_, log, err := f.open()
+	return log, err
+}
+
+func (f *stateFolder) close() (err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.dir != nil {
+		err, f.dir = errors.Join(f.log.Close(), f.dir.Close()), nil
+	}
+	return err
 }

@@ -12,16 +12,16 @@ import (
 	"ctrbox/images"
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/engine/params"
 	"ctrbox/runtimes"
 )
 
 // parallelBuilds lets one image download while another compiles.
 const parallelBuilds = 2
 
-// Image lists, builds, exports or imports images. Anybody may build one, as any call does that needs it.
-func (e *Engine) Image(ctx context.Context, request api.ImageRequest) (*api.ImageResult, error) {
-	arrived(ctx)()
-	action, err := choice("action", request.Action, api.Choices(request, "Action")...)
+// image lists, builds, exports or imports images. Anybody may build one, as any call does that needs it.
+func (e *Engine) image(ctx context.Context, caller api.Caller, request api.ImageRequest) (*api.ImageResult, error) {
+	action, err := params.Choice(request, "Action", request.Action)
 	if err != nil {
 		return nil, err
 	}
@@ -32,25 +32,25 @@ func (e *Engine) Image(ctx context.Context, request api.ImageRequest) (*api.Imag
 	if action == "import" && request.Source == nil || (action == "build" || action == "export") && request.Sink == nil {
 		return nil, errNoStream
 	}
-	b, err := e.backend(ctx)
+	b, err := e.backend(ctx, caller)
 	if err != nil {
-		return nil, e.answer(ctx, err)
+		return nil, err
 	}
 	store, result := b.images, &api.ImageResult{}
 	switch action {
 	case "list":
 		result.Ready, err = store.List(ctx)
 	case "build":
-		err = buildImages(ctx, store, chosen, request.Sink)
+		err = buildImages(ctx, caller, store, chosen, request.Sink)
 	case "export":
 		err = exportImages(ctx, store, chosen, request.Sink)
 	case "import":
-		result.Imported, err = importImages(ctx, store, request.Source)
+		result.Imported, err = importImages(ctx, caller, store, request.Source)
 	}
-	return result, e.answer(ctx, err)
+	return result, err
 }
 
-func buildImages(ctx context.Context, store *images.Store, chosen []*runtimes.Runtime, out io.Writer) error {
+func buildImages(ctx context.Context, caller api.Caller, store *images.Store, chosen []*runtimes.Runtime, out io.Writer) error {
 	if len(chosen) == 0 {
 		chosen = runtimes.Languages()
 	}
@@ -71,7 +71,7 @@ func buildImages(ctx context.Context, store *images.Store, chosen []*runtimes.Ru
 			return err
 		})
 	}
-	if err := builds.Wait(); err != nil || !callerOf(ctx).Admin {
+	if err := builds.Wait(); err != nil || !caller.Admin {
 		return err
 	}
 	return store.Prune(ctx)
@@ -93,8 +93,8 @@ func exportImages(ctx context.Context, store *images.Store, chosen []*runtimes.R
 	return store.Export(ctx, archive, chosen...)
 }
 
-func importImages(ctx context.Context, store *images.Store, source io.Reader) ([]string, error) {
-	if err := needAdmin(ctx, "import images, since everybody's code runs on them"); err != nil {
+func importImages(ctx context.Context, caller api.Caller, store *images.Store, source io.Reader) ([]string, error) {
+	if err := needAdmin(caller, "import images, since everybody's code runs on them"); err != nil {
 		return nil, err
 	}
 	archive, err := compression.DecompressStream(source)

@@ -7,13 +7,11 @@ import (
 	"time"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/api/fault"
-	"ctrbox/internal/sandbox"
-	"ctrbox/runtimes"
+	"ctrbox/internal/engine/params"
 )
 
 // inspectors fill in one target each.
-var inspectors = map[string]func(*Engine, context.Context, *api.InspectResult) error{
+var inspectors = map[string]func(*Engine, context.Context, api.Caller, *api.InspectResult) error{
 	"pool":        (*Engine).inspectPool,
 	"cache":       (*Engine).inspectCache,
 	"sessions":    (*Engine).inspectSessions,
@@ -21,10 +19,9 @@ var inspectors = map[string]func(*Engine, context.Context, *api.InspectResult) e
 	"environment": (*Engine).inspectEnvironment,
 }
 
-// Inspect reports on one target, or on all.
-func (e *Engine) Inspect(ctx context.Context, request api.InspectRequest) (*api.InspectResult, error) {
-	arrived(ctx)()
-	target, err := choice("target", cmp.Or(strings.TrimSpace(request.Target), "all"), api.Choices(request, "Target")...)
+// inspect reports on one target, or on all.
+func (e *Engine) inspect(ctx context.Context, caller api.Caller, request api.InspectRequest) (*api.InspectResult, error) {
+	target, err := params.Choice(request, "Target", cmp.Or(strings.TrimSpace(request.Target), "all"))
 	if err != nil {
 		return nil, err
 	}
@@ -33,28 +30,28 @@ func (e *Engine) Inspect(ctx context.Context, request api.InspectRequest) (*api.
 		if target != name && target != "all" {
 			continue
 		}
-		if err := inspect(e, ctx, result); err != nil {
-			return nil, e.answer(ctx, err)
+		if err := inspect(e, ctx, caller, result); err != nil {
+			return nil, err
 		}
 	}
 	return result, nil
 }
 
-func (e *Engine) inspectPool(ctx context.Context, result *api.InspectResult) error {
-	b, err := e.backend(ctx)
+func (e *Engine) inspectPool(ctx context.Context, caller api.Caller, result *api.InspectResult) error {
+	b, err := e.backend(ctx, caller)
 	if err != nil {
 		return err
 	}
-	if caller := callerOf(ctx); seesHost(caller) {
-		result.Pool = new(b.pool.Stats())
+	if seesHost(caller) {
+		result.Pool = new(b.provider.Pool.Stats())
 	} else {
-		result.Pool = new(b.pool.StatsOf(caller.Owner))
+		result.Pool = new(b.provider.Pool.StatsOf(caller.Owner))
 	}
 	return nil
 }
 
-func (e *Engine) inspectSessions(ctx context.Context, result *api.InspectResult) error {
-	sessions, err := e.listSessions(ctx)
+func (e *Engine) inspectSessions(ctx context.Context, caller api.Caller, result *api.InspectResult) error {
+	sessions, err := e.listSessions(ctx, caller)
 	byState := map[string]int{}
 	for _, s := range sessions {
 		byState[s.State]++
@@ -63,19 +60,19 @@ func (e *Engine) inspectSessions(ctx context.Context, result *api.InspectResult)
 	return err
 }
 
-func (e *Engine) inspectAudit(ctx context.Context, result *api.InspectResult) (err error) {
-	result.Audit, err = e.auditStats(ctx)
+func (e *Engine) inspectAudit(_ context.Context, caller api.Caller, result *api.InspectResult) (err error) {
+	result.Audit, err = e.auditStats(visibleOwner(caller))
 	return err
 }
 
-func (e *Engine) inspectEnvironment(ctx context.Context, result *api.InspectResult) error {
-	b, err := e.backend(ctx)
+func (e *Engine) inspectEnvironment(ctx context.Context, caller api.Caller, result *api.InspectResult) error {
+	b, err := e.backend(ctx, caller)
 	if err != nil {
 		return err
 	}
 	level, limits := e.config.SandboxLimits(), e.config.Limits
 	result.Environment = &api.Environment{
-		Level: string(e.config.Security), Images: map[string]api.ImageInfo{},
+		Level: string(e.config.Security),
 		Limits: api.Limits{
 			MemoryBytes: level.MemoryBytes, CPUs: level.CPUs, Pids: level.Pids, WorkspaceBytes: level.WorkspaceBytes,
 			RequestBytes: int64(limits.Request), CodeBytes: int64(limits.Code), Timeout: limits.Timeout.Std().Milliseconds(),
@@ -83,22 +80,7 @@ func (e *Engine) inspectEnvironment(ctx context.Context, result *api.InspectResu
 			Checkpoints: limits.Checkpoints,
 		},
 	}
-	e.describeOffers(callerOf(ctx).Owner, result.Environment)
-	for _, r := range runtimes.All() {
-		own := sandbox.LimitsFor(r, level)
-		info := api.ImageInfo{State: "missing", MemoryBytes: own.MemoryBytes, Pids: own.Pids}
-		if e.config.Images.Use[r.Name] == "" {
-			info.Libraries = r.Libraries
-		}
-		image, err := b.images.Find(ctx, r)
-		if step, building := b.preparing.Step(r.Name); err == nil {
-			info.State, info.Version = "ready", image.Version
-		} else if !fault.Is(err, fault.NotFound) {
-			return err
-		} else if building {
-			info.State, info.Step = "building", step
-		}
-		result.Environment.Images[r.Name] = info
-	}
-	return nil
+	e.offers.Describe(caller.Owner, result.Environment)
+	result.Environment.Images, err = b.provider.DescribeImages(ctx)
+	return err
 }

@@ -3,97 +3,107 @@ package engine
 import (
 	"context"
 	"errors"
-	"strings"
-	"time"
 
+	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
+	"ctrbox/internal/engine/params"
+	"ctrbox/internal/engine/provision"
 	"ctrbox/internal/sandbox"
-	"ctrbox/runtimes"
 )
 
-const (
-	// freshBootTime is added to the deadline of a call that starts its own interpreter.
-	freshBootTime = 20 * time.Second
-	// maxDeadSandboxes bounds how many warm sandboxes one call may find dead.
-	maxDeadSandboxes = 64
-)
+// maxDeadSandboxes bounds how many warm sandboxes one call may find dead.
+const maxDeadSandboxes = 64
 
-func (e *Engine) executeOnce(ctx context.Context, x *execution) (outcome sandbox.Outcome, err error) {
-	arrived(ctx)()
-	if x.runtime, err = runtimeFor(x.request.Language, x.request.ML); err != nil {
+func (e *Engine) runOneShot(ctx context.Context, x *execution) (outcome sandbox.Outcome, err error) {
+	r, err := params.Runtime(x.request.Language, x.request.ML)
+	if err != nil {
 		return outcome, err
 	}
-	if strings.TrimSpace(x.source) == "" {
+	if !x.hasCode() {
 		return outcome, fault.New(fault.InvalidArgument, "code is empty; send the source to run")
 	}
-	if x.reach, err = e.reachFor(ctx, x.request.Mounts, nil); err != nil {
+	x.shown.Runtime, x.who.Language = r, r.Language
+	needs := sandbox.Needs{Who: x.who, Runtime: r.Name}
+	if needs.Access, err = e.offers.Check(x.caller, x.request.Mounts, nil); err != nil {
 		return outcome, err
 	}
-	added, err := e.firstPackages(ctx, x.who, x.runtime, x.request.Packages)
+	added, err := e.firstPackages(ctx, x.caller, needs, x.request.Packages)
 	if err != nil {
 		return outcome, err
 	}
 	defer added.Release()
-	if err := e.begin(x, runtimes.Call{Layer: added.packages.Language.Layer}); err != nil {
+	needs.Packages = added.Set
+	if err := e.begin(x, needs.Access); err != nil {
 		return outcome, err
 	}
-	b, err := e.backend(ctx)
+	b, err := e.backend(ctx, x.caller)
 	if err != nil {
 		return outcome, err
 	}
-	x.call.BootEnv = x.env
+	// A one-shot's variables go to a fresh interpreter, which reads them as it starts.
+	x.call.BootEnv, x.input.Env, x.input.Layer = x.input.Env, nil, added.Set.Language.Layer
+	x.call.Program = r.Prepare(x.input)
 	for attempt := 1; ; attempt++ {
-		got, err := b.acquire(ctx, x.runtime, added.packages, x.who, false, x.reach.Writes())
+		lease, err := b.borrow(ctx, x.caller, needs, added)
 		if err != nil {
 			return outcome, err
 		}
-		if added.packages.Language.Layer != "" {
-			if err := got.Item.AttachPackages(added.Folder); err != nil {
-				got.Discard()
-				return outcome, err
-			}
-		}
-		if err := b.mountAll(ctx, x.who, x.reach, got.Item); err != nil {
-			got.Discard()
+		outcome, overdue, err := e.runLeased(ctx, x, lease, len(needs.Mounts) > 0)
+		switch {
+		case errors.Is(err, sandbox.ErrUnreachable) && attempt < maxDeadSandboxes && (lease.Hit || lease.Reused):
+			// A sandbox that died while it waited has run nothing. One that is new and dead shows a lasting fault.
+		case !errors.Is(err, sandbox.ErrLost):
 			return outcome, err
+		case outcome.BlameProgram(x.call, overdue):
+			return outcome, nil
+		default:
+			return outcome, fault.Wrap(err, fault.Unavailable, "the sandbox ended during the call, so its outcome is unknown; repeat the call")
 		}
-		var overdue bool
-		outcome, overdue, err = b.runLeased(ctx, x, got)
-		// A sandbox that died while it waited has run nothing. One that is new and dead shows a lasting fault.
-		if errors.Is(err, sandbox.ErrUnreachable) && attempt < maxDeadSandboxes && (got.Hit || got.Reused) {
-			continue
-		}
-		if errors.Is(err, sandbox.ErrLost) {
-			return explainLoss(x, outcome, err, overdue)
-		}
-		return outcome, err
 	}
 }
 
-// runLeased runs a one-shot, and ends the lease.
-func (b *backend) runLeased(ctx context.Context, x *execution, got *lease) (outcome sandbox.Outcome, overdue bool, err error) {
-	x.who.sandbox, x.limits = got.Item.ID, got.Item.Limits
+// borrow takes a sandbox from the pool, and attaches the call's packages and mounts.
+func (b *backend) borrow(ctx context.Context, caller api.Caller, needs sandbox.Needs, added *provision.Addition) (*provision.Lease, error) {
+	lease, err := b.provider.Borrow(ctx, caller, needs)
+	if err != nil {
+		return nil, err
+	}
+	if added.Set.Language.Layer != "" {
+		err = lease.Item.AttachPackages(added.Folder)
+	}
+	if err == nil {
+		err = b.granter.Mount(caller, needs, lease.Item)
+	}
+	if err != nil {
+		lease.Discard()
+	}
+	return lease, err
+}
+
+// runLeased runs a one-shot, and ends the lease. The sandbox is reused only if nothing about the call gives cause for doubt.
+func (e *Engine) runLeased(ctx context.Context, x *execution, lease *provision.Lease, hasMounts bool) (outcome sandbox.Outcome, overdue bool, err error) {
+	x.who.Sandbox, x.shown.Limits = lease.Item.ID, lease.Item.Limits
 	limit := x.call.Timeout + sandbox.Grace
-	if len(x.env) > 0 {
-		limit += freshBootTime
+	if len(x.call.BootEnv) > 0 {
+		limit += sandbox.BootTime
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	outcome, err = got.Item.Run(ctx, x.call)
+	outcome, err = lease.Item.Run(ctx, x.call)
 	if err == nil && outcome.Running {
 		err = sandbox.ErrLost
 	}
-	if len(x.reach.Mounts) > 0 {
+	if hasMounts {
 		// Nothing may write to the host's files, or hold a lock on one, after the reply.
-		got.Item.Halt()
+		lease.Item.Halt()
 	}
-	trusted := err == nil && !outcome.OutOfMemory && !outcome.TimedOut && len(outcome.Denied) == 0 && len(x.reach.Mounts) == 0 && !x.destructive
+	trusted := err == nil && !outcome.OutOfMemory && !outcome.TimedOut && len(outcome.Denied) == 0 && !hasMounts && !x.destructive
 	if trusted {
-		got.Release()
+		lease.Release()
 	} else {
-		got.Discard()
+		lease.Discard()
 	}
-	b.record(x.who.event(audit.PoolRelease, details{"replaced": !trusted || !b.config.Reuses()}))
+	e.events.Record(x.who.Event(audit.PoolRelease, audit.Details{"replaced": !trusted || !e.config.Reuses()}))
 	return outcome, errors.Is(ctx.Err(), context.DeadlineExceeded), err
 }

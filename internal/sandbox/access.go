@@ -1,14 +1,30 @@
-package session
+package sandbox
 
 import (
+	"context"
+	"os"
+	"path"
 	"slices"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/audit"
+	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/guest/wire"
 )
 
-// Reach is what a sandbox has asked for outside itself. The operator's settings are applied to it anew at
-// each start and each use. Its lists are replaced as a whole, never changed in place.
-type Reach struct {
+// Needs is what a sandbox must have before it runs a caller's code.
+type Needs struct {
+	// Who is the subject of its audit events.
+	Who audit.Subject
+	// Runtime is a runtime's name.
+	Runtime  string
+	Packages Packages
+	Access
+}
+
+// Access is what a sandbox may use outside itself. Its JSON is part of a session's record.
+// Its lists are replaced as a whole, never changed in place.
+type Access struct {
 	Mounts []Mount  `json:"mounts,omitempty"`
 	Hosts  []string `json:"hosts,omitempty"`
 	// User, if set, is whose rights bound the mounts.
@@ -24,7 +40,49 @@ type Mount struct {
 	Absent string `json:"absent,omitempty"`
 }
 
-// Writes reports whether the sandbox can change the host's files.
-func (r Reach) Writes() bool {
-	return slices.ContainsFunc(r.Mounts, func(m Mount) bool { return m.Writable })
+// IsAbsent reports whether the present sandbox lacks the mount.
+func (m Mount) IsAbsent() bool { return m.Absent != "" }
+
+// WritesToHost reports whether the sandbox can change the host's files.
+func (a Access) WritesToHost() bool {
+	return slices.ContainsFunc(a.Mounts, func(m Mount) bool { return m.Writable })
+}
+
+// DescribeMounts returns the mounts as callers see them.
+func (a Access) DescribeMounts() (described []api.SessionMount) {
+	for _, m := range a.Mounts {
+		described = append(described, api.SessionMount{Source: m.Source, Target: path.Join(layout.Workspace, m.Target), Writable: m.Writable, Absent: m.Absent})
+	}
+	return described
+}
+
+// AddTo names the mounts and hosts in an event's details.
+func (a Access) AddTo(details audit.Details) {
+	if len(a.Mounts) > 0 {
+		details["mounts"] = a.DescribeMounts()
+	}
+	if len(a.Hosts) > 0 {
+		details["network"] = a.Hosts
+	}
+}
+
+// ExposeWorkspace returns the host's path of the workspace, for mounting the user's folders in it.
+// From then on Scrub refuses, as it would empty them.
+func (s *Sandbox) ExposeWorkspace() string {
+	s.exposed = true
+	return s.folder.path("workspace")
+}
+
+// Forward has the agent relay a loopback port, which it returns, to ProxySocket, and gives the sandbox
+// layout.Authorities. Each of loopback is a HOST:PORT that leads to the host's own.
+func (s *Sandbox) Forward(ctx context.Context, loopback []string, authorities []byte) (int, error) {
+	bundle := s.folder.hostPath(layout.Authorities)
+	if err := os.WriteFile(bundle, authorities, 0o600); err != nil {
+		return 0, err
+	}
+	if err := os.Chmod(bundle, 0o644); err != nil {
+		return 0, err
+	}
+	reply, err := s.ask(ctx, wire.Request{Op: wire.OpForward, Loopback: loopback}, replyTimeout)
+	return reply.Port, err
 }

@@ -70,7 +70,8 @@ func (l *link) exchange(e exchange) (_ wire.Reply, err error) {
 	e.request.Version = wire.Version
 	// A write fails if the agent refuses early. Its reply, read below, then says why.
 	if err = conn.Queue(e.request); errors.Is(err, wire.ErrProtocol) {
-		return wire.Reply{}, fault.New(fault.TooLarge, "there are too many files and variables, or their names take more than %d MiB; send fewer", wire.MaxFrame>>20)
+		return wire.Reply{}, fault.New(fault.TooLarge,
+			"there are too many files and variables, or their names take more than %d MiB; send fewer", wire.MaxFrame>>20)
 	}
 	for _, body := range e.bodies {
 		if err == nil {

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
+	"ctrbox/internal/api"
 	"ctrbox/internal/guest/wire"
 	"ctrbox/runtimes"
 )
@@ -16,6 +18,11 @@ import (
 const (
 	// Grace is how long past a deadline the agent has to answer.
 	Grace = 6 * time.Second
+	// BootTime is added to the deadline of a call that may have to start its own interpreter.
+	BootTime = 20 * time.Second
+	// ExitKilled is the exit code of a program that SIGKILL has ended.
+	ExitKilled   = 137
+	exitTimedOut = 124
 
 	maxNotes     = 16
 	maxNoteBytes = 1024
@@ -26,12 +33,6 @@ const (
 type File struct {
 	Path    string
 	Content []byte
-}
-
-// Streams connects a call to a caller's own input and output.
-type Streams struct {
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
 }
 
 // Call is code to run.
@@ -45,7 +46,7 @@ type Call struct {
 	Files   []File
 	Stdin   string
 	// Streams, if set, replaces Stdin and takes the output.
-	Streams       *Streams
+	Streams       *api.Streams
 	Timeout, Wait time.Duration
 	MaxOutput     int
 }
@@ -58,6 +59,18 @@ type Outcome struct {
 	WorkspaceFull, ScratchFull bool
 	// Denied names the forbidden system calls that were tried.
 	Denied []string
+}
+
+// BlameProgram completes the outcome of a call whose sandbox was lost, and reports whether the program caused that:
+// it ran out of memory, or the agent was overdue. Otherwise the outcome is unknown.
+func (o *Outcome) BlameProgram(call Call, overdue bool) bool {
+	if o.OutOfMemory {
+		o.ExitCode = ExitKilled
+	} else if overdue {
+		o.ExitCode, o.TimedOut, o.Timeout = exitTimedOut, true, call.Timeout
+		o.Notes = append(o.Notes, "The sandbox stopped answering and was killed, so its output is lost.")
+	}
+	return o.OutOfMemory || overdue
 }
 
 // Run runs a call until it ends or its Wait runs out. With ErrLost, the outcome still has what the kernel saw.
@@ -77,14 +90,17 @@ func (s *Sandbox) Run(ctx context.Context, call Call) (Outcome, error) {
 	}
 	e.bodies = append(e.bodies, call.Program.Request)
 	if streams := call.Streams; streams != nil {
-		spec.Stream, e.stream, e.stdout, e.stderr = true, streams.Stdin, consumer{cmp.Or(streams.Stdout, io.Discard)}, consumer{cmp.Or(streams.Stderr, io.Discard)}
+		spec.Stream, e.stream = true, streams.Stdin
+		e.stdout, e.stderr = consumer{cmp.Or(streams.Stdout, io.Discard)}, consumer{cmp.Or(streams.Stderr, io.Discard)}
 		if e.stream == nil {
 			e.stream = strings.NewReader(call.Stdin)
 		}
 	} else {
 		e.bodies = append(e.bodies, []byte(call.Stdin))
 	}
-	return s.outcome(ctx, e, spec.Before)
+	outcome, err := s.outcome(ctx, e, spec.Before)
+	outcome.Notes = slices.Concat(call.Program.Notes, outcome.Notes)
+	return outcome, err
 }
 
 // Wait collects more of the call that a session runs, or has ended unseen.

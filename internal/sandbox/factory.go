@@ -1,5 +1,6 @@
-// Package sandbox is one running sandbox as the server sees it: a container, a folder on the host, and
-// an agent that is not trusted. A Factory starts and adopts them, and whoever holds one must Close it, unless a session keeps it.
+// Package sandbox is one running sandbox as the server sees it: a container, a folder on the host, and an agent that is not trusted.
+//
+// A Factory starts a sandbox, or adopts one that any server has started. Whoever starts one must Close it, or give it to a session with Keep.
 package sandbox
 
 import (
@@ -36,18 +37,28 @@ const (
 	bootTimeout = 50 * time.Second
 )
 
-// Events tells the factory's owner what happens to sandboxes.
-type Events struct {
-	Started   func(id, language string, took time.Duration)
-	Removed   func(id string)
-	Violation func(seccomp.Violation)
+// Observer hears what happens to sandboxes.
+type Observer interface {
+	SandboxStarted(id, language string, took time.Duration)
+	SandboxRemoved(id string)
+	SyscallDenied(seccomp.Violation)
+}
+
+// Containers is the part of ctr.Client that sandboxes use.
+type Containers interface {
+	Start(context.Context, ctr.Task) (pid int, err error)
+	Status(ctx context.Context, id string) (_ ctr.Status, pid int, err error)
+	Pause(ctx context.Context, id string) error
+	Resume(ctx context.Context, id string) error
+	Remove(ctx context.Context, id string) error
+	Explain(err error, action string) error
 }
 
 // Factory starts sandboxes for one server.
 type Factory struct {
-	client *ctr.Client
+	client Containers
 	dir    *state.Dir
-	events Events
+	events Observer
 	assets string
 	// denials hears of the forbidden system calls of the sandboxes that this server started.
 	denials      *seccomp.Listener
@@ -58,17 +69,13 @@ type Factory struct {
 	idle linger.Cache[*link]
 }
 
-// NewFactory prepares what all of a server's sandboxes share.
-func NewFactory(client *ctr.Client, dir *state.Dir, events Events) (*Factory, error) {
-	assets, err := Assets(dir)
-	if err != nil {
-		return nil, err
-	}
+// NewFactory prepares what all of a server's sandboxes share. assets is the folder that Assets has returned.
+func NewFactory(client Containers, dir *state.Dir, assets string, events Observer) (*Factory, error) {
 	f := &Factory{client: client, dir: dir, events: events, assets: assets}
 	scratch, err := dir.Scratch()
 	if err == nil {
 		f.notifySocket = filepath.Join(scratch, "seccomp")
-		f.denials, err = seccomp.Listen(f.notifySocket, events.Violation)
+		f.denials, err = seccomp.Listen(f.notifySocket, events.SyscallDenied)
 	}
 	if err != nil {
 		return nil, fault.Wrap(err, fault.Unavailable, "cannot open a socket in %s; make room there", dir.Run)
@@ -81,9 +88,6 @@ func (f *Factory) Close() error {
 	f.unfinished.Close()
 	return f.denials.Close()
 }
-
-// Assets is the host folder with the agent and the drivers.
-func (f *Factory) Assets() string { return f.assets }
 
 // AssetsID names the agent and the drivers that this server's sandboxes get.
 func (f *Factory) AssetsID() string { return filepath.Base(f.assets) }
@@ -126,7 +130,7 @@ func (f *Factory) startOnce(ctx context.Context, template *Template) (*Sandbox, 
 		f.unfinished.Add(s.ID, s.removeOnce)
 		return nil, f.client.Explain(err, "start a sandbox")
 	}
-	f.events.Started(s.ID, template.Runtime.Language, time.Since(began))
+	f.events.SandboxStarted(s.ID, template.Runtime.Language, time.Since(began))
 	return s, nil
 }
 
@@ -167,7 +171,7 @@ func (s *Sandbox) start(ctx context.Context, template *Template) error {
 	return err
 }
 
-// greet takes the agent's one call, hands it its listener, and waits until its interpreter has booted.
+// greet accepts the one connection that the agent makes, sends it the socket to listen on, and waits until its interpreter has booted.
 func (s *Sandbox) greet(ctx context.Context, boot *net.UnixListener, pid int) (err error) {
 	defer context.AfterFunc(ctx, func() { _ = boot.Close() })()
 	_ = boot.SetDeadline(time.Now().Add(helloTimeout))

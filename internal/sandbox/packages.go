@@ -1,14 +1,18 @@
-package session
+package sandbox
 
 import (
 	"cmp"
-	"context"
+	"errors"
+	"os"
 	"slices"
+	"syscall"
 
 	"ctrbox/images"
+	"ctrbox/internal/sys/mounts"
 )
 
-// Packages is what has been installed for a sandbox. It is replaced as a whole, never changed in place.
+// Packages is what has been installed for a sandbox. Its JSON is part of a session's record.
+// It is replaced as a whole, never changed in place.
 // Its zero value is no packages, on the runtime's current image.
 type Packages struct {
 	// Image is what the layers were built for. The session stays on it.
@@ -38,14 +42,34 @@ func (p Packages) Names() []string {
 	return names
 }
 
-// Layers returns the keys of the layers that any session needs.
-func (m *Manager) Layers(ctx context.Context) ([]string, error) {
-	records, err := m.records.all(ctx)
-	var keys []string
-	for _, record := range records {
-		for _, kept := range record.states() {
-			keys = append(keys, kept.Packages.Language.Layer, kept.Packages.System.Layer)
-		}
+// AttachPackages shows a host folder, read-only, as the package layer, in place of any other.
+func (s *Sandbox) AttachPackages(layer string) error {
+	if err := s.DetachPackages(); err != nil {
+		return err
 	}
-	return keys, err
+	return mounts.Bind(layer, s.folder.path("packages"), true)
+}
+
+// DetachPackages leaves the packages folder empty.
+func (s *Sandbox) DetachPackages() error { return mounts.Detach(s.folder.path("packages")) }
+
+// packagesMark lies in a sandbox's folder while the attached layer may not be the one on record.
+const packagesMark = "packages-in-doubt"
+
+// SwitchPackages runs change, which attaches a layer and records that. Unless it succeeds, PackagesInDoubt
+// is true from then on, for every server.
+func (s *Sandbox) SwitchPackages(change func() error) error {
+	if err := os.WriteFile(s.folder.path(packagesMark), nil, 0o600); err != nil && !errors.Is(err, syscall.ENOSPC) {
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
+	_ = os.Remove(s.folder.path(packagesMark))
+	return nil
+}
+
+// PackagesInDoubt reports that a SwitchPackages has failed, or that its server was killed.
+func (s *Sandbox) PackagesInDoubt() bool {
+	return syscall.Access(s.folder.path(packagesMark), 0) == nil
 }

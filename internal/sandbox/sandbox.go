@@ -31,7 +31,8 @@ type Sandbox struct {
 	folder  folder
 	cgroup  cgroup.Group
 
-	// These are set only in the server that started the sandbox. Unless kept, the agent exits when lifeline closes.
+	// These are set only in the server that started the sandbox. The agent exits when lifeline closes, unless a session keeps it.
+	// pristine is the folder's fingerprint, and processes the number of processes, before any code has run.
 	lifeline  *net.UnixConn
 	pristine  fingerprint
 	processes int
@@ -75,19 +76,15 @@ func (s *Sandbox) Status() ctr.Status {
 // Paused reports whether the sandbox is frozen.
 func (s *Sandbox) Paused() bool { return s.cgroup.Frozen() }
 
-// Pause freezes the sandbox. It can be repeated.
-func (s *Sandbox) Pause(ctx context.Context) error {
-	return s.freeze(ctx, true, s.factory.client.Pause)
-}
-
-// Resume thaws the sandbox. It can be repeated.
-func (s *Sandbox) Resume(ctx context.Context) error {
-	return s.freeze(ctx, false, s.factory.client.Resume)
-}
-
-// freeze also mends what a server leaves that is killed during a pause or a resume: the kernel has
-// done it, and the shim believes that it failed.
-func (s *Sandbox) freeze(ctx context.Context, frozen bool, act func(context.Context, string) error) error {
+// SetPaused freezes or thaws the sandbox. It can be repeated.
+//
+// It also repairs the state that a server leaves if it is killed during a pause or a resume.
+// The kernel has then done it, but containerd's shim believes that it failed.
+func (s *Sandbox) SetPaused(ctx context.Context, frozen bool) error {
+	act := s.factory.client.Resume
+	if frozen {
+		act = s.factory.client.Pause
+	}
 	ctx = context.WithoutCancel(ctx)
 	err := act(ctx, s.ID)
 	if err == nil && s.Paused() == frozen {
@@ -110,38 +107,6 @@ func (s *Sandbox) AttachDisk(disk string) error {
 		}
 	}
 	return nil
-}
-
-// AttachPackages shows a host folder, read-only, as the package layer, in place of any other.
-func (s *Sandbox) AttachPackages(layer string) error {
-	if err := s.DetachPackages(); err != nil {
-		return err
-	}
-	return mounts.Bind(layer, s.folder.path("packages"), true)
-}
-
-// DetachPackages leaves the packages folder empty.
-func (s *Sandbox) DetachPackages() error { return mounts.Detach(s.folder.path("packages")) }
-
-// packagesMark lies in a sandbox's folder while the attached layer may not be the one on record.
-const packagesMark = "packages-in-doubt"
-
-// SwitchPackages runs change, which attaches a layer and records that. Unless it succeeds, PackagesInDoubt
-// is true from then on, for every server.
-func (s *Sandbox) SwitchPackages(change func() error) error {
-	if err := os.WriteFile(s.folder.path(packagesMark), nil, 0o600); err != nil && !errors.Is(err, syscall.ENOSPC) {
-		return err
-	}
-	if err := change(); err != nil {
-		return err
-	}
-	_ = os.Remove(s.folder.path(packagesMark))
-	return nil
-}
-
-// PackagesInDoubt reports that a SwitchPackages has failed, or that its server was killed.
-func (s *Sandbox) PackagesInDoubt() bool {
-	return syscall.Access(s.folder.path(packagesMark), 0) == nil
 }
 
 // ProxySocket is the host's path of the socket that the sandbox knows as layout.ProxySocket.
@@ -223,7 +188,7 @@ func (s *Sandbox) Halt() {
 func (s *Sandbox) Close() error {
 	err := s.remove()
 	if err == nil {
-		s.factory.events.Removed(s.ID)
+		s.factory.events.SandboxRemoved(s.ID)
 	}
 	return err
 }

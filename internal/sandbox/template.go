@@ -48,7 +48,7 @@ type Site struct {
 // Policy returns the policy of the sandbox at a site.
 func (t *Template) Policy(site Site) oci.Policy {
 	shell := runtimes.Find("bash")
-	boot, _ := json.Marshal(wire.Boot{Driver: wire.Driver(t.Runtime.Driver), Shell: wire.Driver(shell.Driver), NoSetID: t.NoSetID}) //nolint:errchkjson // Strings and booleans.
+	boot, _ := json.Marshal(wire.Boot{Driver: wire.Driver(t.Runtime.Driver), Shell: wire.Driver(shell.Driver), NoSetID: t.NoSetID})
 	return oci.Policy{
 		Role: oci.Sandbox, Limits: t.Limits, FirstID: site.FirstID, CgroupPath: site.CgroupPath, Arch: runtime.GOARCH,
 		Args: []string{layout.Agent, string(boot)}, Env: t.env(), Binds: folder(site.Folder).binds(site.Assets),

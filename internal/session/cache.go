@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"encoding/binary"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -91,11 +92,7 @@ func (c *cache) forget(key string) {
 func (c *cache) keepOnly(keys map[string]bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for key := range c.records {
-		if !keys[key] {
-			delete(c.records, key)
-		}
-	}
+	maps.DeleteFunc(c.records, func(key string, _ cached) bool { return !keys[key] })
 }
 
 // addUnsaved brings a record up to date with this server's uses.
@@ -105,8 +102,8 @@ func (c *cache) addUnsaved(record *Record) {
 	record.usedAt(c.unsaved[record.ID])
 }
 
-// Touch notes a use. The record follows soon, off the caller's path.
-func (m *Manager) Touch(s *Session) {
+// touch notes a use. The record follows soon, off the caller's path.
+func (m *Manager) touch(s *Session) {
 	c := m.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -126,10 +123,7 @@ func (m *Manager) saveUses(ctx context.Context) {
 		c.saver.Stop()
 		c.saver = nil
 	}
-	uses := make(map[string]time.Time, len(c.unsaved))
-	for id, when := range c.unsaved {
-		uses[id] = when
-	}
+	uses := maps.Clone(c.unsaved)
 	c.mu.Unlock()
 
 	for id, when := range uses {
@@ -147,17 +141,17 @@ func (m *Manager) saveUses(ctx context.Context) {
 // saveUse leaves other servers' caches alone: they read the record again before they take a session for expired.
 func (m *Manager) saveUse(ctx context.Context, id string, when time.Time) error {
 	key := (&Record{ID: id}).key()
-	unlock, err := m.dir.Try(m.lockName("record", key))
+	unlock, err := m.Dir.Try(m.lockName("record", key))
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	record, err := m.records.get(ctx, key)
+	record, err := m.Store.get(ctx, key)
 	if err != nil || record == nil || record.ID != id || record.Destroying {
 		return err
 	}
 	record.usedAt(when)
-	if err := m.records.update(ctx, record); err != nil {
+	if err := m.Store.update(ctx, record); err != nil {
 		return err
 	}
 	m.cache.put(record)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -11,14 +12,15 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/sandbox"
 )
 
 // Checkpoint is a session's files and packages as they once were. Its disk is never mounted.
 type Checkpoint struct {
-	Name      string    `json:"name"`
-	CreatedAt time.Time `json:"createdAt"`
-	Disk      string    `json:"disk"`
-	Packages  Packages  `json:"packages,omitzero"`
+	Name      string           `json:"name"`
+	CreatedAt time.Time        `json:"createdAt"`
+	Disk      string           `json:"disk"`
+	Packages  sandbox.Packages `json:"packages,omitzero"`
 }
 
 // states returns the checkpoints, and last the present as one more. They name all that the record keeps alive.
@@ -59,69 +61,91 @@ func (r *Record) checkpoint(text string) (Checkpoint, error) {
 	return Checkpoint{}, fault.New(fault.NotFound, "the session %q has no checkpoint %q; it has %s", r.Name, name, r.checkpointNames())
 }
 
-// Checkpoint saves a session's files and packages, in place of any checkpoint of that name. It may then have at most limit.
-func (m *Manager) Checkpoint(ctx context.Context, ref Ref, text string, limit int) (s *Session, replaced bool, err error) {
+// Checkpoint saves a session's files and packages, in place of any checkpoint of that name.
+func (m *Manager) Checkpoint(ctx context.Context, ref Ref, text string) (s *Session, replaced bool, err error) {
 	name, err := checkpointName(text)
 	if err != nil {
 		return nil, false, err
 	}
-	s, err = m.Change(ctx, ref, func(s *Session) error {
+	s, err = m.change(ctx, ref, func(s *Session) error {
 		old, missing := s.checkpoint(name)
-		if replaced = missing == nil; !replaced && len(s.Checkpoints) >= limit {
-			return fault.New(fault.TooLarge, "a session keeps at most %d checkpoints (limits.checkpoints), and this one has %s; use one of those names again to replace it",
-				limit, s.checkpointNames())
+		if replaced = missing == nil; !replaced && len(s.Checkpoints) >= m.Limits.Checkpoints {
+			return fault.New(fault.TooLarge, "a session keeps at most %d checkpoints (limits.checkpoints), and this one has %s; "+
+				"use one of those names again to replace it", m.Limits.Checkpoints, s.checkpointNames())
 		}
 		saved := Checkpoint{Name: name, CreatedAt: time.Now().UTC(), Packages: s.Packages}
-		if saved.Disk, err = m.options.Disks.Copy(ctx, s.Disk); err != nil {
+		if saved.Disk, err = m.Disks.Copy(ctx, s.Disk); err != nil {
 			return err
 		}
 		defer m.removeUnnamed(ctx, s, saved.Disk, old.Disk)
 		others := slices.DeleteFunc(slices.Clone(s.Checkpoints), func(other Checkpoint) bool { return other.Name == name })
 		s.Checkpoints = append(others, saved)
 		s.usedAt(time.Now())
-		return m.Save(ctx, s)
+		return m.save(ctx, s)
 	})
 	return s, replaced, err
 }
 
-// Restore returns a session to a checkpoint, in a new sandbox. The one write of the record is what
-// switches from the old disk to the new. The caller needs the session's turn.
+// Restore returns a session to a checkpoint, in a new sandbox. One write of the record switches from the old disk to the new.
+// The caller's reply must say that the variables are gone.
 func (m *Manager) Restore(ctx context.Context, ref Ref, name string) (*Session, error) {
-	return m.Change(ctx, ref, func(s *Session) error {
+	turn, err := m.TakeTurn(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	defer turn.End()
+	s, err := m.change(ctx, ref, func(s *Session) error {
 		saved, err := s.checkpoint(name)
 		if err != nil {
 			return err
 		}
-		disk, err := m.options.Disks.Copy(ctx, saved.Disk)
+		disk, err := m.Disks.Copy(ctx, saved.Disk)
 		if err != nil {
 			return err
 		}
 		defer m.removeUnnamed(ctx, s, s.Disk, disk)
 		s.Disk, s.Packages = disk, saved.Packages
-		return m.Restart(ctx, s)
+		return m.restart(ctx, s)
 	})
+	if err == nil {
+		m.TakeStateLost(ctx, s)
+	}
+	return s, err
 }
 
-// Fork creates the session that to names, from a session's files and packages: those of the named
-// checkpoint, or with "" the present ones. adjust may change or refuse the new record.
-func (m *Manager) Fork(ctx context.Context, from, to Ref, checkpoint string, adjust func(*Record) error) (fork *Session, err error) {
+// ForkOptions says how a fork differs from the session that it comes from.
+type ForkOptions struct {
+	// Checkpoint, if set, is copied in place of the present files and packages.
+	Checkpoint string
+	// Access is the fork's own. With InheritHosts it gets those of the session's hosts that are still on offer.
+	Access       sandbox.Access
+	InheritHosts bool
+	// TTLSeconds is the session's, unless it is set.
+	TTLSeconds int64
+}
+
+// Fork creates the session that to names, with a copy of another's files and packages.
+func (m *Manager) Fork(ctx context.Context, from, to Ref, options ForkOptions) (fork *Session, err error) {
 	// Before any lock: two sessions that are forked to each other's names would wait for each other.
 	if _, err := m.Get(ctx, to); err == nil {
 		return nil, fault.New(fault.AlreadyExists, "the session %q exists already; destroy it first, or choose another name for to", to.Text)
 	}
-	_, err = m.Change(ctx, from, func(s *Session) error {
+	_, err = m.change(ctx, from, func(s *Session) error {
 		source := Checkpoint{Disk: s.Disk, Packages: s.Packages}
-		if strings.TrimSpace(checkpoint) != "" {
-			if source, err = s.checkpoint(checkpoint); err != nil {
+		if strings.TrimSpace(options.Checkpoint) != "" {
+			if source, err = s.checkpoint(options.Checkpoint); err != nil {
 				return err
 			}
 		}
-		record := Record{Runtime: s.Runtime, Env: s.Env, TTLSeconds: s.TTLSeconds, DiskBytes: s.DiskBytes, Packages: source.Packages, Reach: Reach{Hosts: s.Hosts}}
-		if err := adjust(&record); err != nil {
-			return err
+		record := Record{
+			Runtime: s.Runtime, Env: s.Env, DiskBytes: s.DiskBytes, Packages: source.Packages,
+			Access: options.Access, TTLSeconds: cmp.Or(options.TTLSeconds, s.TTLSeconds),
 		}
-		m.Touch(s)
-		fork, err = m.Create(ctx, to, record, func(ctx context.Context) (string, error) { return m.options.Disks.Copy(ctx, source.Disk) })
+		if options.InheritHosts {
+			record.Hosts = m.Granter.StillOffered(s.Hosts)
+		}
+		m.touch(s)
+		fork, err = m.create(ctx, to, record, func(ctx context.Context) (string, error) { return m.Disks.Copy(ctx, source.Disk) })
 		return err
 	})
 	return fork, err
@@ -132,13 +156,13 @@ func (m *Manager) Fork(ctx context.Context, from, to Ref, checkpoint string, adj
 func (m *Manager) removeUnnamed(ctx context.Context, s *Session, disks ...string) {
 	key := s.key()
 	remove := func() error {
-		stored, err := m.records.get(context.WithoutCancel(ctx), key)
+		stored, err := m.Store.get(context.WithoutCancel(ctx), key)
 		if err != nil {
 			return err
 		}
 		for _, disk := range disks {
 			if disk != "" && (stored == nil || !slices.ContainsFunc(stored.states(), func(named Checkpoint) bool { return named.Disk == disk })) {
-				_ = m.options.Disks.Remove(disk)
+				_ = m.Disks.Remove(disk)
 			}
 		}
 		return nil

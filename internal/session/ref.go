@@ -15,28 +15,30 @@ import (
 
 const maxNameLength = 128
 
-// An id is the session's key, so that it needs no look-up, and a random part that a later session of the same name lacks.
+// An id is the session's key and a random part. The key comes from the owner and the name, so finding a session needs no index.
+// The random part tells it from a later session of the same name.
 var idForm = regexp.MustCompile(`^([0-9a-f]{20})-[0-9a-f]{8}$`)
 
 // Ref is a caller's way of naming a session, checked.
 type Ref struct {
 	// Text is the name or the id.
 	Text string
-	key  string
-	byID bool
+	// Key is the same for a session's name and its id.
+	Key string
+	// id, if set, rules out any later session of the same name.
+	id string
 
-	owner string
-	admin bool
+	caller api.Caller
 }
 
 // ParseRef takes a session's name or id.
 func ParseRef(caller api.Caller, text string) (Ref, error) {
-	ref := Ref{Text: norm.NFC.String(strings.TrimSpace(text)), owner: caller.Owner, admin: caller.Admin}
+	ref := Ref{Text: norm.NFC.String(strings.TrimSpace(text)), caller: caller}
 	if id := idForm.FindStringSubmatch(strings.ToLower(ref.Text)); id != nil {
-		ref.Text, ref.key, ref.byID = id[0], id[1], true
+		ref.Text, ref.Key, ref.id = id[0], id[1], id[0]
 		return ref, nil
 	}
-	ref.key = state.Digest(10, ref.owner, ref.Text)
+	ref.Key = state.Digest(10, caller.Owner, ref.Text)
 	switch name := ref.Text; {
 	case name == "":
 		return ref, fault.New(fault.InvalidArgument, `the session's name is missing; give one, such as "analysis"`)
@@ -53,15 +55,9 @@ func unfitForName(r rune) bool {
 	return r == '/' || r == '\\' || r == utf8.RuneError || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 }
 
-// Ref names this session, and no later one of its name.
-func (r *Record) Ref() Ref { return Ref{Text: r.ID, key: r.key(), byID: true, owner: r.Owner} }
-
-// Is reports whether two refs stand for the same name.
-func (r Ref) Is(other Ref) bool { return r.key == other.key }
-
 // means reports whether the record under the ref's key is the one meant, and the caller's to see.
 func (r Ref) means(record *Record) bool {
-	return (!r.byID || record.ID == r.Text) && (record.Owner == r.owner || r.admin)
+	return (r.id == "" || record.ID == r.id) && (record.Owner == r.caller.Owner || r.caller.Admin)
 }
 
 func (r Ref) notFound() error {

@@ -1,199 +1,95 @@
-package engine
+package session
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"time"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/sandbox"
-	"ctrbox/internal/session"
 	"ctrbox/runtimes"
 )
 
-// expiryWarning is the lifetime under which a reply warns that the session will soon be gone.
-const expiryWarning = time.Minute
-
 var errOverdue = errors.New("the agent has missed its deadline")
 
-// enter finds the backend for a request to a session, in its order of arrival. The returned function lets the next one in.
-func (e *Engine) enter(ctx context.Context, name string, order session.Order) (*backend, session.Ref, func(), error) {
-	caller := callerOf(ctx)
-	ref, err := session.ParseRef(caller, name)
-	if err != nil {
-		return nil, ref, nil, err
-	}
-	leave, err := e.lanes.Enter(ctx, ref, order, arrived(ctx))
-	if err != nil {
-		return nil, ref, nil, err
-	}
-	b, err := e.backend(ctx)
-	if err != nil {
-		leave()
-		return nil, ref, nil, err
-	}
-	return b, ref, leave, nil
+// Code is what Run runs.
+type Code struct {
+	// Runtime prepares the program from Input. Without one, Run only collects more of the code that is running already.
+	Runtime *runtimes.Runtime
+	Input   runtimes.Call
+	Call    sandbox.Call
 }
 
-// takeTurn is enter for a request that must also wait for other servers' code.
-func (e *Engine) takeTurn(ctx context.Context, name string) (*backend, session.Ref, func(), error) {
-	b, ref, leave, err := e.enter(ctx, name, session.Turn)
-	if err != nil {
-		return nil, ref, nil, err
-	}
-	endTurn, err := b.sessions.TakeTurn(ctx, ref, callerOf(ctx).Patience)
-	if err != nil {
-		leave()
-		return nil, ref, nil, err
-	}
-	return b, ref, func() { endTurn(); leave() }, nil
-}
-
-func (e *Engine) executeInSession(ctx context.Context, x *execution) (outcome sandbox.Outcome, err error) {
-	b, ref, leave, err := e.takeTurn(ctx, x.request.Session)
-	if err != nil {
-		return outcome, err
-	}
-	defer leave()
-	if len(x.request.Packages) > 0 {
-		if _, _, err := b.installInSession(ctx, ref, "", x.request.Packages); err != nil {
-			return outcome, err
-		}
-	}
-
-	var overdue bool
-	s, err := b.sessions.Use(ctx, ref, func(s *session.Session) (err error) {
-		outcome, overdue, err = b.runInSession(ctx, x, s)
+// Run runs code in the session that Open has returned, until it ends or Call.Wait is over. It also returns the session as it is afterwards.
+// If ctx is cancelled the code is stopped, unless the cause is api.ErrDetached.
+func (t *Turn) Run(ctx context.Context, s *Session, code Code) (_ *Session, outcome sandbox.Outcome, err error) {
+	m := t.m
+	s, err = m.try(ctx, s, func(s *Session) (err error) {
+		outcome, err = m.run(ctx, s, code)
 		return err
 	})
 	switch {
 	case s == nil:
-		return outcome, err
 	case errors.Is(err, sandbox.ErrLost):
-		if gone := b.abandon(ctx, s); gone != nil {
-			return outcome, gone
+		overdue := errors.Is(err, errOverdue)
+		if err = m.handleLoss(ctx, s, err); errors.Is(err, sandbox.ErrLost) && outcome.BlameProgram(code.Call, overdue) {
+			outcome.StateLost = true
+			s, err = m.revive(ctx, s.ref())
 		}
-		if outcome, err = explainLoss(x, outcome, err, overdue); err == nil {
-			s, err = b.sessions.Revive(ctx, ref)
-		}
-	case s.StateLost && !x.started && fault.Is(err, fault.InvalidArgument) && x.waitsOnly():
+	case s.StateLost && code.Runtime == nil && fault.Is(err, fault.InvalidArgument):
 		// The code that the caller waits for went with the old sandbox.
-		outcome.ExitCode, err = exitKilled, nil
+		outcome.ExitCode, err = sandbox.ExitKilled, nil
 	}
-	if err != nil {
-		return outcome, err
-	}
-	if s.StateLost {
+	if err == nil && m.TakeStateLost(ctx, s) {
 		outcome.StateLost = true
-		// If this fails, the loss is only reported twice.
-		_, _ = b.setStateLost(ctx, s, false)
 	}
-	x.hosts, x.notes = b.stillOffered(s.Hosts), append(x.notes, b.reachNotes(s)...)
-	if left := time.Until(s.ExpiresAt); left < expiryWarning && !outcome.Running {
-		x.notes = append(x.notes, fmt.Sprintf("The session expires after %.0f s without use. sandbox_session can extend it.", left.Seconds()))
-	}
-	return outcome, nil
+	return s, outcome, err
 }
 
-// abandon kills a session's sandbox that cannot be trusted any more. It fails if the session itself is gone.
-func (b *backend) abandon(ctx context.Context, lost *session.Session) error {
-	// Under the lock, so that a destroy that is under way has finished.
-	_, err := b.sessions.Change(ctx, lost.Ref(), func(*session.Session) error { return nil })
-	_ = lost.Box.Close()
-	if fault.Is(err, fault.NotFound) {
-		return fault.New(fault.NotFound, "the session %q was destroyed during this call; create it again", lost.Name)
+func (m *Manager) run(ctx context.Context, s *Session, code Code) (outcome sandbox.Outcome, err error) {
+	// A call that only waits does not know the timeout of what runs.
+	call, longest := code.Call, m.Limits.Timeout.Std()
+	if code.Runtime != nil {
+		// The layer is read only now, since a revived session may have lost it.
+		code.Input.Session, code.Input.Layer = true, s.Packages.Language.Layer
+		call.ID, call.Program, longest = m.Dir.NewName(), code.Runtime.Prepare(code.Input), call.Timeout
 	}
-	return nil
-}
-
-func (x *execution) waitsOnly() bool { return strings.TrimSpace(x.source) == "" }
-
-func (b *backend) runInSession(ctx context.Context, x *execution, s *session.Session) (outcome sandbox.Outcome, overdue bool, err error) {
-	x.who, x.limits = subjectOf(&s.Record), s.Box.Limits
-	if err := b.settlePackages(ctx, s); err != nil {
-		return outcome, false, err
-	}
-	if x.runtime, x.call.Shell, err = sessionRuntime(s, x.request); err != nil {
-		return outcome, false, err
-	}
-	if x.call.Shell {
-		x.shellsHost = runtimes.Find(s.Runtime)
-	}
-	x.who.language = x.runtime.Language
-	call := runtimes.Call{Session: true, Env: x.env, Layer: s.Packages.Language.Layer}
-	if x.started {
-		// The session was revived since, and may have lost its layer.
-		x.prepare(call)
-	} else if !x.waitsOnly() {
-		if err := b.dir.CheckSpace(0); err != nil {
-			return outcome, false, err
-		}
-		if err := b.begin(x, call); err != nil {
-			return outcome, false, err
-		}
-	}
-	x.call.ID, x.call.Wait = b.dir.NewName(), x.wait(callerOf(ctx))
-
-	watched, stop := watch(ctx, s.Box, x.call, b.longestRun(x))
+	watched, stop := watch(ctx, s.Box, call, longest)
 	defer stop()
-	if x.waitsOnly() {
-		x.call.ID = ""
-		outcome, err = s.Box.Wait(watched, x.call.Wait)
+	if code.Runtime != nil {
+		outcome, err = s.Box.Run(watched, call)
 	} else {
-		outcome, err = s.Box.Run(watched, x.call)
+		outcome, err = s.Box.Wait(watched, call.Wait)
 	}
-	switch {
+	switch overdue := errors.Is(context.Cause(watched), errOverdue); {
 	case err == nil:
-		return outcome, false, nil
-	case errors.Is(context.Cause(watched), errOverdue) && s.Box.Paused():
-		x.notes = append(x.notes, "The session was paused during this call. Resume it, then wait again.")
-		outcome.Running = true
-		return outcome, false, nil
-	case errors.Is(context.Cause(watched), errOverdue):
-		return outcome, true, sandbox.ErrLost
+	case overdue && s.Box.Paused():
+		outcome.Running, outcome.Notes = true, append(outcome.Notes, "The session was paused during this call. Resume it, then wait again.")
+		return outcome, nil
+	case overdue:
+		return outcome, errors.Join(sandbox.ErrLost, errOverdue)
 	case ctx.Err() != nil && !errors.Is(context.Cause(ctx), api.ErrDetached):
-		_, _ = s.Box.Interrupt(context.WithoutCancel(ctx), x.call.ID)
-		// Nobody wants the rest, and it would turn up in the next reply.
-		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		if rest, err := s.Box.Wait(drain, time.Millisecond); err == nil && rest.StateLost {
-			_, _ = b.setStateLost(drain, s, true)
-		}
+		m.cancel(context.WithoutCancel(ctx), s, call.ID)
 	}
-	return outcome, false, err
+	return outcome, err
 }
 
-// wait is how long the agent holds its answer. 0 means until the call ends.
-func (x *execution) wait(caller api.Caller) time.Duration {
-	switch {
-	case x.call.Streams != nil:
-		return 0
-	case x.request.Wait != nil:
-		return time.Duration(min(max(*x.request.Wait, 1), 1<<40)) * time.Millisecond
-	case caller.Patience > 0:
-		// The time in the queue counts, or the client would give up first.
-		return max(caller.Remaining(), 5*time.Second)
-	default:
-		return 0
+// cancel stops a call, and drops the rest of its output, which would otherwise turn up in the next reply.
+func (m *Manager) cancel(ctx context.Context, s *Session, call string) {
+	_, _ = s.Box.Interrupt(ctx, call)
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if rest, err := s.Box.Wait(ctx, time.Millisecond); err == nil && rest.StateLost {
+		m.setStateLost(ctx, s, true)
 	}
 }
 
-// longestRun is the most that a call's code may take. One that only waits does not know the timeout of what runs.
-func (b *backend) longestRun(x *execution) time.Duration {
-	if x.waitsOnly() {
-		return b.config.Limits.Timeout.Std()
-	}
-	return x.call.Timeout
-}
-
-// watch returns a context that ends with errOverdue once the agent is late: it does not answer a check
-// when the timeout or the wait is over, or it answers checks and never the call. A pause stretches a timeout.
+// watch returns a context that ends with errOverdue once the agent is late. That is when it fails a check after the
+// timeout or the wait is over, or when it passes the checks but never answers the call. Time spent paused does not count.
 func watch(ctx context.Context, box *sandbox.Sandbox, call sandbox.Call, longest time.Duration) (context.Context, func()) {
 	// An interpreter may have had to boot first, and the agent's clocks began only then.
-	const tick, slack = time.Second, sandbox.Grace + freshBootTime
+	const tick, slack = time.Second, sandbox.Grace + sandbox.BootTime
 	watched, cancel := context.WithCancelCause(ctx)
 	began, due := time.Now(), call.Timeout
 	if call.Wait > 0 {
@@ -216,29 +112,4 @@ func watch(ctx context.Context, box *sandbox.Sandbox, call sandbox.Call, longest
 		}
 	})
 	return watched, func() { check.Stop(); cancel(nil) }
-}
-
-// sessionRuntime returns the runtime of a call's code, and whether it runs in the session's second interpreter, bash.
-func sessionRuntime(s *session.Session, request api.ExecuteRequest) (*runtimes.Runtime, bool, error) {
-	own, err := runtimeFor(s.Runtime, false)
-	if err != nil {
-		return nil, false, err
-	}
-	if request.ML && own.Name != "ml" {
-		return nil, false, fault.New(fault.InvalidArgument, "the session %q was created without ml; create one with ml set, or leave ml out", s.Name)
-	}
-	if strings.TrimSpace(request.Language) == "" {
-		return own, false, nil
-	}
-	asked, err := runtimeFor(request.Language, false)
-	switch {
-	case err != nil:
-		return nil, false, err
-	case asked.Language == own.Language:
-		return own, false, nil
-	case asked.Language == "bash":
-		return asked, true, nil
-	}
-	return nil, false, fault.New(fault.InvalidArgument,
-		"the session %q runs %s and bash, not %s; leave language out, or create a %[3]s session", s.Name, own.Language, asked.Language)
 }

@@ -57,7 +57,8 @@ func newIdentity(path string) (identity, error) {
 	fresh := identity{Format: format, ID: RandomID(6), FirstID: firstCandidateID}
 	for rangeInUse(fresh.FirstID) {
 		if fresh.FirstID += oci.IDCount; fresh.FirstID > lastCandidateID {
-			return fresh, fault.New(fault.Unavailable, "no range of %d ids is free for sandboxes; narrow the ranges in /etc/subuid and /etc/subgid", oci.IDCount)
+			return fresh, fault.New(fault.Unavailable,
+				"no range of %d ids is free for sandboxes; narrow the ranges in /etc/subuid and /etc/subgid", oci.IDCount)
 		}
 	}
 	content, err := json.Marshal(fresh)

@@ -115,7 +115,8 @@ func (d *Dir) Alone() bool {
 // Owns reports whether ctrbox makes an entry of this name in the state folder.
 func Owns(name string) bool {
 	return slices.Contains([]string{
-		"apt-lists", "audit", "containerd", "containerd.json", "containerd.log", "containerd.log.1", "disks", "layers", "locks", "run", "state.json", "tokens.json",
+		"apt-lists", "audit", "containerd", "containerd.json", "containerd.log", "containerd.log.1",
+		"disks", "layers", "locks", "run", "state.json", "tokens.json",
 	}, name)
 }
 

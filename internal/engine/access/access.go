@@ -1,98 +1,72 @@
-package engine
+// Package access lets a sandbox use the host's folders and reach hosts on the network, within what the operator offers.
+//
+// Offers checks what a caller asks for, by names alone. A Granter then gives it to a sandbox. The offers
+// are applied again at each start and each use of a session, since the operator may have changed them.
+package access
 
 import (
-	"context"
-	"strings"
+	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
+	"ctrbox/internal/config"
+	"ctrbox/internal/egress/gateway"
 	"ctrbox/internal/sandbox"
-	"ctrbox/internal/session"
+	"ctrbox/internal/state"
 )
 
-// reachFor checks the mounts and hosts that a caller asks for against the operator's settings.
-func (e *Engine) reachFor(ctx context.Context, mounts []api.Mount, hosts []string) (reach session.Reach, err error) {
-	caller := callerOf(ctx)
-	if reach.Mounts, err = e.checkMounts(caller.Owner, mounts); err == nil {
-		reach.Hosts, err = e.checkHosts(hosts)
-	}
-	if len(mounts) > 0 {
-		reach.User = caller.User
-	}
-	return reach, e.auditRefusal(subject{owner: caller.Owner}, err)
+// Recorder takes audit events.
+type Recorder interface{ Record(audit.Event) }
+
+// Offers are the folders and hosts in this server's settings.
+type Offers struct {
+	Settings *config.Config
+	Events   Recorder
 }
 
-func (e *Engine) auditRefusal(who subject, err error) error {
+// Check returns the access that a caller asks for, or refuses it.
+func (o Offers) Check(caller api.Caller, mounts []api.Mount, hosts []string) (access sandbox.Access, err error) {
+	if access.Mounts, err = o.checkMounts(caller.Owner, mounts); err == nil {
+		access.Hosts, err = o.checkHosts(hosts)
+	}
+	if len(mounts) > 0 {
+		access.User = caller.User
+	}
+	return access, o.recordRefusal(audit.Subject{Owner: caller.Owner}, err)
+}
+
+func (o Offers) recordRefusal(who audit.Subject, err error) error {
 	if fault.Is(err, fault.Blocked) {
-		e.record(who.failure(audit.SecurityViolation, audit.Warn, details{"operation": "reach"}, err.Error()))
+		o.Events.Record(who.Failure(audit.SecurityViolation, audit.Warn, audit.Details{"operation": "reach"}, err.Error()))
 	}
 	return err
 }
 
-// checkOnlyAtStart refuses mounts and hosts where they would be passed over.
-func checkOnlyAtStart(action string, request api.SessionRequest) error {
-	if action != "create" && action != "fork" && len(request.Mounts)+len(request.Network) > 0 {
-		return fault.New(fault.InvalidArgument, "only create and fork take mounts and network; fork the session to get its files with others")
-	}
-	return nil
-}
-
-// furnishSession gives a session's new sandbox its mounts and hosts, and returns the variables that they need.
-func (b *backend) furnishSession(ctx context.Context, record *session.Record, box *sandbox.Sandbox) ([]string, error) {
-	if err := b.mountInSession(ctx, record, box); err != nil {
-		return nil, err
-	}
-	return b.connectHosts(ctx, record, box)
-}
-
-// reviewSession brings a running session's mounts and hosts into line with this server, before each use.
-func (b *backend) reviewSession(ctx context.Context, s *session.Session) (*session.Session, error) {
-	s, err := b.reviewMounts(ctx, s)
-	if err == nil {
-		b.claimGateway(&s.Record, s.Box)
-	}
-	return s, err
-}
-
-// reachNotes tell a call in a session what it lacked.
-func (b *backend) reachNotes(s *session.Session) []string {
-	var notes []string
-	for _, mount := range s.Mounts {
-		if mount.Absent != "" {
-			notes = append(notes, "The host's folder is not mounted at "+shownTarget(mount)+" now: "+mount.Absent+".")
-		}
-	}
-	return append(notes, b.gatewayNotes(s)...)
-}
-
-// noNetworkNote is for code that tried to connect, and found no route or no name server.
-func (x *execution) noNetworkNote() string {
-	const none = "The sandbox has no network. Pass data in with files, stdin or sandbox_file_ops."
-	switch {
-	case len(x.hosts) > 0:
-		return "The session reaches only " + strings.Join(x.hosts, ", ") + ", and only through the proxy that HTTPS_PROXY names. Use a client that honours that variable."
-	case x.hostsOnOffer:
-		return none + " Or create a session with network: sandbox_inspect lists the hosts on offer."
-	default:
-		return none
-	}
-}
-
-// addReach notes mounts and hosts in an event's details.
-func addReach(about details, reach session.Reach) {
-	if len(reach.Mounts) > 0 {
-		about["mounts"] = describeMounts(reach.Mounts)
-	}
-	if len(reach.Hosts) > 0 {
-		about["network"] = reach.Hosts
-	}
-}
-
-// describeOffers fills in what a caller's sessions may ask for.
-func (e *Engine) describeOffers(owner string, environment *api.Environment) {
-	environment.Mounts, environment.Network = []api.OfferedFolder{}, append([]string{}, e.config.Network.Hosts...)
-	for _, offer := range e.config.MountsFor(owner) {
+// Describe fills in what an owner's sessions may ask for.
+func (o Offers) Describe(owner string, environment *api.Environment) {
+	environment.Mounts, environment.Network = []api.OfferedFolder{}, append([]string{}, o.Settings.Network.Hosts...)
+	for _, offer := range o.Settings.MountsFor(owner) {
 		environment.Mounts = append(environment.Mounts, api.OfferedFolder{Source: offer.Path, Writable: offer.Writable})
 	}
+}
+
+// Granter gives sandboxes their access.
+type Granter struct {
+	Offers
+	Dir *state.Dir
+	// ContainerdSocket may lie in no mount.
+	ContainerdSocket string
+	Gateways         *gateway.Keeper
+	Log              *zap.Logger
+}
+
+// Notes tell a call in a session which mounts it lacked, and which of its connections failed.
+func (g *Granter) Notes(needs sandbox.Needs, box *sandbox.Sandbox) (notes []string) {
+	for _, mount := range needs.DescribeMounts() {
+		if mount.Absent != "" {
+			notes = append(notes, "The host's folder is not mounted at "+mount.Target+" now: "+mount.Absent+".")
+		}
+	}
+	return append(notes, g.connectionNotes(needs, box)...)
 }

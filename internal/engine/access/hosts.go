@@ -1,4 +1,4 @@
-package engine
+package access
 
 import (
 	"cmp"
@@ -13,7 +13,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/build/mirrors"
@@ -22,7 +21,6 @@ import (
 	"ctrbox/internal/guest/forward"
 	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/sandbox"
-	"ctrbox/internal/session"
 )
 
 const (
@@ -35,26 +33,28 @@ const (
 var hostNetwork = sync.OnceValue(mirrors.ReadWithoutApt)
 
 // checkHosts also takes a URL for its host.
-func (e *Engine) checkHosts(asked []string) ([]string, error) {
+func (o Offers) checkHosts(asked []string) ([]string, error) {
 	if len(asked) > maxHosts {
 		return nil, fault.New(fault.TooLarge, "network has %d hosts, and the limit is %d; name fewer, or use a wildcard", len(asked), maxHosts)
 	}
 	var hosts []string
-	offered := e.config.Network.Hosts
+	offered := o.Settings.Network.Hosts
 	for _, text := range asked {
 		host := strings.ToLower(strings.TrimSpace(text))
 		if address, err := url.Parse(host); err == nil && address.Host != "" {
 			host = address.Host
 		}
 		if len(offered) > 0 && (len(host) > 300 || egress.CheckHost(host) != nil) {
-			return nil, fault.New(fault.InvalidArgument, "%.80q in network is no host name; write it like example.org, *.example.org or example.org:8443", host)
+			return nil, fault.New(fault.InvalidArgument,
+				"%.80q in network is no host name; write it like example.org, *.example.org or example.org:8443", host)
 		}
 		if !egress.Covers(offered, host) {
 			listed := cmp.Or(strings.Join(offered, ", "), "none")
 			if strings.Contains(listed, ":") {
 				listed += "; name a host with its port where the offer has one"
 			}
-			return nil, fault.New(fault.Blocked, "%.80q is not among the hosts on offer (%s); the operator can list it in the setting network.hosts", host, listed)
+			return nil, fault.New(fault.Blocked,
+				"%.80q is not among the hosts on offer (%s); the operator can list it in the setting network.hosts", host, listed)
 		}
 		if !slices.Contains(hosts, host) {
 			hosts = append(hosts, host)
@@ -63,20 +63,20 @@ func (e *Engine) checkHosts(asked []string) ([]string, error) {
 	return hosts, nil
 }
 
-// stillOffered returns those of a session's hosts that this server's settings allow.
-func (e *Engine) stillOffered(hosts []string) []string {
-	return slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return !egress.Covers(e.config.Network.Hosts, host) })
+// StillOffered returns those of a session's hosts that this server's settings allow.
+func (o Offers) StillOffered(hosts []string) []string {
+	return slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return !egress.Covers(o.Settings.Network.Hosts, host) })
 }
 
-// connectHosts opens a new sandbox's way to the proxy, and returns the variables that send clients there.
-func (b *backend) connectHosts(ctx context.Context, record *session.Record, box *sandbox.Sandbox) ([]string, error) {
-	if len(record.Hosts) == 0 {
+// Connect opens a new sandbox's way to the proxy, and returns the variables that send clients there.
+func (g *Granter) Connect(ctx context.Context, needs sandbox.Needs, box *sandbox.Sandbox) ([]string, error) {
+	if len(needs.Hosts) == 0 {
 		return nil, nil
 	}
 	// The session's own servers are reached directly, unless it has asked for the host's under that name.
 	direct := []string{"localhost", "127.0.0.1", "::1", "0.0.0.0", layout.Hostname}
 	var loopback []string
-	for _, entry := range record.Hosts {
+	for _, entry := range needs.Hosts {
 		host, _, err := net.SplitHostPort(entry)
 		if err != nil {
 			host = entry
@@ -90,7 +90,7 @@ func (b *backend) connectHosts(ctx context.Context, record *session.Record, box 
 	if err != nil {
 		return nil, err
 	}
-	b.claimGateway(record, box)
+	g.Claim(needs, box)
 	env := append(forward.Env("127.0.0.1:"+strconv.Itoa(port)), "no_proxy="+strings.Join(direct, ","), "NO_PROXY="+strings.Join(direct, ","))
 	if len(authorities) > 0 {
 		env = append(env, mirrors.BundleEnv(layout.Authorities)...)
@@ -98,77 +98,72 @@ func (b *backend) connectHosts(ctx context.Context, record *session.Record, box 
 	return env, nil
 }
 
-func (b *backend) gateway(record *session.Record, box *sandbox.Sandbox) (*gateway.Gateway, error) {
-	return b.gateways.StandBy(box.ProxySocket(), func() egress.Options {
-		who, host := subjectOf(record), hostNetwork()
-		who.sandbox = box.ID
-		private, _ := egress.ParsePrivate(b.config.Network.Private) // Load has checked them.
-		return egress.Options{
-			Policy: egress.Policy{
-				Hosts: b.stillOffered(record.Hosts), HostsSetting: "this session's network, which is chosen within the setting network.hosts",
-				Private: private, PrivateSetting: "the setting network.private",
-			},
-			Upstream: egress.Upstream{HTTP: host.HTTPProxy, HTTPS: host.HTTPSProxy, NoProxy: host.NoProxy},
-			Observe:  func(event egress.Event) { b.recordConnection(who, event) },
-		}
-	})
-}
-
-func (e *Engine) recordConnection(who subject, event egress.Event) {
-	about := details{"host": event.Host, "port": event.Port}
-	switch {
-	case event.Refused:
-		e.record(who.failure(audit.NetworkBlocked, audit.Warn, about, event.Reason))
-	case event.Reason != "":
-		e.record(who.failure(audit.NetworkConnect, audit.Info, about, event.Reason))
-	default:
-		e.record(who.event(audit.NetworkConnect, about))
-	}
-}
-
-// claimGateway fails no call: the cause is a sandbox that is gone or whose /tmp is full, and a call is what mends those.
-func (b *backend) claimGateway(record *session.Record, box *sandbox.Sandbox) {
-	if len(record.Hosts) == 0 {
-		return
-	}
-	g, err := b.gateway(record, box)
-	if err == nil {
-		err = g.Claim()
-	}
-	if err != nil {
-		b.log.Info("cannot listen for a session's connections", zap.String("session", record.ID), zap.Error(err))
-	}
-}
-
-// standByForSessions lets background processes regain their hosts without waiting for a call.
-func (b *backend) standByForSessions(ctx context.Context) error {
-	if b.lifetime != api.Server || len(b.config.Network.Hosts) == 0 {
-		return nil
-	}
-	sessions, err := b.sessions.List(ctx, "")
-	for _, s := range sessions {
-		if len(s.Hosts) > 0 && err == nil {
-			_, err = b.gateway(&s.Record, s.Box)
-		}
+// StandBy has this server take a session's connections whenever no other server does.
+// So background processes regain their hosts without waiting for a call.
+func (g *Granter) StandBy(needs sandbox.Needs, box *sandbox.Sandbox) (err error) {
+	if len(needs.Hosts) > 0 && len(g.Settings.Network.Hosts) > 0 {
+		_, err = g.gateway(needs, box)
 	}
 	return err
 }
 
-func (b *backend) gatewayNotes(s *session.Session) []string {
-	if len(s.Hosts) == 0 {
+func (g *Granter) gateway(needs sandbox.Needs, box *sandbox.Sandbox) (*gateway.Gateway, error) {
+	return g.Gateways.StandBy(box.ProxySocket(), func() egress.Options {
+		who, host := needs.Who, hostNetwork()
+		who.Sandbox = box.ID
+		private, _ := egress.ParsePrivate(g.Settings.Network.Private) // Load has checked them.
+		return egress.Options{
+			Policy: egress.Policy{
+				Hosts: g.StillOffered(needs.Hosts), HostsSetting: "this session's network, which is chosen within the setting network.hosts",
+				Private: private, PrivateSetting: "the setting network.private",
+			},
+			Upstream: egress.Upstream{HTTP: host.HTTPProxy, HTTPS: host.HTTPSProxy, NoProxy: host.NoProxy},
+			Observe:  func(event egress.Event) { g.Events.Record(connectionEvent(who, event)) },
+		}
+	})
+}
+
+func connectionEvent(who audit.Subject, event egress.Event) audit.Event {
+	details := audit.Details{"host": event.Host, "port": event.Port}
+	switch {
+	case event.Refused:
+		return who.Failure(audit.NetworkBlocked, audit.Warn, details, event.Reason)
+	case event.Reason != "":
+		return who.Failure(audit.NetworkConnect, audit.Info, details, event.Reason)
+	default:
+		return who.Event(audit.NetworkConnect, details)
+	}
+}
+
+// Claim makes a session's new connections come to this server. A failure is only logged: its cause is
+// a sandbox that is gone or whose /tmp is full, and the caller needs a call to mend either.
+func (g *Granter) Claim(needs sandbox.Needs, box *sandbox.Sandbox) {
+	if len(needs.Hosts) == 0 {
+		return
+	}
+	proxy, err := g.gateway(needs, box)
+	if err == nil {
+		err = proxy.Claim()
+	}
+	if err != nil {
+		g.Log.Info("cannot listen for a session's connections", zap.String("session", needs.Who.Session), zap.Error(err))
+	}
+}
+
+func (g *Granter) connectionNotes(needs sandbox.Needs, box *sandbox.Sandbox) (notes []string) {
+	if len(needs.Hosts) == 0 {
 		return nil
 	}
-	g, err := b.gateway(&s.Record, s.Box)
+	proxy, err := g.gateway(needs, box)
 	if err != nil {
 		return nil
 	}
-	var notes []string
-	for _, event := range g.TakeFailures() {
+	for _, event := range proxy.TakeFailures() {
 		target := net.JoinHostPort(event.Host, strconv.Itoa(event.Port))
 		switch {
 		case !event.Refused:
 			notes = append(notes, fmt.Sprintf("The connection to %s failed: %s.", target, event.Reason))
-		case egress.Covers(b.config.Network.Hosts, target) && !egress.Covers(s.Hosts, target):
+		case egress.Covers(g.Settings.Network.Hosts, target) && !egress.Covers(needs.Hosts, target):
 			notes = append(notes, "A connection was refused: "+event.Reason+". It is on offer, so create or fork a session with it in network.")
 		default:
 			notes = append(notes, "A connection was refused: "+event.Reason+". Only the operator can allow it.")

@@ -1,42 +1,21 @@
-package session
+// Package dispatch keeps one server's requests to a session in their order of arrival.
+//
+// Each session has two lanes. Every request passes through the quick lane. A request that runs code, or replaces
+// what code runs in, also queues in the turn lane. So a file operation waits for the create before it, but not for running code.
+package dispatch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
+	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 )
 
-// orderPatience bounds how long a request waits for an earlier one that ought to be quick.
-const orderPatience = 2 * time.Second
-
-// Lanes keeps one server's requests to a session in their order of arrival.
-//
-// Every request passes the quick lane. Those that run code, or replace what it runs in, also queue in
-// the turn lane, and leave the quick one as soon as they reach its front. So a file operation waits
-// for the create before it, but not for running code.
-type Lanes struct {
-	limit int
-
-	mu sync.Mutex
-	// last holds, for each lane, the channel that closes when all who have entered it have left.
-	last map[lane]chan struct{}
-	// waiting counts by owner, and total is its sum.
-	waiting map[string]int
-	total   int
-}
-
-type lane struct {
-	// The owner is part of it, or one who has seen another's id could hold up that session, and time it.
-	owner, key string
-	turn       bool
-}
-
-// NewLanes returns lanes in which at most limit requests wait.
-func NewLanes(limit int) *Lanes {
-	return &Lanes{limit: limit, last: map[lane]chan struct{}{}, waiting: map[string]int{}}
-}
+// quickPatience bounds how long a request waits for an earlier one that ought to be quick.
+const quickPatience = 2 * time.Second
 
 // Order says how a request waits for earlier ones.
 type Order int
@@ -48,70 +27,134 @@ const (
 	Turn
 	// Exclusive waits for all earlier requests, and holds up all later ones.
 	Exclusive
+	// Target is for the name that a fork creates. It waits like Quick, and holds up later requests like Exclusive.
+	Target
 )
 
-// Enter takes a place in line, calls arrived, and waits. The returned function leaves the line.
-func (l *Lanes) Enter(ctx context.Context, ref Ref, order Order, arrived func()) (func(), error) {
-	l.mu.Lock()
-	if l.full(ref.owner) && l.last[lane{ref.owner, ref.key, order != Quick}] != nil {
-		l.mu.Unlock()
-		return nil, fault.New(fault.Busy, "%d calls are already waiting, which is the limit (limits.queue); let some finish, then repeat this one", l.limit)
-	}
-	l.count(ref.owner, 1)
-	quickAhead, leaveQuick := l.join(lane{owner: ref.owner, key: ref.key})
-	var turnAhead <-chan struct{}
-	leaveTurn := func() {}
-	if order != Quick {
-		turnAhead, leaveTurn = l.join(lane{owner: ref.owner, key: ref.key, turn: true})
-	}
-	l.mu.Unlock()
-	arrived()
+// Place names a session by its key, and says how a request waits for it.
+type Place struct {
+	Key   string
+	Order Order
+}
 
-	if quickAhead != nil {
-		patience, cancel := context.WithTimeout(ctx, orderPatience)
-		await(patience, quickAhead)
-		cancel()
+// Dispatcher is safe for concurrent use.
+type Dispatcher struct {
+	limit int
+
+	mu sync.Mutex
+	// last holds, for each lane, the channel that closes when all who have entered it have left.
+	last map[lane]chan struct{}
+	// waiting counts by owner, and total is its sum.
+	waiting map[string]int
+	total   int
+}
+
+type lane struct {
+	// Without the owner, one who has seen another's session id could hold up that session, and time it.
+	owner, key string
+	turn       bool
+}
+
+// New returns a Dispatcher in which at most limit requests wait.
+func New(limit int) *Dispatcher {
+	return &Dispatcher{limit: limit, last: map[lane]chan struct{}{}, waiting: map[string]int{}}
+}
+
+// Do puts a request in line at once, in all its places. The returned function must be called exactly once:
+// it waits until the request is next, and then runs work.
+func Do[T any](ctx context.Context, d *Dispatcher, caller api.Caller, places []Place, work func() (T, error)) func() (T, error) {
+	if len(places) == 0 {
+		return work
 	}
-	if order == Turn {
-		leaveQuick()
+	tickets, err := d.enter(caller.Owner, places)
+	return func() (none T, _ error) {
+		if err != nil {
+			return none, err
+		}
+		for _, t := range tickets {
+			defer t.leaveQuick()
+			defer t.leaveTurn()
+			err = cmp.Or(err, t.wait(ctx, caller))
+		}
+		d.mu.Lock()
+		d.count(caller.Owner, -1)
+		d.mu.Unlock()
+		if err != nil {
+			return none, err
+		}
+		return work()
 	}
-	if turnAhead != nil {
-		await(ctx, turnAhead)
+}
+
+// ticket is a request's position in one session's lanes. A nil channel means that nobody is ahead.
+type ticket struct {
+	order                 Order
+	quickAhead, turnAhead <-chan struct{}
+	leaveQuick, leaveTurn func()
+}
+
+// enter joins all the lanes in one step, so two requests can never wait for each other.
+func (d *Dispatcher) enter(owner string, places []Place) (tickets []ticket, _ error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if first := places[0]; d.full(owner) && d.last[lane{owner, first.Key, first.Order != Quick}] != nil {
+		return nil, QueueFull(d.limit)
 	}
-	l.mu.Lock()
-	l.count(ref.owner, -1)
-	l.mu.Unlock()
-	leave := func() { leaveQuick(); leaveTurn() }
-	if ctx.Err() != nil {
-		leave()
-		return nil, ctx.Err()
+	d.count(owner, 1)
+	for _, place := range places {
+		t := ticket{order: place.Order, leaveTurn: func() {}}
+		t.quickAhead, t.leaveQuick = d.join(lane{owner, place.Key, false})
+		if place.Order != Quick {
+			t.turnAhead, t.leaveTurn = d.join(lane{owner, place.Key, true})
+		}
+		tickets = append(tickets, t)
 	}
-	return leave, nil
+	return tickets, nil
+}
+
+// QueueFull is the answer to a request that would have to wait while limits.queue others do.
+func QueueFull(limit int) error {
+	return fault.New(fault.Busy, "%d calls are already waiting, which is the limit (limits.queue); let some finish, then repeat this one", limit)
+}
+
+func (t ticket) wait(ctx context.Context, caller api.Caller) error {
+	if t.quickAhead != nil {
+		brief, cancel := context.WithTimeout(ctx, quickPatience)
+		defer cancel()
+		await(brief, t.quickAhead)
+	}
+	if t.order == Turn {
+		t.leaveQuick()
+	}
+	if t.turnAhead != nil && t.order != Target {
+		await(ctx, t.turnAhead)
+	}
+	return ctx.Err()
 }
 
 // full needs mu held. It still admits an owner that has less than its share of a full queue.
-func (l *Lanes) full(owner string) bool {
-	own := l.waiting[owner]
-	return l.total >= l.limit && own > 0 && own >= l.limit/len(l.waiting)
+func (d *Dispatcher) full(owner string) bool {
+	own := d.waiting[owner]
+	return d.total >= d.limit && own > 0 && own >= d.limit/len(d.waiting)
 }
 
-func (l *Lanes) count(owner string, change int) {
-	l.total += change
-	if l.waiting[owner] += change; l.waiting[owner] == 0 {
-		delete(l.waiting, owner)
+func (d *Dispatcher) count(owner string, change int) {
+	d.total += change
+	if d.waiting[owner] += change; d.waiting[owner] == 0 {
+		delete(d.waiting, owner)
 	}
 }
 
 // join needs mu held. It returns nil for an empty lane.
-func (l *Lanes) join(which lane) (<-chan struct{}, func()) {
-	ahead, left := l.last[which], make(chan struct{})
-	l.last[which] = left
+func (d *Dispatcher) join(which lane) (<-chan struct{}, func()) {
+	ahead, left := d.last[which], make(chan struct{})
+	d.last[which] = left
 	leave := func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
+		d.mu.Lock()
+		defer d.mu.Unlock()
 		close(left)
-		if l.last[which] == left {
-			delete(l.last, which)
+		if d.last[which] == left {
+			delete(d.last, which)
 		}
 	}
 	if ahead == nil {

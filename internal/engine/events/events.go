@@ -1,85 +1,129 @@
-package engine
+// Package events writes the engine's events to the audit log, and decides what happens when it cannot.
+//
+// At level strict nothing is done unrecorded, so the work is refused. At the other levels the work goes on,
+// and the reply carries LostNote.
+package events
 
 import (
+	"cmp"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
+	"ctrbox/internal/config"
 	"ctrbox/internal/sandbox/seccomp"
-	"ctrbox/internal/session"
-	"ctrbox/runtimes"
+	"ctrbox/oci"
 )
 
-type details = map[string]any
+// LostNote tells a caller that an event of their call was not written.
+const LostNote = "The audit log cannot be written, so this call was not recorded. Tell the operator."
 
-// subject is whom and what an event is about.
-type subject struct{ owner, language, session, sandbox string }
+// ErrUnrecorded refuses work at level strict.
+var ErrUnrecorded = fault.New(fault.Unavailable,
+	"the audit log cannot be written, and level strict does nothing unrecorded; make room in the state folder's audit folder")
 
-func subjectOf(record *session.Record) subject {
-	who := subject{owner: record.Owner, session: record.ID, sandbox: record.Sandbox.ID}
-	if r := runtimes.Find(record.Runtime); r != nil {
-		who.language = r.Language
+// Recorder is safe for concurrent use.
+type Recorder struct {
+	enabled, strict bool
+	open            func() (*audit.Log, error)
+	log             *zap.Logger
+
+	// failing is set while the latest event could not be written.
+	failing atomic.Bool
+	// lost maps an owner to an *atomic.Int64, which counts their events that were not written.
+	lost sync.Map
+	// users maps the id of each sandbox of this server to the audit.Subject that used it last.
+	users sync.Map
+}
+
+// NewRecorder returns a Recorder, which calls open whenever it needs the audit log.
+func NewRecorder(settings *config.Config, log *zap.Logger, open func() (*audit.Log, error)) *Recorder {
+	return &Recorder{enabled: settings.Audit.Enabled, strict: settings.Security == oci.Strict, open: open, log: log}
+}
+
+// Record writes an event about something that has happened.
+func (r *Recorder) Record(event audit.Event) { _ = r.RecordFirst(event) }
+
+// RecordFirst writes an event about work that is still to come. If it returns an error, the work must not be done.
+func (r *Recorder) RecordFirst(event audit.Event) error {
+	if !r.enabled {
+		return nil
 	}
-	return who
-}
-
-func (s subject) event(kind audit.Type, about details) audit.Event {
-	return audit.Event{Type: kind, Success: true, Owner: s.owner, Language: s.language, SessionID: s.session, ContainerID: s.sandbox, Details: about}
-}
-
-// failure is an event that did not succeed. An error's text may quote a caller's paths, never their code or content.
-func (s subject) failure(kind audit.Type, severity audit.Severity, about details, reason string) audit.Event {
-	event := s.event(kind, about)
-	event.Success, event.Severity, event.ErrorMessage = false, severity, reason
-	return event
-}
-
-// record writes an event, and reports whether that worked.
-func (e *Engine) record(event audit.Event) bool {
-	if !e.config.Audit.Enabled {
-		return true
+	failed, refusal := r.try(func(log *audit.Log) error { return log.Write(event) })
+	if failed {
+		count, _ := r.lost.LoadOrStore(event.Owner, new(atomic.Int64))
+		count.(*atomic.Int64).Add(1)
 	}
-	l, err := e.openLocal()
+	return refusal
+}
+
+// Require goes before work whose event comes only afterwards. If it returns an error, the work must not be done.
+func (r *Recorder) Require() (refusal error) {
+	if r.strict {
+		_, refusal = r.try((*audit.Log).Reserve)
+	}
+	return refusal
+}
+
+// try logs only the first of a run of failures.
+func (r *Recorder) try(write func(*audit.Log) error) (failed bool, refusal error) {
+	log, unopened := r.open()
+	err := unopened
 	if err == nil {
-		err = l.trail.Write(event)
+		err = write(log)
 	}
-	if e.noteTrail(err) != nil {
-		e.lostEvents.Add(1)
+	if failedBefore := r.failing.Swap(err != nil); err != nil && !failedBefore {
+		r.log.Error("the audit log cannot be written", zap.Error(err))
 	}
-	return err == nil
+	if err != nil && r.strict {
+		refusal = cmp.Or(unopened, ErrUnrecorded)
+	}
+	return err != nil, refusal
 }
 
-// noteTrail logs the first of a run of failures to write the audit log, and returns err.
-func (e *Engine) noteTrail(err error) error {
-	if failedBefore := e.auditFailed.Swap(err != nil); err != nil && !failedBefore {
-		e.log.Error("the audit log cannot be written", zap.Error(err))
+// Lost counts an owner's events that could not be written.
+func (r *Recorder) Lost(owner string) int64 {
+	if count, found := r.lost.Load(owner); found {
+		return count.(*atomic.Int64).Load()
 	}
-	return err
+	return 0
 }
 
-// servedBy returns whom a sandbox serves, or last served. One that has served nobody is the server's.
-func (e *Engine) servedBy(id string) subject {
-	if who, ok := e.subjects.Load(id); ok {
-		return who.(subject)
-	}
-	return subject{owner: api.RootOwner, sandbox: id}
+// SandboxAcquired records that a sandbox has left the pool. Its later events belong to who.
+func (r *Recorder) SandboxAcquired(who audit.Subject, details audit.Details) {
+	r.users.Store(who.Sandbox, who)
+	r.Record(who.Event(audit.PoolAcquire, details))
 }
 
-func (e *Engine) sandboxStarted(id, language string, took time.Duration) {
-	event := subject{owner: api.RootOwner, language: language, sandbox: id}.event(audit.ContainerCreate, nil)
+// userOf returns root for a sandbox that nobody has used.
+func (r *Recorder) userOf(id string) audit.Subject {
+	if who, found := r.users.Load(id); found {
+		return who.(audit.Subject)
+	}
+	return audit.Subject{Owner: api.RootOwner, Sandbox: id}
+}
+
+// SandboxStarted is part of sandbox.Observer.
+func (r *Recorder) SandboxStarted(id, language string, took time.Duration) {
+	event := audit.Subject{Owner: api.RootOwner, Language: language, Sandbox: id}.Event(audit.ContainerCreate, nil)
 	event.Duration = api.Milliseconds(took)
-	e.record(event)
+	r.Record(event)
 }
 
-func (e *Engine) sandboxRemoved(id string) {
-	e.record(e.servedBy(id).event(audit.ContainerDestroy, nil))
-	// The last count of its denied calls is still to come.
-	time.AfterFunc(5*time.Second, func() { e.subjects.Delete(id) })
+// SandboxRemoved is part of sandbox.Observer.
+func (r *Recorder) SandboxRemoved(id string) {
+	r.Record(r.userOf(id).Event(audit.ContainerDestroy, nil))
+	// The last count of its denied system calls is still to come.
+	time.AfterFunc(5*time.Second, func() { r.users.Delete(id) })
 }
 
-func (e *Engine) violation(v seccomp.Violation) {
-	e.record(e.servedBy(v.Sandbox).failure(audit.SecurityViolation, audit.Critical,
-		details{"syscall": v.Syscall, "count": v.Count}, "the system call "+v.Syscall+" was denied"))
+// SyscallDenied is part of sandbox.Observer.
+func (r *Recorder) SyscallDenied(v seccomp.Violation) {
+	r.Record(r.userOf(v.Sandbox).Failure(audit.SecurityViolation, audit.Critical,
+		audit.Details{"syscall": v.Syscall, "count": v.Count}, "the system call "+v.Syscall+" was denied"))
 }

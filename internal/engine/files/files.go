@@ -1,11 +1,11 @@
-package engine
+// Package files does the operations of sandbox_file_ops, and fits what they read into a reply.
+package files
 
 import (
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
 	"io"
 	"io/fs"
 	"strings"
@@ -13,10 +13,8 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
-	"ctrbox/internal/audit"
+	"ctrbox/internal/engine/params"
 	"ctrbox/internal/guest/wire"
-	"ctrbox/internal/sandbox"
-	"ctrbox/internal/session"
 )
 
 const (
@@ -27,89 +25,34 @@ const (
 	mostEntries    = 5000
 )
 
-var fileEvents = map[string]audit.Type{"read": audit.FileRead, "list": audit.FileRead, "write": audit.FileWrite, "delete": audit.FileDelete}
+// Workspace is a session's sandbox.
+type Workspace interface {
+	File(ctx context.Context, op wire.FileOp, content io.Reader, sink io.Writer) (*wire.FileInfo, error)
+}
 
-// fileCall is one operation on a session's workspace, checked.
-type fileCall struct {
+// Call is one operation on a workspace, checked.
+type Call struct {
 	api.FileRequest
-	content []byte
-	box     *sandbox.Sandbox
+	// Bytes is the decoded Content of a write.
+	Bytes []byte
+	box   Workspace
 }
 
-// File does one operation of sandbox_file_ops.
-func (e *Engine) File(ctx context.Context, request api.FileRequest) (*api.FileResult, error) {
-	return answerWithNote(ctx, e, e.file, request, func(r *api.FileResult) *[]string { return &r.Notes })
-}
-
-func (e *Engine) file(ctx context.Context, request api.FileRequest) (result *api.FileResult, err error) {
-	call, err := newFileCall(request)
-	if err != nil {
-		return nil, err
-	}
-	b, ref, leave, err := e.enter(ctx, request.Session, session.Quick)
-	if err != nil {
-		return nil, err
-	}
-	defer leave()
-	if err := e.needTrail(); err != nil {
-		return nil, err
-	}
-	if call.Operation == "write" {
-		if err := b.dir.CheckSpace(int64(len(call.content))); err != nil {
-			return nil, err
-		}
-	}
-	s, err := b.sessions.Use(ctx, ref, func(s *session.Session) (err error) {
-		call.box = s.Box
-		result, err = call.do(ctx)
-		return err
-	})
-	if s == nil {
-		return nil, err
-	}
-	if errors.Is(err, sandbox.ErrLost) {
-		err = b.lostDuringFileCall(ctx, s, err)
-	}
-	e.recordFileCall(subjectOf(&s.Record), call, result, err)
-	return result, err
-}
-
-func (b *backend) lostDuringFileCall(ctx context.Context, s *session.Session, cause error) error {
-	if s.Box.Paused() {
-		return fault.New(fault.Paused, "the session %q was paused during this operation; resume it, and repeat the operation", s.Name)
-	}
-	return cmp.Or(b.abandon(ctx, s), fault.Wrap(cause, fault.Unavailable, "the session's sandbox ended during the operation; its files remain, so repeat the operation"))
-}
-
-func (e *Engine) recordFileCall(who subject, call *fileCall, result *api.FileResult, err error) {
-	about := details{"operation": call.Operation, "path": call.Path}
-	switch {
-	case fault.Is(err, fault.Blocked):
-		e.record(who.failure(audit.SecurityViolation, audit.Warn, about, err.Error()))
-	case err != nil:
-		e.record(who.failure(fileEvents[call.Operation], audit.Info, about, err.Error()))
-	default:
-		if result.Size != nil {
-			about["size"] = *result.Size
-		}
-		e.record(who.event(fileEvents[call.Operation], about))
-	}
-}
-
-func newFileCall(request api.FileRequest) (call *fileCall, err error) {
-	call = &fileCall{FileRequest: request}
-	if call.Operation, err = choice("operation", request.Operation, api.Choices(request, "Operation")...); err != nil {
+// Parse checks a request.
+func Parse(request api.FileRequest) (call *Call, err error) {
+	call = &Call{FileRequest: request}
+	if call.Operation, err = params.Choice(request, "Operation", request.Operation); err != nil {
 		return nil, err
 	}
 	if request.Encoding != "" {
-		if call.Encoding, err = choice("encoding", strings.ReplaceAll(request.Encoding, "-", ""), api.Choices(request, "Encoding")...); err != nil {
+		if call.Encoding, err = params.Choice(request, "Encoding", strings.ReplaceAll(request.Encoding, "-", "")); err != nil {
 			return nil, err
 		}
 	}
 	if call.Operation == "list" && (call.Path == "" || call.Path == "/") {
 		call.Path = "."
 	}
-	if err := checkPath(call.Path); err != nil {
+	if err := params.Path(call.Path); err != nil {
 		return nil, err
 	}
 	if call.Offset < 0 || call.Limit != nil && *call.Limit <= 0 {
@@ -126,10 +69,10 @@ func newFileCall(request api.FileRequest) (call *fileCall, err error) {
 	case strings.HasSuffix(call.Path, "/"):
 		return nil, fault.New(fault.InvalidArgument, "the path %q names a folder; name a file in it, and the folder is made too", call.Path)
 	case call.Encoding == "base64":
-		call.content, err = decodeBase64(*call.Content)
+		call.Bytes, err = decodeBase64(*call.Content)
 		return call, err
 	}
-	call.content = []byte(*call.Content)
+	call.Bytes = []byte(*call.Content)
 	return call, nil
 }
 
@@ -146,7 +89,9 @@ func decodeBase64(text string) ([]byte, error) {
 	return content, nil
 }
 
-func (c *fileCall) do(ctx context.Context) (*api.FileResult, error) {
+// Do carries the operation out.
+func (c *Call) Do(ctx context.Context, box Workspace) (*api.FileResult, error) {
+	c.box = box
 	limit := fileTimeout
 	if c.Source != nil || c.Sink != nil {
 		limit = copyTimeout
@@ -159,7 +104,7 @@ func (c *fileCall) do(ctx context.Context) (*api.FileResult, error) {
 	case "list":
 		return c.list(ctx)
 	case "write":
-		info, err := c.box.File(ctx, c.op(0), cmp.Or[io.Reader](c.Source, bytes.NewReader(c.content)), nil)
+		info, err := c.box.File(ctx, c.op(0), cmp.Or[io.Reader](c.Source, bytes.NewReader(c.Bytes)), nil)
 		if err != nil {
 			return nil, err
 		}
@@ -170,11 +115,11 @@ func (c *fileCall) do(ctx context.Context) (*api.FileResult, error) {
 	}
 }
 
-func (c *fileCall) op(limit int64) wire.FileOp {
+func (c *Call) op(limit int64) wire.FileOp {
 	return wire.FileOp{Operation: c.Operation, Path: c.Path, Offset: c.Offset, Limit: limit, Append: c.Append, Recursive: c.Recursive, Mode: uint32(c.Mode)}
 }
 
-func (c *fileCall) list(ctx context.Context) (*api.FileResult, error) {
+func (c *Call) list(ctx context.Context) (*api.FileResult, error) {
 	limit, budget := int64(defaultEntries), api.DefaultReplyBytes
 	if c.Limit != nil {
 		limit, budget = min(*c.Limit, mostEntries), api.MaxReplyBytes
@@ -185,7 +130,8 @@ func (c *fileCall) list(ctx context.Context) (*api.FileResult, error) {
 	}
 	entries := make([]api.FileEntry, len(info.Entries))
 	for i, entry := range info.Entries {
-		entries[i] = api.FileEntry{Name: entry.Name, Type: fileType(fs.FileMode(entry.Mode)), Size: entry.Size, ModifiedAt: api.Timestamp(time.UnixMilli(entry.ModifiedAt))}
+		modified := api.Timestamp(time.UnixMilli(entry.ModifiedAt))
+		entries[i] = api.FileEntry{Name: entry.Name, Type: fileType(fs.FileMode(entry.Mode)), Size: entry.Size, ModifiedAt: modified}
 	}
 	for len(entries) > 0 && api.ReplyBytes(entries) > budget-1024 {
 		entries, info.More = entries[:len(entries)*3/4], true

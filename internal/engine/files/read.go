@@ -1,4 +1,4 @@
-package engine
+package files
 
 import (
 	"bytes"
@@ -22,7 +22,7 @@ const (
 	largestImageFile  = 32 << 20
 )
 
-func (c *fileCall) read(ctx context.Context) (*api.FileResult, error) {
+func (c *Call) read(ctx context.Context) (*api.FileResult, error) {
 	if c.Sink != nil {
 		info, err := c.box.File(ctx, c.op(math.MaxInt64), nil, c.Sink)
 		if err != nil {
@@ -60,14 +60,14 @@ func (c *fileCall) read(ctx context.Context) (*api.FileResult, error) {
 	}
 }
 
-func (c *fileCall) readBytes(ctx context.Context, limit int64) ([]byte, *wire.FileInfo, error) {
+func (c *Call) readBytes(ctx context.Context, limit int64) ([]byte, *wire.FileInfo, error) {
 	var data bytes.Buffer
 	info, err := c.box.File(ctx, c.op(limit), nil, &data)
 	return data.Bytes(), info, err
 }
 
 // page puts about limit bytes of data into the result: text up to a character's end, or else base64.
-func (c *fileCall) page(result *api.FileResult, data []byte, limit int) error {
+func (c *Call) page(result *api.FileResult, data []byte, limit int) error {
 	end := min(limit, len(data))
 	text := data[:characterEnd(data, end)]
 	switch {

@@ -1,4 +1,5 @@
-package engine
+// Package params checks the parameters that several requests share. Each refusal names the parameter and the remedy.
+package params
 
 import (
 	"maps"
@@ -6,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
 	"ctrbox/runtimes"
@@ -13,14 +15,13 @@ import (
 
 const (
 	// maxEnvBytes stays under what the kernel lets a new process have.
-	maxEnvBytes  = 120 << 10
-	maxPathBytes = 4096
+	maxEnvBytes = 120 << 10
+	// MaxPathBytes is the kernel's limit for a path.
+	MaxPathBytes = 4096
 )
 
-var errNoStream = fault.New(fault.InvalidArgument, "the request lacks its stream; use the ctrbox command")
-
-// runtimeFor returns the runtime for a caller's language and ml flag.
-func runtimeFor(language string, ml bool) (*runtimes.Runtime, error) {
+// Runtime returns the runtime for a caller's language and ml flag.
+func Runtime(language string, ml bool) (*runtimes.Runtime, error) {
 	if ml && strings.TrimSpace(language) == "" {
 		language = "python"
 	}
@@ -41,8 +42,9 @@ func runtimeFor(language string, ml bool) (*runtimes.Runtime, error) {
 	return runtimes.Find("ml"), nil
 }
 
-// choice returns a parameter's value in lower case, if it is one of those allowed.
-func choice(parameter, value string, allowed ...string) (string, error) {
+// Choice returns a value in lower case, if the "enum" tag of the request's field allows it.
+func Choice(request any, field, value string) (string, error) {
+	parameter, allowed := strings.ToLower(field), api.Choices(request, field)
 	lower := strings.ToLower(strings.TrimSpace(value))
 	switch {
 	case slices.Contains(allowed, lower):
@@ -54,34 +56,37 @@ func choice(parameter, value string, allowed ...string) (string, error) {
 	}
 }
 
-// quantity is a parameter that must be positive, and has a default and a limit.
-type quantity struct {
-	name, unit     string
-	fallback, most int64
-	// setting, if not empty, is the key that gives most.
-	setting string
+// Quantity is a parameter that must be positive, and has a default and a limit.
+type Quantity struct {
+	Name, Unit   string
+	Default, Max int64
+	// Setting, if not empty, is the key of the configuration that gives Max.
+	Setting string
 }
 
-func (q quantity) of(value *int64) (int64, error) {
+// Of returns the value that a caller gave, or the default for nil.
+func (q Quantity) Of(value *int64) (int64, error) {
+	fallback := min(q.Default, q.Max)
 	switch {
 	case value == nil:
-		return min(q.fallback, q.most), nil
+		return fallback, nil
 	case *value <= 0:
-		return 0, fault.New(fault.InvalidArgument, "%s is %d; give a positive number of %s, or leave it out for %d", q.name, *value, q.unit, min(q.fallback, q.most))
-	case *value > q.most && q.setting != "":
-		return 0, fault.New(fault.TooLarge, "%s is %d, and the limit is %d %s (%s); ask for less", q.name, *value, q.most, q.unit, q.setting)
-	case *value > q.most:
-		return 0, fault.New(fault.TooLarge, "%s is %d, and the limit is %d %s; ask for less", q.name, *value, q.most, q.unit)
+		return 0, fault.New(fault.InvalidArgument, "%s is %d; give a positive number of %s, or leave it out for %d", q.Name, *value, q.Unit, fallback)
+	case *value > q.Max && q.Setting != "":
+		return 0, fault.New(fault.TooLarge, "%s is %d, and the limit is %d %s (%s); ask for less", q.Name, *value, q.Max, q.Unit, q.Setting)
+	case *value > q.Max:
+		return 0, fault.New(fault.TooLarge, "%s is %d, and the limit is %d %s; ask for less", q.Name, *value, q.Max, q.Unit)
 	}
 	return *value, nil
 }
 
-func ttlOf(settings *config.Config, seconds *int64) (int64, error) {
-	return quantity{"ttl", "seconds", 3600, int64(settings.Limits.TTL.Std() / time.Second), "limits.ttl"}.of(seconds)
+// TTL returns a session's lifetime in seconds.
+func TTL(limits config.Limits, seconds *int64) (int64, error) {
+	return Quantity{"ttl", "seconds", 3600, int64(limits.TTL.Std() / time.Second), "limits.ttl"}.Of(seconds)
 }
 
-// environment returns variables as sorted NAME=value pairs.
-func environment(variables map[string]string) ([]string, error) {
+// Env returns variables as sorted NAME=value pairs.
+func Env(variables map[string]string) ([]string, error) {
 	var env []string
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
@@ -95,26 +100,28 @@ func environment(variables map[string]string) ([]string, error) {
 		size += len(name) + len(variables[name]) + 2
 	}
 	if size > maxEnvBytes {
-		return nil, fault.New(fault.TooLarge, "env takes %s, and the limit is %s; pass large values in files or stdin", config.Size(size), config.Size(maxEnvBytes))
+		return nil, fault.New(fault.TooLarge,
+			"env takes %s, and the limit is %s; pass large values in files or stdin", config.Size(size), config.Size(maxEnvBytes))
 	}
 	return env, nil
 }
 
-func checkPath(path string) error {
+// Path refuses what cannot be a path. The agent checks where it leads.
+func Path(path string) error {
 	switch {
 	case path == "":
 		return fault.New(fault.InvalidArgument, `the path is missing; give one in the workspace, such as "data.csv"`)
 	case strings.ContainsRune(path, 0):
 		return fault.New(fault.InvalidArgument, "the path holds a NUL character, which no file name can; remove it")
-	case len(path) > maxPathBytes:
-		return fault.New(fault.TooLarge, "the path has %d bytes, and the limit is %d; choose a shorter one", len(path), maxPathBytes)
+	case len(path) > MaxPathBytes:
+		return fault.New(fault.TooLarge, "the path has %d bytes, and the limit is %d; choose a shorter one", len(path), MaxPathBytes)
 	}
 	return nil
 }
 
-// normalizeSource undoes what editors and chat put around source: a byte order mark, CRLF and one enclosing Markdown fence.
+// Source undoes what editors and chat put around source: a byte order mark, CRLF and one enclosing Markdown fence.
 // A source with a NUL carries a binary payload, as a self-extracting script does, and keeps every byte.
-func normalizeSource(source string) string {
+func Source(source string) string {
 	if strings.IndexByte(source, 0) >= 0 {
 		return source
 	}

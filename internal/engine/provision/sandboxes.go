@@ -1,75 +1,102 @@
-package engine
+package provision
 
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"go.uber.org/zap"
 
-	"ctrbox/images"
+	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/build/rootfs"
-	"ctrbox/internal/config"
+	"ctrbox/internal/engine/dispatch"
+	"ctrbox/internal/engine/params"
 	"ctrbox/internal/sandbox"
-	"ctrbox/internal/session"
 	"ctrbox/pool"
 	"ctrbox/runtimes"
 )
 
-// minAdmission is the memory that must be free for one more sandbox of a language without a floor of its own.
+// minAdmission is the memory that must be free for one more sandbox, unless its language asks for more.
 const minAdmission = 64 << 20
 
-// template is a runtime whose image is ready.
-type template struct {
-	sandbox.Template
-	image images.Image
-}
+// Lease is a sandbox in a caller's hands.
+type Lease = pool.Lease[*sandbox.Sandbox]
 
-type lease = pool.Lease[*sandbox.Sandbox]
-
-func blankTemplate(settings *config.Config, r *runtimes.Runtime) sandbox.Template {
-	return sandbox.Template{Runtime: r, Limits: sandbox.LimitsFor(r, settings.SandboxLimits()), DenySyscalls: settings.DenySyscalls}
-}
-
-// template builds a runtime's image where need be. The build outlives the call.
-func (b *backend) template(ctx context.Context, r *runtimes.Runtime) (*template, error) {
-	if ready, ok := b.templates.Load(r.Name); ok {
-		return ready.(*template), nil
+// Warm fills the pool for the languages whose images are built. The ML image is large, so it waits to be used or asked for.
+func (p *Provider) Warm(ctx context.Context) {
+	for _, r := range runtimes.All() {
+		if r.Name != r.Language && p.Settings.Pool.MinByLanguage[r.Name] == 0 {
+			continue
+		}
+		if _, err := p.Images.Find(ctx, r); err == nil {
+			p.Pool.Warm(p.usualKind(r))
+		} else if ctx.Err() == nil && !fault.Is(err, fault.NotFound) {
+			p.Log.Warn("cannot warm a language", zap.String("language", r.Name), zap.Error(err))
+		}
 	}
-	return share(ctx, b.preparing, r.Name, "building the "+r.Name+" image", func(ctx context.Context, step func(string)) (*template, error) {
-		if ready, ok := b.templates.Load(r.Name); ok {
-			return ready.(*template), nil
-		}
-		image, err := b.images.Ensure(ctx, r, step)
-		if err != nil {
-			return nil, err
-		}
-		t := &template{Template: blankTemplate(b.config, r), image: image}
-		t.ImageEnv = image.Env
-		if t.Root, err = rootfs.Open(ctx, b.client, b.dir, image.Snapshot); err != nil {
-			return nil, err
-		}
-		b.templates.Store(r.Name, t)
-		return t, nil
-	})
 }
 
-func (b *backend) kind(r *runtimes.Runtime) pool.Kind[*sandbox.Sandbox] {
-	minimum, set := b.config.Pool.MinByLanguage[r.Name]
+// Borrow takes a sandbox from the pool for a one-shot. It may have served the same owner before.
+func (p *Provider) Borrow(ctx context.Context, caller api.Caller, needs sandbox.Needs) (*Lease, error) {
+	return p.acquire(ctx, caller, needs, false)
+}
+
+// NewSandbox returns a sandbox that has never run code, with the disk that is mounted at the given folder. The caller must close it.
+func (p *Provider) NewSandbox(ctx context.Context, caller api.Caller, needs sandbox.Needs, disk string) (*sandbox.Sandbox, error) {
+	lease, err := p.acquire(ctx, caller, needs, true)
+	if err != nil {
+		return nil, err
+	}
+	if err := lease.Item.AttachDisk(disk); err != nil {
+		lease.Discard()
+		return nil, err
+	}
+	lease.Keep()
+	return lease.Item, nil
+}
+
+func (p *Provider) acquire(ctx context.Context, caller api.Caller, needs sandbox.Needs, fresh bool) (*Lease, error) {
+	kind, err := p.kindFor(ctx, caller, needs)
+	if err != nil {
+		return nil, err
+	}
+	waiting, cancel := caller.Patient(ctx, sandbox.Grace)
+	defer cancel()
+	lease, err := p.Pool.Acquire(waiting, kind, pool.Need{Owner: needs.Who.Owner, Fresh: fresh})
+	switch {
+	case errors.Is(err, pool.ErrQueueFull):
+		return nil, dispatch.QueueFull(p.Settings.Limits.Queue)
+	case errors.Is(err, pool.ErrNoMemory):
+		return nil, fault.New(fault.Busy,
+			"too little memory is available for another sandbox (limits.total_memory); destroy sessions, or free memory on the host")
+	case err != nil && api.OutOfPatience(waiting):
+		return nil, fault.New(fault.Busy, "every sandbox stayed in use (pool.max is %d); repeat the call once others have finished", p.Settings.Pool.Max)
+	case err != nil:
+		return nil, err
+	}
+	needs.Who.Sandbox = lease.Item.ID
+	p.Events.SandboxAcquired(needs.Who, audit.Details{"hit": lease.Hit, "reused": lease.Reused})
+	return lease, nil
+}
+
+// usualKind is the pool's kind for sandboxes on a runtime's current image.
+func (p *Provider) usualKind(r *runtimes.Runtime) pool.Kind[*sandbox.Sandbox] {
+	minimum, set := p.Settings.Pool.MinByLanguage[r.Name]
 	if !set {
-		minimum = b.config.Pool.Min
+		minimum = p.Settings.Pool.Min
 	}
 	return pool.Kind[*sandbox.Sandbox]{
 		Key: r.Name, Group: r.Name, Min: minimum, MemoryBytes: max(minAdmission, r.MinMemoryBytes/4),
 		New: func(ctx context.Context) (*sandbox.Sandbox, error) {
-			t, err := b.template(ctx, r)
+			t, err := p.template(ctx, api.Caller{}, r)
 			if err != nil {
 				return nil, err
 			}
-			box, err := b.sandboxes.Start(ctx, &t.Template)
-			// The image may have been removed from under this server; the next try looks again.
-			if err != nil && ctx.Err() == nil && t.Root.Gone(ctx) && b.templates.CompareAndDelete(r.Name, t) {
+			box, err := p.Sandboxes.Start(ctx, &t.Template)
+			// The image may have been removed from under this server. The next try then looks again.
+			if err != nil && ctx.Err() == nil && t.Root.Gone(ctx) && p.templates.CompareAndDelete(r.Name, t) {
 				_ = t.Root.Close(ctx)
 			}
 			return box, err
@@ -77,46 +104,44 @@ func (b *backend) kind(r *runtimes.Runtime) pool.Kind[*sandbox.Sandbox] {
 	}
 }
 
-// warm fills the pool for the languages whose images are built. The ML image is large, so it waits to be used or asked for.
-func (b *backend) warm(ctx context.Context) {
-	b.disks.KeepSpare(b.config.Pool.Disks)
-	for _, r := range runtimes.All() {
-		if r.Name != r.Language && b.config.Pool.MinByLanguage[r.Name] == 0 {
-			continue
-		}
-		if _, err := b.images.Find(ctx, r); err == nil {
-			b.pool.Warm(b.kind(r))
-		} else if ctx.Err() == nil && !fault.Is(err, fault.NotFound) {
-			b.log.Warn("cannot warm a language", zap.String("language", r.Name), zap.Error(err))
-		}
+// kindFor returns the usual kind, or a special one: for another root filesystem, or with the tighter seccomp profile of writable mounts.
+// A special kind has no spare sandboxes. Only its sandboxes hold its root, so an evicted layer's space comes free.
+func (p *Provider) kindFor(ctx context.Context, caller api.Caller, needs sandbox.Needs) (kind pool.Kind[*sandbox.Sandbox], _ error) {
+	r, err := params.Runtime(needs.Runtime, false)
+	if err != nil {
+		return kind, err
 	}
+	kind = p.usualKind(r)
+	// The image is built here, and not in the pool, so that the caller hears of its progress.
+	set, err := p.withImage(ctx, caller, r, needs.Packages)
+	if err != nil {
+		return kind, err
+	}
+	noSetID := needs.WritesToHost()
+	if ready, ok := p.templates.Load(r.Name); ok && !noSetID && ready.(*template).image.Snapshot == set.Root() {
+		return kind, nil
+	}
+	kind.Key, kind.Min = fmt.Sprint(r.Name, " ", set.Root(), " ", noSetID), 0
+	kind.New = func(ctx context.Context) (_ *sandbox.Sandbox, err error) {
+		t := blankTemplate(p.Settings, r)
+		t.ImageEnv, t.NoSetID = set.Image.Env, noSetID
+		if t.Root, err = rootfs.Open(ctx, p.Client, p.Dir, set.Root()); err != nil {
+			return nil, err
+		}
+		defer func() { _ = t.Root.Close(ctx) }() // The sweep removes what this misses.
+		return p.Sandboxes.Start(ctx, &t)
+	}
+	return kind, nil
 }
 
-// acquire takes a sandbox from the pool for a subject.
-func (b *backend) acquire(ctx context.Context, r *runtimes.Runtime, packages session.Packages, who subject, fresh, writesToHost bool) (*lease, error) {
-	kind, err := b.kindOn(ctx, r, packages, writesToHost)
-	if err != nil {
-		return nil, err
+// withImage gives a set that names no image the runtime's current one.
+func (p *Provider) withImage(ctx context.Context, caller api.Caller, r *runtimes.Runtime, set sandbox.Packages) (sandbox.Packages, error) {
+	if set.Root() != "" {
+		return set, nil
 	}
-	waiting := ctx
-	if caller := callerOf(ctx); caller.Patience > 0 {
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, max(caller.Remaining(), sandbox.Grace))
-		defer cancel()
+	t, err := p.template(ctx, caller, r)
+	if err == nil {
+		set.Image = t.image
 	}
-	got, err := b.pool.Acquire(waiting, kind, pool.Need{Owner: who.owner, Fresh: fresh})
-	switch {
-	case errors.Is(err, pool.ErrQueueFull):
-		return nil, fault.New(fault.Busy, "%d calls are already waiting, which is the limit (limits.queue); let some finish, then repeat this one", b.config.Limits.Queue)
-	case errors.Is(err, pool.ErrNoMemory):
-		return nil, fault.New(fault.Busy, "too little memory is available for another sandbox (limits.total_memory); destroy sessions, or free memory on the host")
-	case err != nil && waiting.Err() != nil && ctx.Err() == nil:
-		return nil, fault.New(fault.Busy, "every sandbox stayed in use (pool.max is %d); repeat the call once others have finished", b.config.Pool.Max)
-	case err != nil:
-		return nil, err
-	}
-	who.sandbox = got.Item.ID
-	b.subjects.Store(who.sandbox, who)
-	b.record(who.event(audit.PoolAcquire, details{"hit": got.Hit, "reused": got.Reused}))
-	return got, nil
+	return set, err
 }

@@ -1,4 +1,4 @@
-package engine
+package provision
 
 import (
 	"runtime"
@@ -27,8 +27,8 @@ func Spec(settings *config.Config, r *runtimes.Runtime) (*specs.Spec, error) {
 	return spec, seccomp.Check(spec.Linux.Seccomp, runtime.GOARCH)
 }
 
-// checkDeniedSyscalls refuses a name that runc would pass over without a word.
-func checkDeniedSyscalls(settings *config.Config) error {
+// CheckDeniedSyscalls refuses a name that runc would pass over without a word.
+func CheckDeniedSyscalls(settings *config.Config) error {
 	if len(settings.DenySyscalls) == 0 {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package engine
+package render
 
 import (
 	"fmt"
@@ -27,8 +27,8 @@ type shownOutput struct {
 }
 
 // explain tells a model which limits a call met, and what to do next.
-func (x *execution) explain(outcome sandbox.Outcome, shown shownOutput) []string {
-	notes := slices.Concat(x.notes, outcome.Notes)
+func (x *Execution) explain(outcome sandbox.Outcome, shown shownOutput) []string {
+	notes := slices.Clone(outcome.Notes)
 	add := func(applies bool, format string, args ...any) {
 		if applies {
 			notes = append(notes, fmt.Sprintf(format, args...))
@@ -36,41 +36,46 @@ func (x *execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 	}
 	missing := x.missingNote(outcome)
 	add(missing != "", "%s", missing)
-	if outcome.ExitCode != 0 && x.runtime != nil && !outcome.TimedOut {
-		notes = append(notes, x.runtime.Explain(outcome.ExitCode, string(outcome.Stderr.Head)+string(outcome.Stderr.Tail), x.inSession())...)
+	if outcome.ExitCode != 0 && x.Runtime != nil && !outcome.TimedOut {
+		notes = append(notes, x.Runtime.Explain(outcome.ExitCode, string(outcome.Stderr.Head)+string(outcome.Stderr.Tail), x.Session != "")...)
 	}
-	limits := x.limits
+	limits := x.Limits
 	add(outcome.TimedOut, "The code was stopped at its timeout of %d ms. Raise timeout if it needs longer.", outcome.Timeout.Milliseconds())
 	add(outcome.TimedOut && outcome.Timeout <= 300*time.Millisecond, "timeout is in milliseconds, not seconds.")
 	add(outcome.Interrupted && !outcome.TimedOut, "The code was interrupted.")
-	add(outcome.Running, "The code is still running. Call sandbox_execute with the session and no code to wait for more, or interrupt it with sandbox_session.")
-	add(outcome.OutOfMemory, "A process was killed at the sandbox's memory limit of %s. Work on the data in smaller pieces.", config.Size(limits.MemoryBytes))
+	add(outcome.Running,
+		"The code is still running. Call sandbox_execute with the session and no code to wait for more, or interrupt it with sandbox_session.")
+	add(outcome.OutOfMemory,
+		"A process was killed at the sandbox's memory limit of %s. Work on the data in smaller pieces.", config.Size(limits.MemoryBytes))
 	add(outcome.OutOfPids, "The sandbox reached its limit of %d processes and threads (pids). Start fewer at once.", limits.Pids)
 
 	noSpace := slices.ContainsFunc(noSpacePhrases, outcome.Stderr.Contains)
 	scratch := config.Size(sandbox.ScratchBytes(limits))
-	if x.inSession() {
+	if x.Session != "" {
 		add(outcome.WorkspaceFull || noSpace && !outcome.ScratchFull,
 			"The workspace has reached its disk limit of %s. Delete files that are no longer needed.", config.Size(limits.WorkspaceBytes))
 		add(outcome.ScratchFull, "/tmp and /dev/shm have reached their limit of %s. Delete files there, or use the workspace, which is on disk.", scratch)
 	} else {
-		add(outcome.ScratchFull || noSpace, "The disk limit was reached: a one-shot's writable folders hold %s together. A session has a larger workspace.", scratch)
+		add(outcome.ScratchFull || noSpace,
+			"The disk limit was reached: a one-shot's writable folders hold %s together. A session has a larger workspace.", scratch)
 	}
 
-	add(len(outcome.Denied) > 0, "The sandbox denied the system call %s, and the attempt was audited. No security level allows it.", strings.Join(outcome.Denied, ", "))
+	add(len(outcome.Denied) > 0,
+		"The sandbox denied the system call %s, and the attempt was audited. No security level allows it.", strings.Join(outcome.Denied, ", "))
 	add(outcome.StateLost, "The session's interpreter had to restart, so its variables are gone. Its files remain.")
-	add(shown.cut, "Output was cut to the limit of %d bytes (maxOutput), keeping its start and end. Print less, or write it to a file in a session.", shown.limit)
+	add(shown.cut,
+		"Output was cut to the limit of %d bytes (maxOutput), keeping its start and end. Print less, or write it to a file in a session.", shown.limit)
 	add(shown.invalid, "The output was not valid UTF-8, and each invalid byte is shown as U+FFFD. Encode binary data, or write it to a file.")
 	add(slices.ContainsFunc(noNetworkPhrases, outcome.Stderr.Contains), "%s", x.noNetworkNote())
 	return notes
 }
 
 // missingNote gives the call that installs what a failed program lacked, or "".
-func (x *execution) missingNote(outcome sandbox.Outcome) string {
+func (x *Execution) missingNote(outcome sandbox.Outcome) string {
 	if outcome.ExitCode == 0 {
 		return ""
 	}
-	for _, r := range []*runtimes.Runtime{x.shellsHost, x.runtime} {
+	for _, r := range []*runtimes.Runtime{x.SessionRuntime, x.Runtime} {
 		if r == nil || r.Missing == nil {
 			continue
 		}
@@ -82,8 +87,8 @@ func (x *execution) missingNote(outcome sandbox.Outcome) string {
 	return ""
 }
 
-func (x *execution) installNote(r *runtimes.Runtime, name string) string {
-	if !x.inSession() {
+func (x *Execution) installNote(r *runtimes.Runtime, name string) string {
+	if x.Session == "" {
 		if r.Name == "python" && slices.Contains(runtimes.Find("ml").Libraries, name) {
 			return fmt.Sprintf(`%s is not installed. Repeat this call with "ml": true, whose image has it, or with "packages": [%[1]q].`, name)
 		}
@@ -93,5 +98,19 @@ func (x *execution) installNote(r *runtimes.Runtime, name string) string {
 	if r.Installer.System {
 		manager = `, "manager": "apt"`
 	}
-	return fmt.Sprintf(`%s is not installed. Call sandbox_install with {"session": %q, "packages": [%[1]q]%[3]s}.`, name, x.request.Session, manager)
+	return fmt.Sprintf(`%s is not installed. Call sandbox_install with {"session": %q, "packages": [%[1]q]%[3]s}.`, name, x.Session, manager)
+}
+
+// noNetworkNote is for code that tried to connect, and found no route or no name server.
+func (x *Execution) noNetworkNote() string {
+	const none = "The sandbox has no network. Pass data in with files, stdin or sandbox_file_ops."
+	switch {
+	case len(x.Hosts) > 0:
+		return "The session reaches only " + strings.Join(x.Hosts, ", ") +
+			", and only through the proxy that HTTPS_PROXY names. Use a client that honours that variable."
+	case x.HostsOnOffer:
+		return none + " Or create a session with network: sandbox_inspect lists the hosts on offer."
+	default:
+		return none
+	}
 }

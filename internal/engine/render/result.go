@@ -1,28 +1,49 @@
-package engine
+// Package render turns what a program did into a result: output that fits into a reply, and notes that say what to do next.
+package render
 
 import (
 	"encoding/base64"
-	"time"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/engine/render/picture"
 	"ctrbox/internal/guest/wire"
 	"ctrbox/internal/sandbox"
+	"ctrbox/oci"
+	"ctrbox/runtimes"
 )
 
-// imageOverhead is what an image block takes besides its data.
-const imageOverhead = 100
+const (
+	// DefaultMaxOutput is how many bytes of each stream a result keeps, unless the caller asks for another number.
+	DefaultMaxOutput = 24 << 10
+	// imageOverhead is what an image block takes besides its data.
+	imageOverhead = 100
+)
 
-// result renders an outcome so that the whole reply stays within what clients take.
-func (x *execution) result(outcome sandbox.Outcome) *api.ExecuteResult {
+// Execution is what rendering needs to know of a call.
+type Execution struct {
+	// Runtime is the code's. SessionRuntime is the session's own, where the code is Bash beside it.
+	Runtime, SessionRuntime *runtimes.Runtime
+	// Session is the caller's name for the session, or "" for a one-shot.
+	Session   string
+	Limits    oci.Limits
+	MaxOutput int
+	// Streamed says that the caller has had the output already.
+	Streamed bool
+	// Hosts are those that the session reaches. HostsOnOffer says that the operator offers some.
+	Hosts        []string
+	HostsOnOffer bool
+}
+
+// Result renders an outcome so that the whole reply stays within what clients take.
+func (x *Execution) Result(outcome sandbox.Outcome) *api.ExecuteResult {
 	budget := api.DefaultReplyBytes
-	if x.request.MaxOutput != nil && *x.request.MaxOutput > defaultMaxOutput {
+	if x.MaxOutput > DefaultMaxOutput {
 		budget = api.MaxReplyBytes
 		if len(outcome.Images) > 0 {
 			budget /= 2
 		}
 	}
-	limit := x.call.MaxOutput
+	limit := x.MaxOutput
 	result := x.render(outcome, limit)
 	for limit > 0 && !fits(result, budget) {
 		limit = limit * 7 / 8
@@ -31,7 +52,6 @@ func (x *execution) result(outcome sandbox.Outcome) *api.ExecuteResult {
 	if len(outcome.Images) > 0 {
 		addImages(result, outcome.Images)
 	}
-	result.Duration = api.Milliseconds(time.Since(x.began))
 	return result
 }
 
@@ -44,10 +64,10 @@ func fits(result *api.ExecuteResult, budget int) bool {
 }
 
 // render keeps limit bytes of each output.
-func (x *execution) render(outcome sandbox.Outcome, limit int) *api.ExecuteResult {
+func (x *Execution) render(outcome sandbox.Outcome, limit int) *api.ExecuteResult {
 	result := &api.ExecuteResult{
 		Running: outcome.Running, CompileFailed: outcome.CompileFailed, TimedOut: outcome.TimedOut, StateLost: outcome.StateLost,
-		OOMKilled: outcome.OutOfMemory && outcome.ExitCode == exitKilled && !outcome.Running,
+		OOMKilled: outcome.OutOfMemory && outcome.ExitCode == sandbox.ExitKilled && !outcome.Running,
 	}
 	if !outcome.Running {
 		result.ExitCode = &outcome.ExitCode
@@ -59,7 +79,7 @@ func (x *execution) render(outcome sandbox.Outcome, limit int) *api.ExecuteResul
 		shown.cut, shown.invalid = shown.cut || output.Cut(), shown.invalid || !valid
 		return rendered
 	}
-	if x.call.Streams == nil || x.call.Streams.Stdout == nil {
+	if !x.Streamed {
 		result.Stdout, result.Stderr = text(outcome.Stdout), text(outcome.Stderr)
 		if shown.cut {
 			result.Truncated = &api.Truncated{Stdout: outcome.Stdout.Size, Stderr: outcome.Stderr.Size}

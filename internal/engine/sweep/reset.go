@@ -1,4 +1,4 @@
-package engine
+package sweep
 
 import (
 	"context"
@@ -11,7 +11,10 @@ import (
 	records "github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/core/leases"
 
+	"ctrbox/ctr"
+	"ctrbox/images"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/sandbox/cgroup"
 	"ctrbox/internal/state"
 	"ctrbox/internal/sys/mounts"
 	"ctrbox/oci"
@@ -19,51 +22,39 @@ import (
 	"ctrbox/snapshots"
 )
 
-// Reset removes all that ctrbox made: sessions, images, layers, the audit log, the private containerd
-// and the state folder's content. It refuses while another server runs, and closes the engine.
-func (e *Engine) Reset(ctx context.Context) error {
-	b, err := e.backend(ctx)
-	if err != nil {
-		return e.answer(ctx, err)
-	}
-	if !b.dir.Alone() {
-		return fault.New(fault.Busy, "another ctrbox is using %s; stop it, or close the editor that started it, then reset again", b.dir.Path)
-	}
-	e.connecting.Close()
-	e.connected.Store(nil)
-	if err := errors.Join(b.close(), b.removeObjects(ctx)); err != nil {
-		return e.answer(ctx, errors.Join(b.client.Explain(err, "remove everything"), b.client.Close()))
-	}
-	errs := []error{b.client.StopDaemon(ctx), e.Close()}
-	for _, group := range b.cgroup().Children() {
+// RemoveFolders deletes a closed state folder's cgroups, mounts and files.
+func RemoveFolders(dir *state.Dir) error {
+	var errs []error
+	all := cgroup.Group(dir.CgroupParent)
+	for _, group := range all.Children() {
 		errs = append(errs, group.Remove())
 	}
-	errs = append(errs, b.cgroup().Remove(), mounts.RemoveTree(b.dir.Run))
+	errs = append(errs, all.Remove(), mounts.RemoveTree(dir.Run))
 	// By name, since the operator may have chosen a folder that holds other things too.
-	for _, name := range state.Names(b.dir.Path) {
+	for _, name := range state.Names(dir.Path) {
 		if state.Owns(name) {
-			errs = append(errs, mounts.RemoveTree(filepath.Join(b.dir.Path, name)))
+			errs = append(errs, mounts.RemoveTree(filepath.Join(dir.Path, name)))
 		}
 	}
-	_ = os.Remove(b.dir.Path)
+	_ = os.Remove(dir.Path)
 	return errors.Join(errs...)
 }
 
-// removeObjects empties the namespace of what this state folder made. A system's containerd goes on without it.
-func (b *backend) removeObjects(ctx context.Context) error {
-	daemon := b.client.Containerd()
-	containers, err := daemon.ContainerService().List(ctx, b.ours())
+// RemoveObjects empties the namespace of what this state folder made. A system's containerd goes on without it.
+func (s *Sweeper) RemoveObjects(ctx context.Context, client *ctr.Client, built *images.Store, layers *snapshots.Store) error {
+	daemon := client.Containerd()
+	containers, err := daemon.ContainerService().List(ctx, s.ours())
 	errs := []error{err}
 	for _, container := range containers {
-		errs = append(errs, b.sandboxes.Adopt(container.ID, oci.Limits{}).Close())
+		errs = append(errs, s.Sandboxes.Adopt(container.ID, oci.Limits{}).Close())
 	}
-	if b.client.IsPrivate() {
-		return errors.Join(append(errs, b.checkNoOtherNamespace())...)
+	if client.IsPrivate() {
+		return errors.Join(append(errs, s.checkNoOtherNamespace())...)
 	}
-	_, err = b.layers.Prune(ctx, snapshots.Keep{Nothing: true})
-	errs = append(errs, err, b.layers.Sweep(ctx))
+	_, err = layers.Prune(ctx, snapshots.Keep{Nothing: true})
+	errs = append(errs, err, layers.Sweep(ctx))
 	for _, r := range runtimes.All() {
-		errs = append(errs, b.images.Remove(ctx, r))
+		errs = append(errs, built.Remove(ctx, r))
 	}
 	stored, err := daemon.ImageService().List(ctx)
 	errs = append(errs, err)
@@ -72,7 +63,7 @@ func (b *backend) removeObjects(ctx context.Context) error {
 			errs = append(errs, daemon.ImageService().Delete(ctx, image.Name, records.SynchronousDelete()))
 		}
 	}
-	held, err := daemon.LeasesService().List(ctx, b.ours())
+	held, err := daemon.LeasesService().List(ctx, s.ours())
 	errs = append(errs, err)
 	for _, lease := range held {
 		errs = append(errs, daemon.LeasesService().Delete(ctx, lease, leases.SynchronousDelete))
@@ -83,15 +74,16 @@ func (b *backend) removeObjects(ctx context.Context) error {
 		err = daemon.LeasesService().Delete(ctx, last, leases.SynchronousDelete)
 	}
 	// containerd refuses this while the namespace holds anything of another's.
-	_ = daemon.NamespaceService().Delete(ctx, b.client.Namespace())
+	_ = daemon.NamespaceService().Delete(ctx, client.Namespace())
 	return errors.Join(append(errs, err)...)
 }
 
 // checkNoOtherNamespace refuses to take the private daemon away from containers that this reset does not cover.
-func (b *backend) checkNoOtherNamespace() error {
-	for _, id := range state.Names(filepath.Join(b.dir.Run, "sandboxes")) {
-		if !b.dir.Alive(state.ServerOf(id)) {
-			return fault.New(fault.Busy, "the state folder holds sessions of another namespace; remove them first, with CTRBOX_NAMESPACE set and `ctrbox sessions remove`")
+func (s *Sweeper) checkNoOtherNamespace() error {
+	for _, id := range state.Names(filepath.Join(s.Dir.Run, "sandboxes")) {
+		if !s.Dir.Alive(state.ServerOf(id)) {
+			return fault.New(fault.Busy,
+				"the state folder holds sessions of another namespace; remove them first, with CTRBOX_NAMESPACE set and `ctrbox sessions remove`")
 		}
 	}
 	return nil

@@ -1,4 +1,7 @@
-package engine
+// Package sweep removes what dead servers have left behind, and sessions that have expired.
+//
+// Everything temporary carries the id of the server that made it. A sweep takes nothing of a live server's, and nothing that a session holds.
+package sweep
 
 import (
 	"context"
@@ -6,11 +9,15 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/containerd/v2/core/leases"
 	"github.com/containerd/containerd/v2/core/snapshots"
 	"github.com/containerd/errdefs"
 	"go.uber.org/zap"
 
 	"ctrbox/ctr"
+	"ctrbox/internal/sandbox"
+	"ctrbox/internal/sandbox/cgroup"
 	"ctrbox/internal/session"
 	"ctrbox/internal/state"
 	"ctrbox/oci"
@@ -22,12 +29,34 @@ const (
 	sweepRetry = 5 * time.Second
 )
 
-func (b *backend) keepSweeping(ctx context.Context) {
+// Containerd is the part of containerd's client that a sweep uses.
+type Containerd interface {
+	ContainerService() containers.Store
+	SnapshotService(snapshotter string) snapshots.Snapshotter
+	LeasesService() leases.Manager
+}
+
+// Sessions removes the sessions that are over, and returns the ids of the sandboxes that the others hold.
+type Sessions interface {
+	Sweep(context.Context) (held map[string]bool, err error)
+}
+
+// Sweeper sweeps one state folder's objects in one containerd namespace.
+type Sweeper struct {
+	Dir        *state.Dir
+	Containerd Containerd
+	Sandboxes  *sandbox.Factory
+	Sessions   Sessions
+	Layers     interface{ Sweep(context.Context) error }
+}
+
+// Repeat sweeps at once, and then at intervals until ctx ends.
+func (s *Sweeper) Repeat(ctx context.Context, log *zap.Logger) {
 	for {
 		pause := sweepEvery
 		// A short-lived process finishes the sweep that it began, or nobody might.
-		if err := b.sweep(context.WithoutCancel(ctx)); err != nil {
-			b.log.Warn("the sweep left something", zap.Error(err))
+		if err := s.Once(context.WithoutCancel(ctx)); err != nil {
+			log.Warn("the sweep left something", zap.Error(err))
 			pause = sweepRetry
 		}
 		select {
@@ -38,25 +67,24 @@ func (b *backend) keepSweeping(ctx context.Context) {
 	}
 }
 
-// sweep removes expired sessions and what dead servers left, and nothing of another live server's.
-func (b *backend) sweep(ctx context.Context) error {
-	return errors.Join(
-		b.standByForSessions(ctx), b.sweepContainers(ctx), b.sweepOwnCgroups(ctx), b.sandboxes.SweepFolders(),
-		b.dir.SweepScratch(), b.sweepSnapshots(ctx), b.sweepLeases(ctx), b.layers.Sweep(ctx))
+// Once goes on after a failure, and returns all the errors.
+func (s *Sweeper) Once(ctx context.Context) error {
+	return errors.Join(s.sweepContainers(ctx), s.sweepOwnCgroups(ctx), s.Sandboxes.SweepFolders(),
+		s.Dir.SweepScratch(), s.sweepSnapshots(ctx), s.sweepLeases(ctx), s.Layers.Sweep(ctx))
 }
 
 // sweepOwnCgroups removes this server's cgroups that have outlived their containers. A runc that goes on
 // after containerd or its shim was killed can make one at any time, also after the container's removal.
-func (b *backend) sweepOwnCgroups(ctx context.Context) error {
+func (s *Sweeper) sweepOwnCgroups(ctx context.Context) error {
 	var errs []error
-	for id, group := range b.cgroup().Children() {
-		if state.ServerOf(id) != b.dir.Server {
+	for id, group := range cgroup.Group(s.Dir.CgroupParent).Children() {
+		if state.ServerOf(id) != s.Dir.Server {
 			continue
 		}
-		// A record is made before its cgroup, and no id is used twice.
-		if _, err := b.client.Containerd().ContainerService().Get(ctx, id); !errdefs.IsNotFound(err) {
+		// A container is made before its cgroup, and no id is used twice.
+		if _, err := s.Containerd.ContainerService().Get(ctx, id); !errdefs.IsNotFound(err) {
 			if err != nil {
-				return b.client.Explain(err, "look up a container")
+				return err
 			}
 			continue
 		}
@@ -66,56 +94,56 @@ func (b *backend) sweepOwnCgroups(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func (b *backend) ours() string { return fmt.Sprintf("labels.%q==%s", state.LabelState, b.dir.ID) }
+func (s *Sweeper) ours() string { return fmt.Sprintf("labels.%q==%s", state.LabelState, s.Dir.ID) }
 
-func (b *backend) orphaned(labels map[string]string) bool {
+func (s *Sweeper) orphaned(labels map[string]string) bool {
 	server := labels[state.LabelServer]
-	return labels[state.LabelState] == b.dir.ID && server != "" && !b.dir.Alive(server)
+	return labels[state.LabelState] == s.Dir.ID && server != "" && !s.Dir.Alive(server)
 }
 
-func (b *backend) sweepContainers(ctx context.Context) error {
-	found, err := b.client.Containerd().ContainerService().List(ctx, fmt.Sprintf("%s,labels.%q!=%s", b.ours(), state.LabelKind, session.Kind))
+func (s *Sweeper) sweepContainers(ctx context.Context) error {
+	found, err := s.Containerd.ContainerService().List(ctx, fmt.Sprintf("%s,labels.%q!=%s", s.ours(), state.LabelKind, session.Kind))
 	if err != nil {
-		return b.client.Explain(err, "list containers")
+		return err
 	}
-	// Found dead first and read second, a server cannot give a sandbox to a session in between.
+	// Servers are found dead before the sessions are read. In the other order, one could give a sandbox to a session in between.
 	var orphans []string
 	for _, container := range found {
-		if b.orphaned(container.Labels) {
+		if s.orphaned(container.Labels) {
 			orphans = append(orphans, container.ID)
 		}
 	}
-	held, err := b.sessions.Sweep(ctx)
+	held, err := s.Sessions.Sweep(ctx)
 	if held == nil {
 		return err
 	}
 	errs := []error{err}
 	for _, id := range orphans {
 		if !held[id] {
-			errs = append(errs, b.sandboxes.Adopt(id, oci.Limits{}).Close())
+			errs = append(errs, s.Sandboxes.Adopt(id, oci.Limits{}).Close())
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (b *backend) sweepSnapshots(ctx context.Context) error {
-	store := b.client.Containerd().SnapshotService(ctr.Snapshotter)
+func (s *Sweeper) sweepSnapshots(ctx context.Context) error {
+	store := s.Containerd.SnapshotService(ctr.Snapshotter)
 	var errs []error
 	err := store.Walk(ctx, func(ctx context.Context, info snapshots.Info) error {
-		if info.Kind != snapshots.KindCommitted && b.orphaned(info.Labels) {
+		if info.Kind != snapshots.KindCommitted && s.orphaned(info.Labels) {
 			errs = append(errs, unlessGone(store.Remove(ctx, info.Name)))
 		}
 		return nil
-	}, b.ours())
+	}, s.ours())
 	return errors.Join(append(errs, unlessGone(err))...)
 }
 
-func (b *backend) sweepLeases(ctx context.Context) error {
-	store := b.client.Containerd().LeasesService()
-	found, err := store.List(ctx, b.ours())
+func (s *Sweeper) sweepLeases(ctx context.Context) error {
+	store := s.Containerd.LeasesService()
+	found, err := store.List(ctx, s.ours())
 	errs := []error{err}
 	for _, lease := range found {
-		if b.orphaned(lease.Labels) {
+		if s.orphaned(lease.Labels) {
 			errs = append(errs, unlessGone(store.Delete(ctx, lease)))
 		}
 	}

@@ -58,7 +58,8 @@ func (s *Store) holdStill(ctx context.Context, id string) (func(), error) {
 	defer cancel()
 	thaw, err := freeze.Hold(patient, s.mountPoint(id))
 	if patient.Err() != nil && err != nil && ctx.Err() == nil {
-		return nil, fault.New(fault.Busy, "a process in the session does not finish a write to the workspace; end it, or reset the session, then repeat this call")
+		return nil, fault.New(fault.Busy,
+			"a process in the session does not finish a write to the workspace; end it, or reset the session, then repeat this call")
 	}
 	return thaw, err
 }

@@ -119,7 +119,7 @@ func (s *Store) create(ctx context.Context) (string, error) {
 	id := s.dir.NewName()
 	err := s.format(ctx, id)
 	if err == nil {
-		err = s.furnish(ctx, id)
+		err = s.makeFolders(ctx, id)
 	}
 	if err != nil {
 		_ = s.Remove(id)
@@ -148,7 +148,7 @@ func (s *Store) format(ctx context.Context, id string) error {
 	return state.Sync(s.images)
 }
 
-func (s *Store) furnish(ctx context.Context, id string) error {
+func (s *Store) makeFolders(ctx context.Context, id string) error {
 	point, err := s.Mount(ctx, id)
 	if err != nil {
 		return err

@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"ctrbox/internal/api/fault"
+	"ctrbox/internal/engine/params"
+	"ctrbox/internal/session"
+)
+
+func (c sessionCall) create(ctx context.Context) (*session.Session, string, error) {
+	r, badLanguage := params.Runtime(c.Language, c.ML)
+	ttl, badTTL := params.TTL(c.e.config.Limits, c.TTL)
+	env, badEnv := params.Env(c.Env)
+	err := cmp.Or(badLanguage, badTTL, badEnv)
+	if err != nil {
+		return nil, "", err
+	}
+	record := session.Record{Owner: c.caller.Owner, Runtime: r.Name, Env: env, TTLSeconds: ttl, DiskBytes: c.e.config.SandboxLimits().WorkspaceBytes}
+	if record.Access, err = c.e.offers.Check(c.caller, c.Mounts, c.Network); err != nil {
+		return nil, "", err
+	}
+	// A build takes long, and nothing should be locked meanwhile.
+	if err := c.b.provider.EnsureImage(ctx, c.caller, r); err != nil {
+		return nil, "", err
+	}
+	added, err := c.e.firstPackages(ctx, c.caller, record.Needs(), c.Packages)
+	if err != nil {
+		return nil, "", err
+	}
+	defer added.Release()
+	record.Packages = added.Set
+	s, err := c.b.sessions.Create(ctx, c.ref, record)
+	c.b.disks.KeepSpare(c.b.spareDisks)
+	return s, "is ready. Pass its name as session to sandbox_execute.", err
+}
+
+func (c sessionCall) get(ctx context.Context) (*session.Session, string, error) {
+	s, err := c.b.sessions.Get(ctx, c.ref)
+	if err != nil {
+		return nil, "", err
+	}
+	return s, "is " + s.State() + ".", nil
+}
+
+func (c sessionCall) pause(ctx context.Context) (*session.Session, string, error) {
+	s, err := c.b.sessions.SetPaused(ctx, c.ref, true)
+	return s, "is paused. It still expires; resume it to go on.", err
+}
+
+func (c sessionCall) resume(ctx context.Context) (*session.Session, string, error) {
+	s, err := c.b.sessions.SetPaused(ctx, c.ref, false)
+	return s, "is active.", err
+}
+
+func (c sessionCall) extend(ctx context.Context) (*session.Session, string, error) {
+	seconds, err := params.TTL(c.e.config.Limits, c.TTL)
+	if err != nil {
+		return nil, "", err
+	}
+	s, err := c.b.sessions.Extend(ctx, c.ref, time.Duration(seconds)*time.Second)
+	return s, fmt.Sprintf("expires %d seconds later.", seconds), err
+}
+
+func (c sessionCall) destroy(ctx context.Context) (*session.Session, string, error) {
+	s, err := c.b.sessions.Destroy(ctx, c.ref)
+	return s, "is destroyed, with its files.", err
+}
+
+func (c sessionCall) interrupt(ctx context.Context) (*session.Session, string, error) {
+	s, interrupted, err := c.b.sessions.Interrupt(ctx, c.ref)
+	if !interrupted {
+		return s, "was running no code.", err
+	}
+	return s, "was interrupted. Unless a call was waiting for it, sandbox_execute with no code returns the rest of its output.", err
+}
+
+func (c sessionCall) reset(ctx context.Context) (*session.Session, string, error) {
+	s, err := c.b.sessions.Reset(ctx, c.ref)
+	return s, "has a fresh interpreter. Its files and packages remain.", err
+}
+
+func (c sessionCall) checkpoint(ctx context.Context) (*session.Session, string, error) {
+	s, replaced, err := c.b.sessions.Checkpoint(ctx, c.ref, c.Checkpoint)
+	sentence := fmt.Sprintf("has saved its files and packages as the checkpoint %q", strings.TrimSpace(c.Checkpoint))
+	if replaced {
+		sentence += ", in place of the earlier one"
+	}
+	return s, sentence + ". Variables and mounted folders are not part of it.", err
+}
+
+func (c sessionCall) restore(ctx context.Context) (*session.Session, string, error) {
+	s, err := c.b.sessions.Restore(ctx, c.ref, c.Checkpoint)
+	return s, fmt.Sprintf("has the files and packages of the checkpoint %q again. Variables and mounted folders are not part of it: "+
+		"the interpreter is fresh, and mounted folders are as they were just now.", strings.TrimSpace(c.Checkpoint)), err
+}
+
+func (c sessionCall) fork(ctx context.Context) (*session.Session, string, error) {
+	if strings.TrimSpace(c.To) == "" {
+		return nil, "", fault.New(fault.InvalidArgument, `to is missing; give the new session's name, such as "attempt-2"`)
+	}
+	options := session.ForkOptions{Checkpoint: c.Checkpoint, InheritHosts: c.Network == nil}
+	to, err := session.ParseRef(c.caller, c.To)
+	if err == nil {
+		options.Access, err = c.e.offers.Check(c.caller, c.Mounts, c.Network)
+	}
+	if err == nil && c.TTL != nil {
+		options.TTLSeconds, err = params.TTL(c.e.config.Limits, c.TTL)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	s, err := c.b.sessions.Fork(ctx, c.ref, to, options)
+	return s, fmt.Sprintf("is ready, with a copy of the files and packages of %q. Variables and mounted folders are not part of it.", c.ref.Text), err
+}

@@ -1,9 +1,9 @@
-// Package api is what callers can ask of ctrbox, apart from how they ask. The MCP tools and the
-// command line both use Service.
+// Package api defines ctrbox's requests and results, independent of any transport. The MCP tools and the
+// command line both send them to a Service.
 //
-// The JSON names of requests and results are the tools' parameters and fields, and so a promise.
+// The JSON names of requests and results are the tools' parameters and fields, so they must stay compatible.
 // Their "help" and "enum" tags become the tools' schemas. A field tagged json:"-" is not offered to models.
-// Its "cbor" tag says whether a relay carries it, and so whether a daemon's callers can set it. Streams always cross.
+// Its "cbor" tag says whether a relay carries it, and so whether a daemon's callers can set it. Streams are always carried.
 package api
 
 import (
@@ -52,7 +52,7 @@ type Caller struct {
 // User is a process's identity, as the kernel gave it. A session's record stores it under these fields' names.
 type User struct {
 	UID, GID uint32
-	// Groups are the supplementary ones.
+	// Groups are the supplementary group ids.
 	Groups []uint32
 }
 

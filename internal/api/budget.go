@@ -10,7 +10,7 @@ const (
 	MaxReplyBytes = 895_000
 	// DefaultReplyBytes is about 25,000 tokens.
 	DefaultReplyBytes = 100_000
-	// MaxGrowth is what one byte of text can take in a reply: a \u escape in one copy, and that escaped again in the other.
+	// MaxGrowth is the most bytes that one byte of text can become in a reply: a \u escape in one copy, and that escaped again in the other.
 	MaxGrowth = 13
 )
 

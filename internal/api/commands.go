@@ -11,11 +11,11 @@ import (
 	"ctrbox/runtimes"
 )
 
-// Lifetime says how long a process will serve, and so whether warming up pays.
+// Lifetime says how long a process will serve, and so what is worth keeping warm.
 type Lifetime int
 
 const (
-	// OneCall makes only what the call needs.
+	// OneCall starts only what the call needs.
 	OneCall Lifetime = iota
 	// Batch keeps the languages warm that calls have used.
 	Batch

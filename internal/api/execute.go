@@ -4,13 +4,14 @@ import "io"
 
 // ExecuteRequest is the input of sandbox_execute.
 type ExecuteRequest struct {
-	Language  string            `json:"language,omitempty" enum:"{languages}" help:"Required without a session. With one: its own language (the default) or bash."`
-	Code      string            `json:"code,omitempty" help:"The source. Leave it out, with a session, to wait again for code that is still running."`
-	Session   string            `json:"session,omitempty" help:"A session's name or id. Without it the call is one-shot, and nothing is kept."`
-	Timeout   *int64            `json:"timeout,omitempty" help:"Milliseconds for compiling and running. Default 30000."`
-	Wait      *int64            `json:"wait,omitempty" help:"In a session: milliseconds to wait before answering with running, while the code goes on. Default 50000."`
-	ML        bool              `json:"ml,omitempty" help:"Use the Python image that has numpy, pandas, matplotlib, scikit-learn, torch and more."`
-	Packages  []string          `json:"packages,omitempty" help:"Packages to install first, as sandbox_install takes them. They are cached, so a repeat is quick."`
+	Language string `json:"language,omitempty" enum:"{languages}" help:"Required without a session. With one: its own language (the default) or bash."`
+	Code     string `json:"code,omitempty" help:"The source. Leave it out, with a session, to wait again for code that is still running."`
+	Session  string `json:"session,omitempty" help:"A session's name or id. Without it the call is one-shot, and nothing is kept."`
+	Timeout  *int64 `json:"timeout,omitempty" help:"Milliseconds for compiling and running. Default 30000."`
+	Wait     *int64 `json:"wait,omitempty" help:"In a session: milliseconds to wait before answering with running, while the code goes on. Default 50000."`
+	ML       bool   `json:"ml,omitempty" help:"Use the Python image that has numpy, pandas, matplotlib, scikit-learn, torch and more."`
+
+	Packages  []string          `json:"packages,omitempty" help:"Packages to install first, as sandbox_install takes them. They are cached."`
 	Stdin     string            `json:"stdin,omitempty" help:"The program's standard input."`
 	Env       map[string]string `json:"env,omitempty" help:"Environment variables for this call."`
 	Files     map[string]string `json:"files,omitempty" help:"Text files, by path, to write to /workspace first."`
@@ -18,7 +19,7 @@ type ExecuteRequest struct {
 
 	// Args are the program's arguments.
 	Args []string `json:"-" cbor:"args"`
-	// Mounts are a one-shot's, whose sandbox is then used once.
+	// Mounts are host folders for a one-shot. A sandbox that had mounts is never reused.
 	Mounts []Mount `json:"-" cbor:"mounts,omitempty"`
 	// Streams, if set, passes raw bytes as they come, and the call is answered only when it ends.
 	Streams *Streams `json:"-" cbor:"streams"`

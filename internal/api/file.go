@@ -15,7 +15,7 @@ type FileRequest struct {
 	Offset    int64   `json:"offset,omitempty" help:"Where a page starts: a byte for read, an entry for list."`
 	Limit     *int64  `json:"limit,omitempty" help:"The page's size: bytes for read (default 49152), entries for list (default 300, at most 5000)."`
 	Append    bool    `json:"append,omitempty" help:"For write: add to the end of the file."`
-	Recursive bool    `json:"recursive,omitempty" help:"For list and delete: take in what is below a folder."`
+	Recursive bool    `json:"recursive,omitempty" help:"For list and delete: include everything below a folder."`
 
 	// Source, if set, replaces Content, and has no limit but the workspace's. Sink, if set, takes a whole file's bytes.
 	Source io.Reader `json:"-"`

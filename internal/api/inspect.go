@@ -27,7 +27,7 @@ type SessionStats struct {
 	Stopped int `json:"stopped"`
 }
 
-// Environment is what code can count on.
+// Environment describes what code finds in a sandbox.
 type Environment struct {
 	Level  string               `json:"level"`
 	Limits Limits               `json:"limits"`
@@ -37,7 +37,7 @@ type Environment struct {
 	Network []string        `json:"network"`
 }
 
-// Limits are those in force.
+// Limits are the limits in force.
 type Limits struct {
 	MemoryBytes    int64   `json:"memoryBytes"`
 	CPUs           float64 `json:"cpus"`

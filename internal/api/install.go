@@ -3,7 +3,7 @@ package api
 // InstallRequest is the input of sandbox_install.
 type InstallRequest struct {
 	Session  string   `json:"session" help:"A session's name or id."`
-	Packages []string `json:"packages" help:"As the ecosystem spells them: requests>=2, @types/node@20, github.com/google/uuid@v1.6.0, serde[derive]@1, sqlite3."`
+	Packages []string `json:"packages" help:"Such as requests>=2, @types/node@20, github.com/google/uuid@v1.6.0, serde[derive]@1, sqlite3."`
 	Manager  string   `json:"manager,omitempty" help:"apt, for Debian packages in any session. The default is the language's own, which for bash is apt."`
 }
 
@@ -12,9 +12,9 @@ type InstallResult struct {
 	Success           bool              `json:"success"`
 	Cached            bool              `json:"cached" help:"Nothing had to be built."`
 	Duration          float64           `json:"duration" help:"Milliseconds for the whole call."`
-	InstalledPackages []string          `json:"installedPackages" help:"As asked."`
+	InstalledPackages []string          `json:"installedPackages" help:"The packages, as the request named them."`
 	Errors            []string          `json:"errors,omitempty" help:"Why it was refused or failed."`
-	Resolved          map[string]string `json:"resolved,omitempty" help:"The version of each package that the session now has from this manager, dependencies included."`
+	Resolved          map[string]string `json:"resolved,omitempty" help:"The session's package versions from this manager, dependencies included."`
 	StateLost         bool              `json:"stateLost,omitempty" help:"The session's interpreter had to restart; its files remain."`
 	Notes             []string          `json:"notes,omitempty" help:"Set if the call could not be audited."`
 }

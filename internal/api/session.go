@@ -2,17 +2,18 @@ package api
 
 // SessionRequest is the input of sandbox_session.
 type SessionRequest struct {
-	Action   string            `json:"action" enum:"create,get,list,pause,resume,extend,destroy,interrupt,reset,checkpoint,restore,fork" help:"What to do."`
+	Action string `json:"action" enum:"create,get,list,pause,resume,extend,destroy,interrupt,reset,checkpoint,restore,fork" help:"What to do."`
+
 	Name     string            `json:"name,omitempty" help:"The session's name or id. Every action but list needs it."`
 	Language string            `json:"language,omitempty" enum:"{languages}" help:"For create."`
 	TTL      *int64            `json:"ttl,omitempty" help:"Seconds. For create: how long the session lives unused. For extend: how much to add. Default 3600."`
 	ML       bool              `json:"ml,omitempty" help:"For create: use the Python ML image."`
 	Packages []string          `json:"packages,omitempty" help:"For create: packages to install, as sandbox_install takes them."`
 	Env      map[string]string `json:"env,omitempty" help:"For create: environment variables for all calls."`
-	Mounts   []Mount           `json:"mounts,omitempty" help:"For create and fork: the user's folders to show in /workspace. sandbox_inspect lists those on offer."`
-	Network  []string          `json:"network,omitempty" help:"For create and fork: the host names that code may reach. sandbox_inspect lists those on offer."`
+	Mounts   []Mount           `json:"mounts,omitempty" help:"For create and fork: host folders to show in /workspace. See sandbox_inspect."`
+	Network  []string          `json:"network,omitempty" help:"For create and fork: host names that code may reach. See sandbox_inspect."`
 
-	Checkpoint string `json:"checkpoint,omitempty" help:"For checkpoint and restore: the checkpoint's name. For fork: copy this checkpoint, and not the present files."`
+	Checkpoint string `json:"checkpoint,omitempty" help:"For checkpoint and restore: its name. For fork: copy this checkpoint, and not the present files."`
 	To         string `json:"to,omitempty" help:"For fork: the new session's name."`
 }
 
@@ -21,7 +22,7 @@ type SessionResult struct {
 	Success bool   `json:"success"`
 	Message string `json:"message"`
 	// Data is a *Session, or a []Session for list.
-	Data  any      `json:"data,omitempty" help:"A session, or for list an array of them: id, name, language, state (active, paused or stopped), createdAt, lastUsedAt, expiresAt, and ml, packages, mounts, network and checkpoints where it has them."`
+	Data  any      `json:"data,omitempty" help:"A session, or for list an array of them."`
 	Notes []string `json:"notes,omitempty" help:"Set if the call could not be audited."`
 }
 

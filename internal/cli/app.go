@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -35,7 +36,7 @@ type app struct {
 	settings *config.Config
 	log      *zap.Logger
 	opened   api.Service
-	// limits are those of whatever does the work.
+	// limits are those of the opened service, which may be another process.
 	limits  config.Limits
 	closers []func()
 }
@@ -70,7 +71,7 @@ func (a *app) config() (*config.Config, error) {
 
 func (a *app) logger(levelName string, lifetime api.Lifetime) *zap.Logger {
 	level, _ := zapcore.ParseLevel(levelName)
-	// A command's standard error is its user's, or their program's.
+	// A command's standard error belongs to the user's program, so it gets only warnings.
 	if lifetime != api.Server && level == zapcore.InfoLevel {
 		level = zapcore.WarnLevel
 	}
@@ -80,7 +81,8 @@ func (a *app) logger(levelName string, lifetime api.Lifetime) *zap.Logger {
 	return a.log
 }
 
-// open finds what does the work: this process, the daemon or a virtual machine. One that cannot be reached now may be later.
+// open selects the service: an engine in this process, the daemon or a virtual machine.
+// unreached says why a remote one does not answer now. Later calls try it again.
 func (a *app) open(ctx context.Context, lifetime api.Lifetime) (unreached, err error) {
 	client, err := a.remote(lifetime)
 	if err != nil {
@@ -100,7 +102,7 @@ func (a *app) open(ctx context.Context, lifetime api.Lifetime) (unreached, err e
 	return unreached, nil
 }
 
-// service returns what does a command's work.
+// service returns the service for a command, and fails if it cannot be reached.
 func (a *app) service(ctx context.Context, lifetime api.Lifetime) (_ api.Service, err error) {
 	if a.opened == nil {
 		err = cmp.Or(a.open(ctx, lifetime))
@@ -141,7 +143,17 @@ func printJSON(value any) error {
 	return encoder.Encode(value)
 }
 
-// answers outlasts a question, since it may have read the next one's answer too.
+// printTable prints aligned columns. The header and each row separate their cells with tabs.
+func printTable[T any](header string, items []T, row func(T) string) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, header)
+	for _, item := range items {
+		_, _ = fmt.Fprintln(table, row(item))
+	}
+	return table.Flush()
+}
+
+// answers is shared by all questions, because its buffer may already hold the next answer.
 var answers = bufio.NewReader(os.Stdin)
 
 func confirm(ctx context.Context, question string) bool {

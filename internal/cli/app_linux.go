@@ -20,7 +20,7 @@ func hostCommands(a *app) []*cobra.Command {
 	}
 }
 
-// engine returns the engine of this process, which close closes.
+// engine creates an engine in this process. app.close closes it.
 func (a *app) engine(lifetime api.Lifetime) (*engine.Engine, error) {
 	settings, err := a.config()
 	if err != nil {

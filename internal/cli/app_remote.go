@@ -60,7 +60,7 @@ func (a *app) logLevel() string {
 
 func (a *app) namedConfig() string { return cmp.Or(a.configFile, os.Getenv("CTRBOX_CONFIG")) }
 
-// routeTo passes the user's settings on: they are root in their own machine.
+// routeTo returns the route to a virtual machine. It passes all settings on, because the user is root in their own machine.
 func (a *app) routeTo(m vm.Machine, args ...string) vm.Route {
 	given := config.Given(a.flagValues())
 	given["address"], given["log_level"] = a.address(), a.logLevel()

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -50,13 +48,10 @@ func (c *cacheCommands) list(command *cobra.Command, _ []string) error {
 	if c.asJSON {
 		return printJSON(result.Layers)
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "LAYER\tIMAGE\tMANAGER\tSIZE\tUSES\tLAST USED\tPACKAGES")
-	for _, e := range result.Layers {
-		_, _ = fmt.Fprintf(table, "%.12s\t%s\t%s\t%s\t%d\t%s\t%s\n",
+	return printTable("LAYER\tIMAGE\tMANAGER\tSIZE\tUSES\tLAST USED\tPACKAGES", result.Layers, func(e stored.Entry) string {
+		return fmt.Sprintf("%.12s\t%s\t%s\t%s\t%d\t%s\t%s",
 			e.Key, e.Runtime, e.Manager, config.Size(e.Size), e.Uses, api.Timestamp(e.LastUsed), strings.Join(e.Packages, " "))
-	}
-	return table.Flush()
+	})
 }
 
 func (c *cacheCommands) prune(command *cobra.Command, _ []string) error {

@@ -27,8 +27,8 @@ and a source that ends in "/." gives its content. Symlinks and special files ins
 		Example: "  ctrbox cp data.csv analysis:\n  ctrbox cp analysis:plots .",
 		Args:    cobra.ExactArgs(2),
 		RunE: func(command *cobra.Command, args []string) error {
-			fromSession, from := splitSide(args[0])
-			toSession, to := splitSide(args[1])
+			fromSession, from := splitSessionPath(args[0])
+			toSession, to := splitSessionPath(args[1])
 			if (fromSession == "") == (toSession == "") {
 				return errors.New("exactly one side must be SESSION:PATH; write ./name for a host file with a colon in its name")
 			}
@@ -41,8 +41,8 @@ and a source that ends in "/." gives its content. Symlinks and special files ins
 	}
 }
 
-// splitSide gives no session for a host's path. A session's name has no slash.
-func splitSide(argument string) (session, file string) {
+// splitSessionPath splits SESSION:PATH. For a host path, session is empty. A session's name has no slash.
+func splitSessionPath(argument string) (session, file string) {
 	session, file, found := strings.Cut(argument, ":")
 	if !found || session == "" || strings.Contains(session, "/") {
 		return "", argument
@@ -68,7 +68,7 @@ func (c copier) isFolder(ctx context.Context, file string) (bool, error) {
 	return err == nil && result.Mode.IsDir(), err
 }
 
-func leaveOut(name string) {
+func reportSkipped(name string) {
 	fmt.Fprintf(os.Stderr, "ctrbox: left out %q, which is neither a regular file nor a folder\n", name)
 }
 
@@ -97,7 +97,7 @@ func (c copier) upload(ctx context.Context, from, to string) error {
 		case entry.Type().IsRegular():
 			err = c.uploadFile(ctx, file, request)
 		default:
-			leaveOut(file)
+			reportSkipped(file)
 		}
 		return err
 	})
@@ -158,7 +158,7 @@ func (c copier) downloadFolder(ctx context.Context, from string, root *os.Root) 
 			case "file":
 				err = c.downloadFile(ctx, path.Join(from, entry.Name), root, entry.Name)
 			default:
-				leaveOut(entry.Name)
+				reportSkipped(entry.Name)
 			}
 			if err != nil {
 				return err
@@ -169,7 +169,7 @@ func (c copier) downloadFolder(ctx context.Context, from string, root *os.Root) 
 	return nil
 }
 
-// downloadFile replaces a file only once the new one is whole. Of the mode, it takes over only the right to execute.
+// downloadFile replaces a file only once the new one is whole. From the mode, it copies only the execute bit.
 func (c copier) downloadFile(ctx context.Context, from string, root *os.Root, to string) error {
 	scratch := filepath.Join(filepath.Dir(to), ".ctrbox-"+rand.Text())
 	file, err := root.OpenFile(scratch, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)

@@ -24,7 +24,7 @@ func doctorCommand(a *app) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			var all []doctor.Check
-			examine(command.Context(), a, offline, func(checks ...doctor.Check) {
+			runChecks(command.Context(), a, offline, func(checks ...doctor.Check) {
 				all = append(all, checks...)
 				for _, check := range checks {
 					if !asJSON {
@@ -47,8 +47,8 @@ func doctorCommand(a *app) *cobra.Command {
 	return command
 }
 
-// examine makes every check that the faults before it leave possible.
-func examine(ctx context.Context, a *app, offline bool, report func(...doctor.Check)) {
+// runChecks runs the checks in order, and skips those that an earlier fault rules out.
+func runChecks(ctx context.Context, a *app, offline bool, report func(...doctor.Check)) {
 	report(doctor.Programs(ctx)...)
 	report(doctor.Kernel{Root: os.DirFS("/")}.Checks()...)
 	if offline {

@@ -3,9 +3,8 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
-	"io"
+	"os"
 	"slices"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -50,14 +49,14 @@ func imagesListCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printImages(cmd.OutOrStdout(), result.Ready, asJSON)
+			return printImages(result.Ready, asJSON)
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }
 
-func printImages(out io.Writer, ready []stored.Image, asJSON bool) error {
+func printImages(ready []stored.Image, asJSON bool) error {
 	var rows []imageRow
 	for _, name := range imageNames() {
 		row := imageRow{Name: name, State: "missing"}
@@ -67,18 +66,14 @@ func printImages(out io.Writer, ready []stored.Image, asJSON bool) error {
 		rows = append(rows, row)
 	}
 	if asJSON {
-		return json.NewEncoder(out).Encode(rows)
+		return json.NewEncoder(os.Stdout).Encode(rows)
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tSTATE\tSIZE\tVERSION")
-	for _, row := range rows {
+	return printTable("NAME\tSTATE\tSIZE\tVERSION", rows, func(row imageRow) string {
 		if row.Image == nil {
-			fmt.Fprintf(table, "%s\t%s\t-\t-\n", row.Name, row.State)
-		} else {
-			fmt.Fprintf(table, "%s\t%s\t%d MiB\t%s\n", row.Name, row.State, row.Size>>20, row.Version)
+			return row.Name + "\t" + row.State + "\t-\t-"
 		}
-	}
-	return table.Flush()
+		return fmt.Sprintf("%s\t%s\t%d MiB\t%s", row.Name, row.State, row.Size>>20, row.Version)
+	})
 }
 
 func imageNames() []string { return runtimes.Names(runtimes.All()) }

@@ -13,8 +13,8 @@ import (
 	"ctrbox/internal/server/relay"
 )
 
-// startPatience keeps a virtual machine that hangs from using up the 30 s that clients allow for a start.
-const startPatience = 10 * time.Second
+// startTimeout keeps a virtual machine that hangs from using up the 30 s that clients allow for a start.
+const startTimeout = 10 * time.Second
 
 func serveCommand(a *app) *cobra.Command {
 	var addresses []string
@@ -41,13 +41,13 @@ func serveCommand(a *app) *cobra.Command {
 }
 
 func (a *app) serveStdio(ctx context.Context) error {
-	starting, cancel := context.WithTimeout(ctx, startPatience)
+	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	unreached, err := a.open(starting, api.Server)
 	if err != nil {
 		return err
 	}
-	// A client shows a tool's refusal, with its remedy, where it would hide why a server has exited. Each call tries again.
+	// Clients hide why a server has exited, but show a tool's error. So the server starts anyway, and each call tries to connect again.
 	if unreached != nil {
 		a.log.Warn("no code can run yet", zap.Error(unreached))
 	}

@@ -35,7 +35,7 @@ func (a *app) listen(ctx context.Context, addresses []string) error {
 	return listening.Serve(ctx, service, mcp.NewServer(service, settings.Limits, a.log).HTTP(settings.Server), a.log)
 }
 
-// relayCommand is what a Mac starts in its virtual machine. With arguments, it greets and then becomes that command.
+// relayCommand is what a Mac starts in its virtual machine. With arguments, it prints the greeting and then executes that command.
 func relayCommand(a *app) *cobra.Command {
 	var lifetime api.Lifetime
 	command := &cobra.Command{
@@ -43,7 +43,7 @@ func relayCommand(a *app) *cobra.Command {
 		Hidden: true,
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return greetAndBecome(args)
+				return greetAndExec(args)
 			}
 			stdio := struct {
 				io.Reader
@@ -62,7 +62,7 @@ func relayCommand(a *app) *cobra.Command {
 	return command
 }
 
-func greetAndBecome(args []string) error {
+func greetAndExec(args []string) error {
 	self, err := os.Executable()
 	if err == nil {
 		err = relay.Greet(os.Stdout)

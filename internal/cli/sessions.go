@@ -3,8 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -34,15 +32,12 @@ func sessionsCommand(a *app) *cobra.Command {
 }
 
 func printSessions(sessions []api.Session) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "NAME\tLANGUAGE\tSTATE\tLAST USED\tEXPIRES\tOWNER\tID")
-	for _, s := range sessions {
+	return printTable("NAME\tLANGUAGE\tSTATE\tLAST USED\tEXPIRES\tOWNER\tID", sessions, func(s api.Session) string {
 		if s.ML {
 			s.Language += " (ml)"
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", s.Name, s.Language, s.State, s.LastUsedAt, s.ExpiresAt, s.Owner, s.ID)
-	}
-	return table.Flush()
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", s.Name, s.Language, s.State, s.LastUsedAt, s.ExpiresAt, s.Owner, s.ID)
+	})
 }
 
 func createSessionCommand(a *app, asJSON *bool) *cobra.Command {

@@ -129,10 +129,11 @@ func (s *setup) sharedFolder(ctx context.Context) (string, error) {
 	} else {
 		home = person.HomeDir
 	}
-	if s.share == "" && (home == "" || !s.agrees(ctx, fmt.Sprintf("Let sessions read and write %s, to exchange files with them?", filepath.Join(home, "ctrbox")))) {
+	suggested := filepath.Join(home, "ctrbox")
+	if s.share == "" && (home == "" || !s.agrees(ctx, "Let sessions read and write "+suggested+", to exchange files with them?")) {
 		return "", nil
 	}
-	folder, err := filepath.Abs(cmp.Or(s.share, filepath.Join(home, "ctrbox")))
+	folder, err := filepath.Abs(cmp.Or(s.share, suggested))
 	if err == nil {
 		err = makeFolderFor(person, folder)
 	}
@@ -142,7 +143,7 @@ func (s *setup) sharedFolder(ctx context.Context) (string, error) {
 	return folder, nil
 }
 
-// makeFolderFor gives a new folder to the person behind sudo, and root's to nobody. A folder that exists keeps its owner.
+// makeFolderFor creates a folder owned by the user behind sudo, or else by the user nobody. A folder that exists keeps its owner.
 func makeFolderFor(person *user.User, folder string) error {
 	if info, err := os.Stat(folder); err == nil && info.IsDir() {
 		return nil

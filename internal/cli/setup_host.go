@@ -17,7 +17,7 @@ import (
 	"ctrbox/internal/config"
 )
 
-// onHost is the set-up beside containerd, on Linux or in a Mac's virtual machine. A user who is not root has the daemon build the images.
+// onHost does the set-up on containerd's host, on Linux or in a Mac's virtual machine. A user who is not root has the daemon build the images.
 func (s *setup) onHost(command *cobra.Command, images []string) error {
 	switch err := needRoot("share a folder with sessions"); {
 	case err == nil:

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -64,14 +62,11 @@ func (c *tokenCommands) list(_ *cobra.Command, store *token.Store, _ []string) e
 	if c.asJSON {
 		return printJSON(tokens)
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "NAME\tUSE\tCREATED")
-	for _, t := range tokens {
+	return printTable("NAME\tUSE\tCREATED", tokens, func(t token.Token) string {
 		use := "tools"
 		if t.Monitor {
 			use = "monitor"
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", t.Name, use, api.Timestamp(t.CreatedAt))
-	}
-	return table.Flush()
+		return t.Name + "\t" + use + "\t" + api.Timestamp(t.CreatedAt)
+	})
 }

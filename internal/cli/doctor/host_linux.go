@@ -27,7 +27,8 @@ const (
 
 // Programs checks the executables that ctrbox starts.
 func Programs(ctx context.Context) []Check {
-	return []Check{runc(ctx), program("ctrbox-agent", "install ctrbox again, or run `make` in its checkout"), program("mkfs.ext4", "run `sudo apt-get install e2fsprogs`")}
+	return []Check{runc(ctx), program("ctrbox-agent", "install ctrbox again, or run `make` in its checkout"),
+		program("mkfs.ext4", "run `sudo apt-get install e2fsprogs`")}
 }
 
 func program(name, remedy string) Check {
@@ -122,9 +123,11 @@ func snapshotter(ctx context.Context, client *ctr.Client) Check {
 	case err != nil:
 		return Failed(name, client.Explain(err, "list containerd's plugins"))
 	case len(found.Plugins) == 0:
-		return Check{name, Fault, "containerd has no " + ctr.Snapshotter, "take it out of disabled_plugins in containerd's configuration, or set CONTAINERD_ADDRESS=private"}
+		return Check{name, Fault, "containerd has no " + ctr.Snapshotter,
+			"take it out of disabled_plugins in containerd's configuration, or set CONTAINERD_ADDRESS=private"}
 	case found.Plugins[0].InitErr != nil:
-		return Check{name, Fault, ctr.Snapshotter + " did not start: " + found.Plugins[0].InitErr.Message, "run `sudo modprobe overlay`, keep containerd's root on ext4 or XFS, and restart containerd"}
+		return Check{name, Fault, ctr.Snapshotter + " did not start: " + found.Plugins[0].InitErr.Message,
+			"run `sudo modprobe overlay`, keep containerd's root on ext4 or XFS, and restart containerd"}
 	}
 	return ok(name, "%s", ctr.Snapshotter)
 }

@@ -109,7 +109,8 @@ func (k Kernel) appArmor() Check {
 func (k Kernel) loopDevices() Check {
 	const name = "loop devices"
 	if !k.has("dev/loop-control") {
-		return Check{name, Fault, "/dev/loop-control is missing, so no session can have a disk", "run `sudo modprobe loop`; in a container, pass the host's /dev"}
+		return Check{name, Fault, "/dev/loop-control is missing, so no session can have a disk",
+			"run `sudo modprobe loop`; in a container, pass the host's /dev"}
 	}
 	return ok(name, "/dev/loop-control")
 }

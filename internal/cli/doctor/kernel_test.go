@@ -26,7 +26,8 @@ func TestKernelChecks(t *testing.T) {
 		{nil, ""},
 		{map[string]string{"sys/fs/cgroup/cgroup.controllers": "cpuset io pids"}, "cgroup memory fault, cgroup cpu fault"},
 		{map[string]string{
-			"sys/fs/cgroup/cgroup.controllers": absent, "sys/fs/cgroup/memory/memory.limit_in_bytes": "", "sys/fs/cgroup/pids/tasks": "", "sys/fs/cgroup/cpu/tasks": "",
+			"sys/fs/cgroup/cgroup.controllers": absent, "sys/fs/cgroup/memory/memory.limit_in_bytes": "",
+			"sys/fs/cgroup/pids/tasks": "", "sys/fs/cgroup/cpu/tasks": "",
 		}, "cgroup cpu fault, cgroup freezer fault"},
 		{map[string]string{"proc/swaps": swaps}, "cgroup swap fault"},
 		{map[string]string{"proc/swaps": swaps, "sys/fs/cgroup/init.scope/memory.swap.max": "max"}, ""},

@@ -56,7 +56,7 @@ func Registries(ctx context.Context, settings mirrors.Settings) Check {
 	return ok(name, "%s", strings.Join(hosts, ", "))
 }
 
-// ask takes any answer but a server's error or a proxy's refusal: a registry's root need not be a page.
+// ask accepts any answer except a server error or a proxy's refusal, because a registry's root may well be a 404.
 func ask(ctx context.Context, transport http.RoundTripper, registry *url.URL) error {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()

@@ -51,7 +51,7 @@ func Images(ready []stored.Image) Check {
 // probe prints what the kernel says of its own process. Every image has Bash.
 const probe = `echo written >file && read -r word <file && echo "$word $EUID"; while read -r line; do echo "$line"; done </proc/self/status`
 
-// Run runs code in a session, which takes in a disk, the limits and the seccomp filter, and removes the session.
+// Run runs code in a session, which exercises a disk, the limits and the seccomp filter. It then removes the session.
 func Run(ctx context.Context, service api.Service, caller api.Caller, image string) Check {
 	const name = "run"
 	runtime, session := runtimes.Find(image), "doctor-"+strings.ToLower(rand.Text()[:8])

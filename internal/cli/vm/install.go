@@ -26,8 +26,8 @@ func (m Machine) CanWrite(ctx context.Context, folder string) bool {
 	return err == nil && command.Run() == nil
 }
 
-// payload returns the folder of Linux programs that came with this executable.
-func payload(arch string) (string, error) {
+// findGuestPrograms returns the folder of Linux programs that came with this executable.
+func findGuestPrograms(arch string) (string, error) {
 	arch = strings.NewReplacer("aarch64", "arm64", "x86_64", "amd64").Replace(arch)
 	self, err := os.Executable()
 	if err == nil {
@@ -40,15 +40,15 @@ func payload(arch string) (string, error) {
 		}
 	}
 	if err != nil {
-		return "", fault.New(fault.Unavailable,
-			"the programs for a linux-%s machine are missing (%v); unpack the whole archive, with libexec beside bin, and use a machine of this computer's architecture", arch, err)
+		return "", fault.New(fault.Unavailable, "the programs for a linux-%s machine are missing (%v); "+
+			"unpack the whole archive, with libexec beside bin, and use a machine of this computer's architecture", arch, err)
 	}
 	return folder, nil
 }
 
 // Install puts the Linux programs of this version into the machine, with the packages that they need.
 func (m Machine) Install(ctx context.Context, status Status) error {
-	folder, err := payload(status.Arch)
+	folder, err := findGuestPrograms(status.Arch)
 	if err != nil {
 		return err
 	}

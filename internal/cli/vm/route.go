@@ -17,8 +17,8 @@ import (
 	"ctrbox/internal/server/relay"
 )
 
-// exitPatience is how long ctrbox in the machine gets to clean up once its input has ended.
-const exitPatience = 15 * time.Second
+// exitTimeout is how long ctrbox in the machine gets to clean up once its input has ended.
+const exitTimeout = 15 * time.Second
 
 // Route is the relay.Route to ctrbox in a machine.
 type Route struct {
@@ -28,7 +28,7 @@ type Route struct {
 }
 
 func (r Route) command(ctx context.Context) (*exec.Cmd, error) {
-	// First, since limactl would offer to start a stopped machine, and take our input for the answer.
+	// This comes first, because limactl would offer to start a stopped machine, and take our input for the answer.
 	if err := r.Machine.checkRunning(ctx); err != nil {
 		return nil, err
 	}
@@ -69,12 +69,12 @@ func (r Route) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	}
 	return pipes{output, input, sync.OnceValue(func() error {
 		_ = input.Close()
-		defer time.AfterFunc(exitPatience, func() { _ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }).Stop()
+		defer time.AfterFunc(exitTimeout, func() { _ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }).Stop()
 		return command.Wait()
 	})}, nil
 }
 
-// Explain names the remedy.
+// Explain turns a failure to connect into a fault that names the remedy.
 func (r Route) Explain(err error) error {
 	var known *fault.Error
 	var mismatch relay.MismatchError

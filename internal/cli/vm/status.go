@@ -57,6 +57,7 @@ func (m Machine) checkRunning(ctx context.Context) error {
 	case !status.Exists():
 		return fault.New(fault.Unavailable, "there is no virtual machine %s; run `ctrbox setup`", m)
 	default:
-		return fault.New(fault.Unavailable, "the virtual machine %s is %s; run `%s`, or `ctrbox setup`", m, strings.ToLower(status.State), m.StartLine(status, ""))
+		return fault.New(fault.Unavailable,
+			"the virtual machine %s is %s; run `%s`, or `ctrbox setup`", m, strings.ToLower(status.State), m.StartLine(status, ""))
 	}
 }

@@ -1,7 +1,7 @@
 // Package vm reaches ctrbox inside a Colima or Lima virtual machine, through their own command lines.
 //
 // Both run a command through a login shell, pass it no variable and no signal, and Colima turns
-// every failure into exit code 1. So settings go as arguments, and the end of input is the stop.
+// every failure into exit code 1. So settings go as arguments, and closing the input stops the command.
 package vm
 
 import (
@@ -90,7 +90,8 @@ func (m Machine) tool(ctx context.Context, args ...string) (*exec.Cmd, error) {
 			return command, nil
 		}
 	}
-	return nil, fault.Wrap(exec.ErrNotFound, fault.Unavailable, "sandboxes need a Linux virtual machine, and %s is not installed; run `brew install %s`, then `ctrbox setup`", m.program(), m.Tool)
+	return nil, fault.Wrap(exec.ErrNotFound, fault.Unavailable,
+		"sandboxes need a Linux virtual machine, and %s is not installed; run `brew install %s`, then `ctrbox setup`", m.program(), m.Tool)
 }
 
 // asRoot returns a command that runs in the machine. Both tools quote each argument for its shell.

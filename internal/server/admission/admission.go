@@ -1,5 +1,5 @@
-// Package admission counts a shared server's requests by owner. It keeps one owner from taking all its
-// memory, and lets it stop without cutting off what is under way.
+// Package admission counts a shared server's requests by owner. It keeps one owner from taking all the server's
+// memory, and lets the server drain: finish the requests that it has, and take no new ones.
 package admission
 
 import (
@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// SmallRequest is the size up to which a request is not weighed, so that one can always interrupt or destroy.
+	// SmallRequest is the size up to which a request is let in whatever its owner's other requests hold.
+	// That way an owner can still interrupt or destroy a session.
 	SmallRequest = 64 << 10
 	// requestsInMemory bounds the bytes of an owner's unanswered requests, as a multiple of the largest.
 	requestsInMemory = 4
@@ -19,6 +20,10 @@ const (
 
 // ErrClosed refuses a request that has not started, and so can be repeated.
 var ErrClosed = fault.New(fault.Unavailable, "the server is stopping; repeat the call when it is back")
+
+// ErrCutOff answers a request whose context ended before it had a result.
+var ErrCutOff = fault.New(fault.Unavailable,
+	"the server is stopping, or the call was cancelled; a session's code goes on unless cancelled, and a call with no code waits for it")
 
 // Usage is what an owner has asked of this server.
 type Usage struct {
@@ -29,7 +34,7 @@ type Usage struct {
 	bytes int64
 }
 
-// Gate is safe for concurrent use.
+// Gate admits or refuses requests. It is safe for concurrent use.
 type Gate struct {
 	maxRunning int
 	maxBytes   int64
@@ -64,7 +69,8 @@ func (g *Gate) Enter(owner string, bytes int64) (leave func(), _ error) {
 	}
 	if usage.Running >= g.maxRunning || bytes > SmallRequest && usage.bytes > 0 && usage.bytes+bytes > g.maxBytes {
 		usage.Refused++
-		return nil, fault.New(fault.Busy, "too many of your requests are under way (limits.queue, limits.request); repeat this one when others have been answered")
+		return nil, fault.New(fault.Busy,
+			"too many of your requests are under way (limits.queue, limits.request); repeat this one when others have been answered")
 	}
 	usage.Running++
 	usage.bytes += bytes
@@ -100,7 +106,7 @@ func (g *Gate) Usage(owner string) (total Usage) {
 func (g *Gate) Closing() <-chan struct{} { return g.closing }
 
 // Drain refuses new requests, and reports whether the others were answered in time. It can be repeated.
-func (g *Gate) Drain(patience time.Duration) bool {
+func (g *Gate) Drain(timeout time.Duration) bool {
 	g.mu.Lock()
 	if !g.closed {
 		g.closed = true
@@ -112,7 +118,7 @@ func (g *Gate) Drain(patience time.Duration) bool {
 	select {
 	case <-empty:
 		return true
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return false
 	}
 }

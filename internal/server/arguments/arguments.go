@@ -21,7 +21,7 @@ const maxItems = 10_000
 
 var errTooMany = errors.New("too many items")
 
-// Decode fills request, a pointer to a struct of package api, from a valid JSON object. The names in skip are passed over.
+// Decode fills request, a pointer to a struct of package api, from a valid JSON object. The names in skip are ignored.
 func Decode(object []byte, request any, limits config.Limits, skip ...string) error {
 	object = bytes.TrimSpace(unquoteJSON(object))
 	if len(object) == 0 || string(object) == "null" {
@@ -75,7 +75,7 @@ func text(raw []byte) string {
 	return value
 }
 
-// decode's errors complete "… must be".
+// decode stores one JSON value. Its errors are phrases that complete the sentence "NAME must be …".
 func decode(raw []byte, into reflect.Value) error {
 	kind := into.Kind()
 	if kind == reflect.Pointer {

@@ -1,6 +1,6 @@
 // Package daemon serves many owners from one engine: the host's users on a unix socket, and the holders of tokens over HTTP.
 //
-// It says who a caller is, and the engine keeps each owner to what is theirs.
+// The daemon finds out who a caller is. The engine then limits each owner to their own sessions and events.
 package daemon
 
 import (
@@ -22,28 +22,28 @@ import (
 	"ctrbox/internal/server/relay"
 )
 
-// lastWords is how long the calls that outlast the drain get to say so.
-const lastWords = 3 * time.Second
+// finalReplyTimeout is how long the calls that the end of a drain cuts off get to send their error.
+const finalReplyTimeout = 3 * time.Second
 
 // MCP answers one authenticated HTTP request. When ctx ends, its call is detached.
 type MCP interface {
-	ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Request, caller api.Caller, admission *admission.Gate)
+	ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Request, caller api.Caller, gate *admission.Gate)
 }
 
 // Daemon is a set of listeners.
 type Daemon struct {
-	settings *config.Config
-	sockets  []*socket
-	sites    []*site
-	// systemd is where to report to, if that started this process.
+	settings      *config.Config
+	sockets       []*socket
+	httpListeners []*httpListener
+	// systemd is the socket for readiness messages. It is empty unless systemd started this process.
 	systemd string
 }
 
 // Listen opens each address: unix://PATH or a path, or http://HOST:PORT, https://HOST:PORT or HOST:PORT.
-// It comes before the engine, so that a daemon that cannot start has made nothing.
+// Call it before creating the engine, so that a daemon that cannot listen leaves nothing behind.
 func Listen(settings *config.Config, addresses []string) (*Daemon, error) {
 	d := &Daemon{settings: settings, systemd: os.Getenv("NOTIFY_SOCKET")}
-	// Or a private containerd would report in our name, and runc would mount that socket into sandboxes.
+	// If children inherited it, a private containerd would report in our name, and runc would mount the socket into sandboxes.
 	_ = os.Unsetenv("NOTIFY_SOCKET")
 	for _, address := range addresses {
 		if err := d.listen(strings.TrimSpace(address)); err != nil {
@@ -63,42 +63,42 @@ func (d *Daemon) listen(address string) error {
 		}
 		return err
 	}
-	opened, err := listenSite(address, d.settings)
+	opened, err := listenHTTP(address, d.settings)
 	if err == nil {
-		d.sites = append(d.sites, opened)
+		d.httpListeners = append(d.httpListeners, opened)
 	}
 	return err
 }
 
-// Close stops listening. It can be repeated.
+// Close stops listening. It is safe to call more than once.
 func (d *Daemon) Close() {
 	for _, s := range d.sockets {
 		s.close()
 	}
-	for _, s := range d.sites {
+	for _, s := range d.httpListeners {
 		_ = s.listener.Close()
 	}
 }
 
 // Serve serves until ctx ends, and then drains. What still runs after that is stopped, except in sessions.
 func (d *Daemon) Serve(ctx context.Context, service api.Service, mcp MCP, log *zap.Logger) error {
-	admission := admission.New(d.settings)
-	calls, cutOff := context.WithCancel(context.WithoutCancel(ctx))
-	defer cutOff()
+	gate := admission.New(d.settings)
+	calls, endCalls := context.WithCancel(context.WithoutCancel(ctx))
+	defer endCalls()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
 	var serving sync.WaitGroup
-	relayed := relay.NewServer(service, d.settings, admission, log)
+	relayed := relay.NewServer(service, d.settings, gate, log)
 	for _, s := range d.sockets {
 		log.Info("listening", zap.String("address", "unix://"+s.path))
 		serving.Go(func() { s.serve(calls, relayed, log) })
 	}
 	var servers []*http.Server
-	failures := make([]error, len(d.sites))
-	for i, s := range d.sites {
+	failures := make([]error, len(d.httpListeners))
+	for i, s := range d.httpListeners {
 		log.Info("listening", zap.String("address", s.url()))
-		server := s.server(&handler{site: s, calls: calls, service: service, mcp: mcp, gate: admission, log: log})
+		server := s.server(&handler{httpListener: s, calls: calls, service: service, mcp: mcp, gate: gate, log: log})
 		servers = append(servers, server)
 		serving.Go(func() {
 			if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
@@ -116,11 +116,11 @@ func (d *Daemon) Serve(ctx context.Context, service api.Service, mcp MCP, log *z
 	for _, s := range d.sockets {
 		s.close()
 	}
-	if !admission.Drain(d.settings.Server.Drain.Std()) {
-		log.Warn("calls outlasted the drain", zap.Int("calls", admission.Usage("").Running))
+	if !gate.Drain(d.settings.Server.Drain.Std()) {
+		log.Warn("calls outlasted the drain", zap.Int("calls", gate.Usage("").Running))
 	}
-	cutOff()
-	admission.Drain(lastWords)
+	endCalls()
+	gate.Drain(finalReplyTimeout)
 	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	for _, server := range servers {

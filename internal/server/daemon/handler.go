@@ -17,18 +17,18 @@ import (
 	"ctrbox/internal/server/token"
 )
 
-// healthPatience bounds a health check, and is how long its answer serves, since anybody may ask.
-const healthPatience = 2 * time.Second
+// healthTimeout limits a health check. A good result is cached for as long, because the check needs no token.
+const healthTimeout = 2 * time.Second
 
 // handler lets a request through to MCP or the metrics once its Host, Origin and token are good.
 type handler struct {
-	site    *site
-	calls   context.Context //nolint:containedctx // It ends the calls that outlast a drain.
-	service api.Service
-	mcp     MCP
-	gate    *admission.Gate
-	log     *zap.Logger
-	refused atomic.Int64
+	httpListener *httpListener
+	calls        context.Context //nolint:containedctx // It ends the calls that outlast a drain.
+	service      api.Service
+	mcp          MCP
+	gate         *admission.Gate
+	log          *zap.Logger
+	refused      atomic.Int64
 
 	mu           sync.Mutex
 	healthyUntil time.Time
@@ -37,13 +37,13 @@ type handler struct {
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	origin, fromPage := r.Header["Origin"]
 	switch {
-	case !h.site.knowsHost(r):
+	case !h.httpListener.knowsHost(r):
 		h.refuse(w, r, http.StatusForbidden, "blocked: this server is not known by that Host; the operator can add it to server.hosts")
 		return
-	case fromPage && !h.site.allowsOrigin(origin[0], r):
+	case fromPage && !h.httpListener.allowsOrigin(origin[0], r):
 		h.refuse(w, r, http.StatusForbidden, "blocked: this Origin is not allowed; the operator can add it to server.origins")
 		return
-	case fromPage && allowPage(w, r):
+	case fromPage && handleCORS(w, r):
 		return
 	case r.URL.Path == "/healthz" || r.URL.Path == "/health":
 		h.health(w)
@@ -63,8 +63,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// allowPage lets an allowed page read the answer, and reports whether the request was only the browser's question.
-func allowPage(w http.ResponseWriter, r *http.Request) bool {
+// handleCORS lets an allowed web page read the answer. It reports whether the request was only a preflight.
+func handleCORS(w http.ResponseWriter, r *http.Request) bool {
 	w.Header().Set("Access-Control-Allow-Origin", r.Header.Get("Origin"))
 	w.Header().Set("Access-Control-Expose-Headers", "Mcp-Session-Id")
 	w.Header().Set("Vary", "Origin")
@@ -81,7 +81,7 @@ func allowPage(w http.ResponseWriter, r *http.Request) bool {
 func (h *handler) authenticate(w http.ResponseWriter, r *http.Request) (holder *token.Token) {
 	if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		var err error
-		if holder, err = h.site.tokens.Find(strings.TrimSpace(secret)); err != nil {
+		if holder, err = h.httpListener.tokens.Find(strings.TrimSpace(secret)); err != nil {
 			h.log.Error("no token can be checked", zap.Error(err))
 		}
 	}
@@ -92,7 +92,7 @@ func (h *handler) authenticate(w http.ResponseWriter, r *http.Request) (holder *
 	return holder
 }
 
-// refuse closes the connection, so that a stranger's body is not waited for.
+// refuse closes the connection, so that the server does not wait for an unauthenticated body.
 func (h *handler) refuse(w http.ResponseWriter, r *http.Request, status int, reason string) {
 	h.refused.Add(1)
 	h.log.Debug("refused a request", zap.String("from", r.RemoteAddr), zap.Int("status", status))
@@ -116,7 +116,7 @@ func (h *handler) health(w http.ResponseWriter) {
 }
 
 func (h *handler) reachesContainerd() bool {
-	ctx, cancel := context.WithTimeout(h.calls, healthPatience)
+	ctx, cancel := context.WithTimeout(h.calls, healthTimeout)
 	defer cancel()
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -125,7 +125,7 @@ func (h *handler) reachesContainerd() bool {
 	}
 	_, err := api.Do(ctx, h.service, api.Caller{Owner: api.RootOwner}, api.InspectRequest{Target: "sessions"})
 	if err == nil {
-		h.healthyUntil = time.Now().Add(healthPatience)
+		h.healthyUntil = time.Now().Add(healthTimeout)
 	}
 	return err == nil
 }

@@ -25,8 +25,8 @@ const (
 	mcpPath     = "/mcp"
 )
 
-// site is one address for HTTP.
-type site struct {
+// httpListener is one address on which the daemon serves HTTP.
+type httpListener struct {
 	settings config.Server
 	listener net.Listener
 	tokens   *token.Store
@@ -35,8 +35,8 @@ type site struct {
 	certificate *x509.Certificate
 }
 
-// parseSite fills in what an address leaves out. The host's default is loopback, and never every interface.
-func parseSite(address string) (scheme, host, port string, _ error) {
+// parseHTTPAddress fills in what an address leaves out. The host's default is loopback, and never every interface.
+func parseHTTPAddress(address string) (scheme, host, port string, _ error) {
 	full := address
 	if _, err := strconv.ParseUint(address, 10, 16); err == nil {
 		full = ":" + address
@@ -47,20 +47,22 @@ func parseSite(address string) (scheme, host, port string, _ error) {
 		full = "//" + full
 	}
 	parsed, err := url.Parse(full)
-	if err != nil || address == "" || parsed.User != nil || !slices.Contains([]string{"", "http", "https"}, parsed.Scheme) || !slices.Contains([]string{"", "/", mcpPath}, parsed.Path) {
+	if err != nil || address == "" || parsed.User != nil ||
+		!slices.Contains([]string{"", "http", "https"}, parsed.Scheme) || !slices.Contains([]string{"", "/", mcpPath}, parsed.Path) {
 		return "", "", "", fault.New(fault.InvalidArgument, "cannot listen at %q; write unix:///PATH, http://HOST:PORT or https://HOST:PORT", address)
 	}
 	return parsed.Scheme, cmp.Or(parsed.Hostname(), "127.0.0.1"), cmp.Or(parsed.Port(), defaultPort), nil
 }
 
-func listenSite(address string, settings *config.Config) (*site, error) {
-	scheme, host, port, err := parseSite(address)
+func listenHTTP(address string, settings *config.Config) (*httpListener, error) {
+	scheme, host, port, err := parseHTTPAddress(address)
 	if err != nil {
 		return nil, err
 	}
-	s := &site{settings: settings.Server, tokens: token.NewStore(settings.StateDir), name: host}
+	s := &httpListener{settings: settings.Server, tokens: token.NewStore(settings.StateDir), name: host}
 	if tokens, err := s.tokens.List(); err != nil || len(tokens) == 0 {
-		return nil, cmp.Or(err, fault.New(fault.InvalidArgument, "HTTP is served only to the holders of tokens, and there is none; make one with `ctrbox token add NAME`"))
+		return nil, cmp.Or(err, fault.New(fault.InvalidArgument,
+			"HTTP is served only to the holders of tokens, and there is none; make one with `ctrbox token add NAME`"))
 	}
 	unusable := func(err error) error {
 		return fault.New(fault.Unavailable, "cannot listen at %s (%v); choose another address or port", address, err)
@@ -77,8 +79,8 @@ func listenSite(address string, settings *config.Config) (*site, error) {
 		}
 		s.certificate, secured = pair.Leaf, &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	} else if !at.IP.IsLoopback() && !s.settings.PlainHTTP {
-		return nil, fault.New(fault.InvalidArgument,
-			"%s is not loopback, so tokens would cross the network in the clear; use https:// with --tls-cert and --tls-key, or behind a proxy that adds TLS, set server.plain_http", host)
+		return nil, fault.New(fault.InvalidArgument, "%s is not loopback, so tokens would cross the network in the clear; "+
+			"use https:// with --tls-cert and --tls-key, or behind a proxy that adds TLS, set server.plain_http", host)
 	}
 	if s.listener, err = net.ListenTCP("tcp", at); err != nil {
 		return nil, unusable(err)
@@ -89,22 +91,22 @@ func listenSite(address string, settings *config.Config) (*site, error) {
 	return s, nil
 }
 
-func (s *site) url() string {
+func (s *httpListener) url() string {
 	if s.certificate != nil {
 		return "https://" + s.listener.Addr().String() + mcpPath
 	}
 	return "http://" + s.listener.Addr().String() + mcpPath
 }
 
-func (s *site) server(h *handler) *http.Server {
-	// Anybody can make a handshake fail, so that is no news for the log.
+func (s *httpListener) server(h *handler) *http.Server {
+	// Anybody can make a handshake fail, so the log shows that only at the debug level.
 	quiet, _ := zap.NewStdLogAt(h.log, zap.DebugLevel)
 	timeout := s.settings.ReadTimeout.Std()
 	return &http.Server{Handler: h, ReadHeaderTimeout: timeout, ReadTimeout: timeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10, ErrorLog: quiet}
 }
 
-// knowsHost refuses a name that somebody else has pointed at this server, which is how a web page would reach loopback.
-func (s *site) knowsHost(r *http.Request) bool {
+// knowsHost checks the Host header. This stops DNS rebinding, by which a web page could reach a server on loopback.
+func (s *httpListener) knowsHost(r *http.Request) bool {
 	host := (&url.URL{Host: r.Host}).Hostname()
 	if literal, err := netip.ParseAddr(host); err == nil {
 		local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
@@ -117,7 +119,7 @@ func (s *site) knowsHost(r *http.Request) bool {
 }
 
 // allowsOrigin admits the pages that the operator lists, and the server's own origin, which some clients send.
-func (s *site) allowsOrigin(origin string, r *http.Request) bool {
+func (s *httpListener) allowsOrigin(origin string, r *http.Request) bool {
 	own := "http://" + r.Host
 	if r.TLS != nil {
 		own = "https://" + r.Host

@@ -21,7 +21,7 @@ func TestAnAddressDefaultsToLoopback(t *testing.T) {
 		"http://localhost:9000/other": "  ",
 		"http://localhost:port":       "  ",
 	} {
-		scheme, host, port, err := parseSite(address)
+		scheme, host, port, err := parseHTTPAddress(address)
 		if got := scheme + " " + host + " " + port; got != want || (err != nil) != (want == "  ") {
 			t.Errorf("%q: got %q, %v", address, got, err)
 		}

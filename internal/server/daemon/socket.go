@@ -40,7 +40,8 @@ func groupID(group string) (int, error) {
 	}
 	gid, err := strconv.ParseUint(group, 10, 31)
 	if err != nil {
-		return 0, fault.New(fault.InvalidArgument, "there is no group %q to open the socket to; make it with `groupadd --system %[1]s`, or name another with --group", group)
+		return 0, fault.New(fault.InvalidArgument,
+			"there is no group %q to open the socket to; make it with `groupadd --system %[1]s`, or name another with --group", group)
 	}
 	return int(gid), nil
 }
@@ -97,7 +98,7 @@ func removeStale(path string) error {
 // close also removes the socket's file.
 func (s *socket) close() { _ = s.listener.Close() }
 
-// serve returns once the socket is closed and its clients are gone, which the end of ctx brings about.
+// serve returns once the socket is closed and its clients are gone. The end of ctx disconnects them.
 func (s *socket) serve(ctx context.Context, server *relay.Server, log *zap.Logger) {
 	var clients sync.WaitGroup
 	defer clients.Wait()
@@ -111,19 +112,20 @@ func (s *socket) serve(ctx context.Context, server *relay.Server, log *zap.Logge
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		clients.Go(func() { s.attend(ctx, server, conn) })
+		clients.Go(func() { s.serveClient(ctx, server, conn) })
 	}
 }
 
-func (s *socket) attend(ctx context.Context, server *relay.Server, conn net.Conn) {
-	caller, err := callerAt(conn)
+func (s *socket) serveClient(ctx context.Context, server *relay.Server, conn net.Conn) {
+	caller, err := peerCaller(conn)
 	if err != nil {
 		relay.Refuse(conn, fault.New(fault.Unavailable, "the daemon cannot tell who you are (%v); it needs Linux 4.13 or later", err))
 		return
 	}
 	defer s.count(caller.Owner, -1)
 	if s.count(caller.Owner, 1) > connectionsPerUser {
-		relay.Refuse(conn, fault.New(fault.Busy, "you have %d connections to the daemon, which is the limit; end some, or use `ctrbox run --batch`", connectionsPerUser))
+		relay.Refuse(conn, fault.New(fault.Busy,
+			"you have %d connections to the daemon, which is the limit; end some, or use `ctrbox run --batch`", connectionsPerUser))
 		return
 	}
 	server.Serve(ctx, conn, caller)
@@ -136,8 +138,8 @@ func (s *socket) count(owner string, change int) int {
 	return s.connected[owner]
 }
 
-// callerAt asks the kernel, and takes no word of the client's.
-func callerAt(conn net.Conn) (api.Caller, error) {
+// peerCaller asks the kernel who has connected. Nothing that the client says counts.
+func peerCaller(conn net.Conn) (api.Caller, error) {
 	peer, err := sockets.Peer(conn)
 	if err != nil {
 		return api.Caller{}, err

@@ -16,7 +16,7 @@ const maxSmallMember = 512
 
 // Line is one line of input.
 type Line struct {
-	// Text is the line. Of one that is too long, it is an object with only the short members, such as its id.
+	// Text is the line. If the line is too long, Text is an object with only the short members, such as its id.
 	Text    []byte
 	TooLong bool
 }
@@ -141,7 +141,7 @@ func Member(object []byte, name string) (value []byte) {
 	return value
 }
 
-// summary keeps the short members of an object that passes by.
+// summary keeps the short members of an object that is too long to hold.
 type summary struct {
 	scanner
 	member []byte

@@ -26,26 +26,31 @@ import (
 // bodyStep is how much of a body must arrive within each read timeout.
 const bodyStep = 1 << 20
 
-// HTTP is MCP's Streamable HTTP transport. It keeps nothing between requests, so its clients outlast a restart.
-// mcp-go's own reads bodies without a limit, and cancels a call whose connection drops.
+// HTTP is MCP's Streamable HTTP transport. It stores no MCP sessions, so its clients keep working after a restart.
+//
+// mcp-go's StreamableHTTPServer limits the size of a body, but has no options for these differences:
+//   - It keeps the ids of all requests without an MCP session in one table, so one owner could cancel another's call.
+//   - A call and its response share one context. A call that a drain cuts off would get no answer.
+//   - It sets no write deadline on the answer to a POST, and reads a whole body before the request can be refused as busy.
+//   - It refuses a request that names MCP 2026-07-28 only in the header or only in _meta. ctrbox has always served those.
 type HTTP struct {
 	server      *Server
 	readTimeout time.Duration
 	anonymous   anonymous
 }
 
-// HTTP returns the server's transport for requests whose caller is known.
+// HTTP returns the server's HTTP transport. The daemon authenticates each request before it gets here.
 func (s *Server) HTTP(settings config.Server) *HTTP {
 	return &HTTP{server: s, readTimeout: settings.ReadTimeout.Std(), anonymous: anonymous{requests: map[anonymousKey][]*context.CancelCauseFunc{}}}
 }
 
 // ServeHTTP answers one message. When ctx ends or the connection drops, a one-shot is stopped and a session's call goes on.
-func (h *HTTP) ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Request, caller api.Caller, admission *admission.Gate) {
+func (h *HTTP) ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Request, caller api.Caller, gate *admission.Gate) {
 	p := &post{w: w, r: r, timeout: h.readTimeout, notifications: make(chan mcp.JSONRPCNotification, 16)}
-	if !p.acceptable() {
+	if !p.checkHeaders() {
 		return
 	}
-	body, leave, err := p.read(int64(h.server.limits.Request), func(size int64) (func(), error) { return admission.Enter(caller.Owner, size) })
+	body, leave, err := p.read(int64(h.server.limits.Request), func(size int64) (func(), error) { return gate.Enter(caller.Owner, size) })
 	if err != nil {
 		w.Header().Set("Connection", "close")
 		p.refuse(statusOf(err), mcp.INVALID_REQUEST, err)
@@ -53,7 +58,8 @@ func (h *HTTP) ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Req
 	}
 	defer leave()
 	if !json.Valid(body) || body[0] != '{' {
-		p.refuse(http.StatusBadRequest, mcp.PARSE_ERROR, fault.New(fault.InvalidArgument, "the body is not a JSON object; send one JSON-RPC message, and no batch"))
+		p.refuse(http.StatusBadRequest, mcp.PARSE_ERROR,
+			fault.New(fault.InvalidArgument, "the body is not a JSON object; send one JSON-RPC message, and no batch"))
 		return
 	}
 	message, arguments := withoutArguments(body)
@@ -66,9 +72,9 @@ func (h *HTTP) ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Req
 		return
 	}
 	p.modern = mcp.IsModernProtocol(version)
-	p.identify(caller, method)
-	state := &exchange{caller: caller, arguments: arguments, readNext: func() {}}
-	h.answer(context.WithValue(ctx, exchangeKey{}, state), p, caller.Owner, method, message, leave)
+	p.assignSessionID(caller, method)
+	state := &callState{caller: caller, arguments: arguments, readNext: func() {}}
+	h.answer(context.WithValue(ctx, callStateKey{}, state), p, caller.Owner, method, message, leave)
 }
 
 func (h *HTTP) answer(ctx context.Context, p *post, owner string, method mcp.MCPMethod, message []byte, leave func()) {
@@ -115,8 +121,8 @@ func statusOf(err error) int {
 	return http.StatusBadRequest
 }
 
-// acceptable refuses a request by its headers alone.
-func (p *post) acceptable() bool {
+// checkHeaders answers a request that its method or headers rule out, and then returns false.
+func (p *post) checkHeaders() bool {
 	mediaType, _, _ := mime.ParseMediaType(p.r.Header.Get("Content-Type"))
 	switch version := p.r.Header.Get(mcp.HeaderProtocolVersion); {
 	case p.r.Method == http.MethodDelete:
@@ -134,8 +140,8 @@ func (p *post) acceptable() bool {
 	return false
 }
 
-// identify scopes the request's id, by which it is cancelled, to its owner and to the client that initialized.
-func (p *post) identify(caller api.Caller, method mcp.MCPMethod) {
+// assignSessionID names the request's MCP session after its owner and client. A cancellation finds only requests of the same session.
+func (p *post) assignSessionID(caller api.Caller, method mcp.MCPMethod) {
 	client := p.r.Header.Get(mcp.HeaderSessionID)
 	if method == mcp.MethodInitialize {
 		client = rand.Text()
@@ -146,15 +152,12 @@ func (p *post) identify(caller api.Caller, method mcp.MCPMethod) {
 	p.session = caller.Owner + " " + client
 }
 
-// read returns the body, once enter has admitted it. A small notification needs no admission, so that one can always cancel.
-// The returned function can be repeated.
+// read returns the body, once enter has admitted it. A small notification needs no admission, so that a client can always cancel.
+// It is safe to call leave more than once.
 func (p *post) read(limit int64, enter func(size int64) (func(), error)) (body []byte, leave func(), err error) {
-	tooLarge := func() error {
-		return fault.New(fault.TooLarge, "the request is larger than the limit of %s (limits.request); send less at once, such as a file in parts with append", config.Size(limit))
-	}
 	size := p.r.ContentLength
 	if size > limit {
-		return nil, nil, tooLarge()
+		return nil, nil, tooLarge(config.Size(limit))
 	}
 	var buffer bytes.Buffer
 	more, err := p.readStep(&buffer, min(admission.SmallRequest, limit+1))
@@ -179,7 +182,7 @@ func (p *post) read(limit int64, enter func(size int64) (func(), error)) (body [
 		more, err = p.readStep(&buffer, bodyStep)
 	}
 	if err == nil && int64(buffer.Len()) > limit {
-		err = tooLarge()
+		err = tooLarge(config.Size(limit))
 	}
 	if err != nil {
 		left()
@@ -194,7 +197,8 @@ func (p *post) readStep(into *bytes.Buffer, size int64) (more bool, _ error) {
 	_ = http.NewResponseController(p.w).SetReadDeadline(time.Now().Add(p.timeout))
 	_, err := io.CopyN(into, p.r.Body, size)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return false, fault.Wrap(err, fault.InvalidArgument, "the body was cut off, or came slower than 1 MiB in %s (server.read_timeout); send it again", p.timeout)
+		return false, fault.Wrap(err, fault.InvalidArgument,
+			"the body was cut off, or came slower than 1 MiB in %s (server.read_timeout); send it again", p.timeout)
 	}
 	return err == nil, nil
 }

@@ -25,14 +25,14 @@ type post struct {
 	streaming     bool
 }
 
-// These make a post a server.ClientSession.
+// These methods implement server.ClientSession.
 
 func (*post) Initialize()                                           {}
 func (*post) Initialized() bool                                     { return true }
 func (p *post) SessionID() string                                   { return p.session }
 func (p *post) NotificationChannel() chan<- mcp.JSONRPCNotification { return p.notifications }
 
-// streamNotifications sends them until the returned function has returned.
+// streamNotifications sends notifications as events. stop sends those that are left, and ends it.
 func (p *post) streamNotifications() (stop func()) {
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	go func() {

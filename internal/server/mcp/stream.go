@@ -17,29 +17,30 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/config"
 	"ctrbox/internal/server/jsonline"
 )
 
 const (
 	// requestsInMemory bounds the bytes of all of a stream's unanswered requests, as a multiple of the largest.
 	requestsInMemory = 4
-	// The memory of a largeRequest goes back at once, or that of the next one would come on top of it.
+	// After a largeRequest, memory is returned to the system at once. Otherwise the next one's would add to it.
 	largeRequest = 8 << 20
 )
 
-var streams atomic.Int64
+var lastStreamID atomic.Int64
 
-// exchange is what a transport and a tool's handler tell each other about one request.
-type exchange struct {
+// callState is what a transport and a tool's handler tell each other about one request.
+type callState struct {
 	caller api.Caller
-	// readNext lets a stream go on to its next message. It can be repeated.
+	// readNext lets a stream read its next message. It is safe to call more than once.
 	readNext func()
 	// arguments bypass mcp-go, which would copy them several times.
 	arguments []byte
 	cancelled bool
 }
 
-type exchangeKey struct{}
+type callStateKey struct{}
 
 // stream is one client on a pair of pipes or a socket. mcp-go's own transport has no limit on a line,
 // reorders calls, stalls behind a full queue, and cancels what is under way when the input ends.
@@ -56,7 +57,7 @@ type stream struct {
 	output io.Writer
 }
 
-// These make a stream a server.ClientSession. The newest protocol has no handshake, so it is always initialized.
+// These methods implement server.ClientSession. The newest protocol has no handshake, so it is always initialized.
 
 func (*stream) Initialize()                                           {}
 func (*stream) Initialized() bool                                     { return true }
@@ -70,7 +71,7 @@ func (s *Server) ServeStream(ctx context.Context, caller api.Caller, input io.Re
 	defer detach(api.ErrDetached)
 	defer context.AfterFunc(ctx, func() { detach(api.ErrDetached) })()
 	c := &stream{server: s, caller: caller, detach: detach, output: output}
-	c.id, c.notifications = strconv.FormatInt(streams.Add(1), 10), make(chan mcp.JSONRPCNotification, 256)
+	c.id, c.notifications = strconv.FormatInt(lastStreamID.Add(1), 10), make(chan mcp.JSONRPCNotification, 256)
 	calls = s.mcp.WithContext(calls, c)
 	go c.notify(calls)
 
@@ -110,13 +111,15 @@ func (c *stream) receive(ctx context.Context, line jsonline.Line) {
 	switch {
 	case line.TooLong:
 		debug.FreeOSMemory()
-		c.refuse(line.Text, fault.New(fault.TooLarge, "the request is larger than the limit of %s (limits.request); send less at once, such as a file in parts with append", limit))
+		c.refuse(line.Text, tooLarge(limit))
 		return
 	case !json.Valid(line.Text):
-		c.send(mcp.NewJSONRPCError(mcp.NewRequestId(nil), mcp.PARSE_ERROR, "invalid_argument: the line is not valid JSON; send one JSON-RPC message on each line", nil))
+		c.send(mcp.NewJSONRPCError(mcp.NewRequestId(nil), mcp.PARSE_ERROR,
+			"invalid_argument: the line is not valid JSON; send one JSON-RPC message on each line", nil))
 		return
 	case line.Text[0] != '{':
-		c.send(mcp.NewJSONRPCError(mcp.NewRequestId(nil), mcp.INVALID_REQUEST, "invalid_argument: the line is not a JSON object; send one JSON-RPC message on each line, and no batch", nil))
+		c.send(mcp.NewJSONRPCError(mcp.NewRequestId(nil), mcp.INVALID_REQUEST,
+			"invalid_argument: the line is not a JSON object; send one JSON-RPC message on each line, and no batch", nil))
 		return
 	case size > 4096 && c.pendingBytes.Load()+size > requestsInMemory*int64(limit):
 		c.refuse(line.Text, fault.New(fault.Busy, "too many large requests are under way; repeat this one when others have been answered"))
@@ -125,14 +128,14 @@ func (c *stream) receive(ctx context.Context, line jsonline.Line) {
 
 	message, arguments := withoutArguments(line.Text)
 	placed := make(chan struct{})
-	state := &exchange{caller: c.caller, arguments: arguments, readNext: sync.OnceFunc(func() { close(placed) })}
+	state := &callState{caller: c.caller, arguments: arguments, readNext: sync.OnceFunc(func() { close(placed) })}
 	method := string(jsonline.Member(message, "method"))
 	if method == `"subscriptions/listen"` {
 		// It lasts as long as the stream, so nothing may wait for it.
 		go func() { c.send(c.server.mcp.HandleMessage(ctx, message)) }()
 		return
 	}
-	ctx = context.WithValue(ctx, exchangeKey{}, state)
+	ctx = context.WithValue(ctx, callStateKey{}, state)
 	c.pendingBytes.Add(size)
 	c.calls.Go(func() {
 		growStack()
@@ -148,8 +151,13 @@ func (c *stream) receive(ctx context.Context, line jsonline.Line) {
 	<-placed
 }
 
-// growStack gives a new goroutine a call's whole stack at once. Growing it step by step, with
-// the frames in place, takes a twentieth of a small call.
+func tooLarge(limit config.Size) error {
+	return fault.New(fault.TooLarge,
+		"the request is larger than the limit of %s (limits.request); send less at once, such as a file in parts with append", limit)
+}
+
+// growStack gives a new goroutine a call's whole stack at once. Growing it step by step copies
+// the frames each time, which costs a twentieth of a small call.
 //
 //go:noinline
 func growStack() {

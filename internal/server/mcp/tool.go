@@ -14,15 +14,14 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
-	"ctrbox/internal/api/fault"
 	"ctrbox/internal/api/version"
 	"ctrbox/internal/config"
+	"ctrbox/internal/server/admission"
 	"ctrbox/internal/server/arguments"
-	"ctrbox/runtimes"
 )
 
 const (
-	// patience is under the 60 s after which clients may give up.
+	// patience is how long a call waits for a build or a queue. It is under the 60 s after which clients may give up.
 	patience       = 50 * time.Second
 	heartbeatEvery = 5 * time.Second
 )
@@ -41,9 +40,9 @@ type tool struct {
 	failed func(reason string) any
 }
 
-// define completes a tool from the type of its request.
+// define fills in a tool's description, schemas and decoder from its name and the type of its request.
 func define[In api.Request[Out], Out any](t tool, failed func(string) *Out) tool {
-	t.description = runtimes.Describe(t.description)
+	t.description = describe(t.name)
 	t.input, t.output = arguments.SchemaOf(reflect.TypeFor[In]()), arguments.SchemaOf(reflect.TypeFor[Out]())
 	t.decode = func(raw []byte, limits config.Limits) (any, error) {
 		var request In
@@ -64,10 +63,11 @@ type Server struct {
 	log     *zap.Logger
 }
 
-// NewServer offers a service.
+// NewServer returns a server whose tools call the service.
 func NewServer(service api.Service, limits config.Limits, log *zap.Logger) *Server {
 	s := &Server{service: service, limits: limits, log: log}
-	s.mcp = server.NewMCPServer("ctrbox", version.Version, server.WithToolCapabilities(false), server.WithInstructions(runtimes.Describe(instructions)), server.WithRecovery())
+	s.mcp = server.NewMCPServer("ctrbox", version.Version, server.WithToolCapabilities(false),
+		server.WithInstructions(describe("instructions")), server.WithRecovery())
 	for _, t := range catalog {
 		input, _ := json.Marshal(t.input)
 		output, _ := json.Marshal(t.output)
@@ -85,7 +85,7 @@ func NewServer(service api.Service, limits config.Limits, log *zap.Logger) *Serv
 }
 
 func (s *Server) handle(ctx context.Context, t tool, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	state := ctx.Value(exchangeKey{}).(*exchange)
+	state := ctx.Value(callStateKey{}).(*callState)
 	caller := state.caller
 	caller.Patience, caller.Since = patience, time.Now()
 	if meta := request.Params.Meta; meta != nil && meta.ProgressToken != nil {
@@ -103,10 +103,10 @@ func (s *Server) handle(ctx context.Context, t tool, request mcp.CallToolRequest
 	s.log.Debug("answered a call", zap.String("tool", t.name), zap.Duration("took", time.Since(caller.Since)), zap.Bool("refused", err != nil))
 	state.cancelled = ctx.Err() != nil && !errors.Is(context.Cause(ctx), api.ErrDetached)
 	if err == nil {
-		return success(result)
+		return toolResult(result)
 	}
 	if ctx.Err() != nil {
-		err = fault.New(fault.Unavailable, "the server is stopping, or the call was cancelled; a session's code goes on unless cancelled, and a call with no code waits for it")
+		err = admission.ErrCutOff
 	}
 	refusal := mcp.NewToolResultError(err.Error())
 	if t.failed != nil {
@@ -115,8 +115,8 @@ func (s *Server) handle(ctx context.Context, t tool, request mcp.CallToolRequest
 	return refusal, nil
 }
 
-// success gives a result twice, as clients may show only one of the two.
-func success(result any) (*mcp.CallToolResult, error) {
+// toolResult returns a result both as structured content and as text, because some clients show only one of the two.
+func toolResult(result any) (*mcp.CallToolResult, error) {
 	encoded, err := api.Encode(result)
 	if err != nil {
 		return nil, err
@@ -135,7 +135,7 @@ func success(result any) (*mcp.CallToolResult, error) {
 	return reply, nil
 }
 
-// reportProgress sends each step, and repeats the last one now and then, which keeps some clients waiting.
+// reportProgress sends each step as a notification. It repeats the last one, because some clients time out without progress.
 func (s *Server) reportProgress(ctx context.Context, token mcp.ProgressToken) (report func(string), stop func()) {
 	var mu sync.Mutex
 	var heartbeat *time.Timer

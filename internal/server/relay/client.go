@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	greetingPatience = 25 * time.Second
-	// restartPatience is how long after a server's end calls wait for the next one.
-	restartPatience = 5 * time.Second
-	redialEvery     = 50 * time.Millisecond
+	greetingTimeout = 25 * time.Second
+	// restartTimeout is how long after a server's end calls wait for the next one.
+	restartTimeout = 5 * time.Second
+	redialEvery    = 50 * time.Millisecond
 )
 
-// Route is the way to a server.
+// Route opens connections to a server.
 type Route interface {
 	Dial(context.Context) (io.ReadWriteCloser, error)
-	// Explain makes a fault, with its remedy, of a failure to dial or to be greeted.
+	// Explain turns a failed dial or handshake into a fault that names the remedy.
 	Explain(error) error
 }
 
@@ -34,9 +34,9 @@ type Client struct {
 	route Route
 	hello Hello
 
-	// turn is a lock that a context can give up on. It guards link.
-	turn chan struct{}
-	link *link
+	// turn is a lock that a context can give up on. It guards current.
+	turn    chan struct{}
+	current *clientConn
 
 	mu sync.Mutex
 	// lastSent closes once the latest request has been sent, or has failed.
@@ -48,7 +48,7 @@ func NewClient(route Route, hello Hello) *Client {
 	return &Client{route: route, hello: hello, turn: make(chan struct{}, 1)}
 }
 
-// Limits returns the server's.
+// Limits returns the server's limits.
 func (c *Client) Limits(ctx context.Context) (config.Limits, error) {
 	l, err := c.connect(ctx)
 	if err != nil {
@@ -61,25 +61,25 @@ func (c *Client) Limits(ctx context.Context) (config.Limits, error) {
 func (c *Client) Close() {
 	c.turn <- struct{}{}
 	defer func() { <-c.turn }()
-	if c.link != nil {
-		_ = c.link.Close()
+	if c.current != nil {
+		_ = c.current.Close()
 	}
 }
 
-func (c *Client) connect(ctx context.Context) (*link, error) {
+func (c *Client) connect(ctx context.Context) (*clientConn, error) {
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	for c.link == nil || c.link.retired.Load() {
+	for c.current == nil || c.current.retired.Load() {
 		fresh, err := c.dial(ctx)
 		if err == nil {
-			c.link = fresh
+			c.current = fresh
 			break
 		}
-		if c.link == nil || !c.link.endedWithin(restartPatience) {
+		if c.current == nil || !c.current.endedWithin(restartTimeout) {
 			return nil, err
 		}
 		select {
@@ -88,18 +88,18 @@ func (c *Client) connect(ctx context.Context) (*link, error) {
 		case <-time.After(redialEvery):
 		}
 	}
-	return c.link, nil
+	return c.current, nil
 }
 
-func (c *Client) dial(ctx context.Context) (*link, error) {
+func (c *Client) dial(ctx context.Context) (*clientConn, error) {
 	conn, err := c.route.Dial(ctx)
 	if err != nil {
 		return nil, c.route.Explain(err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, greetingPatience)
+	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	l, err := openLink(conn, c.hello)
+	l, err := openConn(conn, c.hello)
 	if err == nil {
 		return l, nil
 	}
@@ -110,7 +110,7 @@ func (c *Client) dial(ctx context.Context) (*link, error) {
 	return nil, c.route.Explain(err)
 }
 
-// Submit sends the request once those before it have been sent. Of the caller, the server learns only the patience.
+// Submit sends the request once those before it have been sent. The server is told only the caller's patience.
 func (c *Client) Submit(ctx context.Context, caller api.Caller, request any) api.Pending {
 	caller.Since = cmp.Or(caller.Since, time.Now())
 	sent, done := make(chan struct{}), make(chan struct{})
@@ -154,7 +154,7 @@ func (c *Client) call(ctx context.Context, caller api.Caller, request any, sent 
 		if len(payload) > maxCall(l.limits) {
 			return nil, fault.New(fault.TooLarge, "the request is larger than the limit of %s (limits.request); send less at once", l.limits.Request)
 		}
-		answer, err := l.exchange(ctx, payload, &pending{progress: caller.Progress, streams: streams}, sent)
+		answer, err := l.exchange(ctx, payload, &clientCall{progress: caller.Progress, streams: streams}, sent)
 		if err == nil {
 			return methods[header.Method].decodeResult(answer)
 		}
@@ -179,7 +179,7 @@ func decodeResult[Result any](payload []byte) (result *Result, _ error) {
 	case err == nil:
 		err = restoreData(result)
 	}
-	return result, unreadable(err)
+	return result, decodeFault(err)
 }
 
 // restoreData gives a result's Data, which arrives as maps and lists, the type that the engine gave it.
@@ -209,7 +209,7 @@ func retype[T any](field *any) error {
 	return err
 }
 
-func unreadable(err error) error {
+func decodeFault(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -3,8 +3,8 @@
 // The server greets with a line that names its version; the client skips whatever a login profile printed
 // before it. Frames follow. Call 0 is the hello, and any number of others can be under way at once.
 //
-// Requests and results cross as CBOR, which keeps bytes that are not UTF-8. A new field crosses by
-// itself, unless it is tagged json:"-": then it needs a "cbor" tag. A new request needs a line in the table of methods.
+// Requests and results are sent as CBOR, which keeps bytes that are not UTF-8. A new field is sent
+// automatically, unless it is tagged json:"-": then it needs a "cbor" tag. A new request needs a line in the table of methods.
 // A request's readers and writers stay with the client, so the server never opens a caller's file.
 package relay
 
@@ -30,8 +30,8 @@ const (
 	greeting = "ctrbox-relay "
 	// maxNoise bounds what is skipped before the greeting.
 	maxNoise = 1 << 20
-	// chunk is the most that a frame carries of a stream.
-	chunk      = 256 << 10
+	// maxChunk is the most bytes of a stream that one frame carries.
+	maxChunk   = 256 << 10
 	headerSize = 10
 )
 
@@ -60,7 +60,7 @@ const (
 
 type frame struct {
 	kind kind
-	// stream is a place in the list of streamsOf.
+	// stream is an index into the list that streamsOf returns.
 	stream  byte
 	call    uint32
 	payload []byte
@@ -128,7 +128,7 @@ func encodePair(first, second any) ([]byte, error) {
 }
 
 // maxCall is the largest payload of a call. The command line counts a program's source apart from its files.
-func maxCall(limits config.Limits) int { return int(limits.Request+limits.Code) + chunk }
+func maxCall(limits config.Limits) int { return int(limits.Request+limits.Code) + maxChunk }
 
 // Greet writes the line that AwaitGreeting waits for.
 func Greet(output io.Writer) error {
@@ -161,8 +161,8 @@ func AwaitGreeting(input *bufio.Reader) error {
 	return io.ErrNoProgress
 }
 
-// pipe reads and writes frames. Any goroutine may write, and one reads.
-type pipe struct {
+// framer reads and writes frames. Any goroutine may write, and one reads.
+type framer struct {
 	io.Closer
 	input *bufio.Reader
 
@@ -170,11 +170,11 @@ type pipe struct {
 	output *bufio.Writer
 }
 
-func newPipe(conn io.ReadWriteCloser) *pipe {
-	return &pipe{Closer: conn, input: bufio.NewReaderSize(conn, 32<<10), output: bufio.NewWriterSize(conn, 32<<10)}
+func newFramer(conn io.ReadWriteCloser) *framer {
+	return &framer{Closer: conn, input: bufio.NewReaderSize(conn, 32<<10), output: bufio.NewWriterSize(conn, 32<<10)}
 }
 
-func (p *pipe) write(f frame) error {
+func (p *framer) write(f frame) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	header := binary.BigEndian.AppendUint32(append(p.output.AvailableBuffer(), byte(f.kind), f.stream), f.call)
@@ -185,7 +185,7 @@ func (p *pipe) write(f frame) error {
 }
 
 // next reads a frame's header. Its payload, of that size, is still to be read.
-func (p *pipe) next() (_ frame, size int, _ error) {
+func (p *framer) next() (_ frame, size int, _ error) {
 	header, err := p.input.Peek(headerSize)
 	if err != nil {
 		return frame{}, 0, err
@@ -195,7 +195,7 @@ func (p *pipe) next() (_ frame, size int, _ error) {
 	return f, size, err
 }
 
-func (p *pipe) payload(size, limit int) ([]byte, error) {
+func (p *framer) payload(size, limit int) ([]byte, error) {
 	if size > limit {
 		return nil, fault.New(fault.TooLarge, "a frame has %d bytes, and the limit is %d", size, limit)
 	}

@@ -15,8 +15,8 @@ import (
 	"ctrbox/internal/server/admission"
 )
 
-// lastWords is how long a client that does not read can hold up a server that stops.
-const lastWords = 2 * time.Second
+// finalReplyTimeout is how long a stopping server waits for a client to read its last replies.
+const finalReplyTimeout = 2 * time.Second
 
 // Server answers clients, whom it does not trust.
 type Server struct {
@@ -26,32 +26,32 @@ type Server struct {
 	log      *zap.Logger
 }
 
-// NewServer offers a service.
-func NewServer(service api.Service, settings *config.Config, admission *admission.Gate, log *zap.Logger) *Server {
-	return &Server{service: service, settings: settings, gate: admission, log: log}
+// NewServer returns a server that passes its clients' calls to the service.
+func NewServer(service api.Service, settings *config.Config, gate *admission.Gate, log *zap.Logger) *Server {
+	return &Server{service: service, settings: settings, gate: gate, log: log}
 }
 
-// visit is the server's end of one connection.
-type visit struct {
-	*pipe
+// serverConn is the server's end of one connection.
+type serverConn struct {
+	*framer
 	server  *Server
 	caller  api.Caller
 	running sync.WaitGroup
 
 	mu    sync.Mutex
 	over  bool
-	calls map[uint32]*served
+	calls map[uint32]*serverCall
 }
 
-// Serve answers one client until it leaves or ctx ends, and closes conn. One-shots that are under way then stop, and sessions' calls go on.
-func (s *Server) Serve(ctx context.Context, conn io.ReadWriteCloser, caller api.Caller) {
-	defer conn.Close()
-	v := &visit{pipe: newPipe(conn), server: s, caller: caller, calls: map[uint32]*served{}}
+// Serve answers one client until it leaves or ctx ends, and closes stream. One-shots that are under way then stop, and sessions' calls go on.
+func (s *Server) Serve(ctx context.Context, stream io.ReadWriteCloser, caller api.Caller) {
+	defer stream.Close()
+	conn := &serverConn{framer: newFramer(stream), server: s, caller: caller, calls: map[uint32]*serverCall{}}
 	calls, detach := context.WithCancelCause(context.WithoutCancel(ctx))
 	left := make(chan struct{})
 	go func() {
 		defer close(left)
-		if err := v.receive(calls); err != nil && !errors.Is(err, io.EOF) {
+		if err := conn.receive(calls); err != nil && !errors.Is(err, io.EOF) {
 			s.log.Debug("a client's connection ended", zap.String("owner", caller.Owner), zap.Error(err))
 		}
 	}()
@@ -60,60 +60,60 @@ func (s *Server) Serve(ctx context.Context, conn io.ReadWriteCloser, caller api.
 	case <-ctx.Done():
 	}
 	detach(api.ErrDetached)
-	v.mu.Lock()
-	v.over = true
-	v.mu.Unlock()
-	defer time.AfterFunc(lastWords, func() { _ = conn.Close() }).Stop()
-	v.running.Wait()
+	conn.mu.Lock()
+	conn.over = true
+	conn.mu.Unlock()
+	defer time.AfterFunc(finalReplyTimeout, func() { _ = stream.Close() }).Stop()
+	conn.running.Wait()
 }
 
-// Refuse tells a client why it is not served, and closes conn.
-func Refuse(conn io.ReadWriteCloser, reason error) {
-	defer conn.Close()
+// Refuse tells a client why it is not served, and closes stream.
+func Refuse(stream io.ReadWriteCloser, reason error) {
+	defer stream.Close()
 	if _, known := errors.AsType[*fault.Error](reason); !known {
 		reason = fault.New(fault.Unavailable, "%v", reason)
 	}
-	if Greet(conn) == nil {
-		(&visit{pipe: newPipe(conn)}).answer(0, nil, reason)
+	if Greet(stream) == nil {
+		(&serverConn{framer: newFramer(stream)}).answer(0, nil, reason)
 	}
 }
 
-func (v *visit) shakeHands() error {
-	defer time.AfterFunc(greetingPatience, func() { _ = v.Close() }).Stop()
-	if err := errors.Join(Greet(v.output), v.output.Flush()); err != nil {
+func (conn *serverConn) handshake() error {
+	defer time.AfterFunc(greetingTimeout, func() { _ = conn.Close() }).Stop()
+	if err := errors.Join(Greet(conn.output), conn.output.Flush()); err != nil {
 		return err
 	}
-	_, size, err := v.next()
+	_, size, err := conn.next()
 	if err != nil {
 		return err
 	}
-	payload, err := v.payload(size, chunk)
+	payload, err := conn.payload(size, maxChunk)
 	if err != nil {
 		return err
 	}
 	var hello Hello
-	if err = unreadable(decoding.Unmarshal(payload, &hello)); err == nil {
-		err = v.server.settings.CheckSame(hello.Settings)
+	if err = decodeFault(decoding.Unmarshal(payload, &hello)); err == nil {
+		err = conn.server.settings.CheckSame(hello.Settings)
 	}
-	v.caller.Admin = hello.Admin && v.caller.Owner == api.RootOwner
-	v.answer(0, &welcome{v.server.settings.Limits}, err)
+	conn.caller.Admin = hello.Admin && conn.caller.Owner == api.RootOwner
+	conn.answer(0, &welcome{conn.server.settings.Limits}, err)
 	return err
 }
 
-func (v *visit) receive(ctx context.Context) error {
-	if err := v.shakeHands(); err != nil {
+func (conn *serverConn) receive(ctx context.Context) error {
+	if err := conn.handshake(); err != nil {
 		return err
 	}
-	go v.announceStop(ctx)
+	go conn.announceStop(ctx)
 	for {
-		f, size, err := v.next()
+		f, size, err := conn.next()
 		switch {
 		case err != nil:
 		case f.kind == kindCall:
-			err = v.admit(ctx, f, size)
+			err = conn.admit(ctx, f, size)
 		default:
-			if f.payload, err = v.payload(size, chunk); err == nil {
-				v.pass(f)
+			if f.payload, err = conn.payload(size, maxChunk); err == nil {
+				conn.routeToCall(f)
 			}
 		}
 		if err != nil {
@@ -122,26 +122,26 @@ func (v *visit) receive(ctx context.Context) error {
 	}
 }
 
-func (v *visit) announceStop(ctx context.Context) {
+func (conn *serverConn) announceStop(ctx context.Context) {
 	select {
 	case <-ctx.Done():
-	case <-v.server.gate.Closing():
-		v.mu.Lock()
-		for _, c := range v.calls {
+	case <-conn.server.gate.Closing():
+		conn.mu.Lock()
+		for _, c := range conn.calls {
 			if c.endless {
 				c.cancel(api.ErrDetached)
 			}
 		}
-		v.mu.Unlock()
-		_ = v.write(frame{kind: kindStopping})
+		conn.mu.Unlock()
+		_ = conn.write(frame{kind: kindStopping})
 	}
 }
 
-// pass gives a frame to the call that it is about.
-func (v *visit) pass(f frame) {
-	v.mu.Lock()
-	c := v.calls[f.call]
-	v.mu.Unlock()
+// routeToCall hands a frame to the call that it names.
+func (conn *serverConn) routeToCall(f frame) {
+	conn.mu.Lock()
+	c := conn.calls[f.call]
+	conn.mu.Unlock()
 	switch {
 	case c == nil:
 	case f.kind == kindCancel:
@@ -149,66 +149,65 @@ func (v *visit) pass(f frame) {
 	case f.kind == kindDetach:
 		c.cancel(api.ErrDetached)
 	case f.kind == kindInput && c.inputs[f.stream] != nil:
-		offer(c.inputs[f.stream], f.payload)
+		trySend(c.inputs[f.stream], f.payload)
 	}
 }
 
 // admit reads a call only if its owner has room for it, and returns once it has its place in line.
-func (v *visit) admit(ctx context.Context, f frame, size int) error {
-	leave, err := v.server.gate.Enter(v.caller.Owner, int64(size))
+func (conn *serverConn) admit(ctx context.Context, f frame, size int) error {
+	leave, err := conn.server.gate.Enter(conn.caller.Owner, int64(size))
 	if err != nil {
 		if errors.Is(err, admission.ErrClosed) {
-			_ = v.write(frame{kind: kindStopping, call: f.call})
+			_ = conn.write(frame{kind: kindStopping, call: f.call})
 		} else {
-			v.answer(f.call, nil, err)
+			conn.answer(f.call, nil, err)
 		}
-		_, err = v.input.Discard(size)
+		_, err = conn.input.Discard(size)
 		return err
 	}
-	if f.payload, err = v.payload(size, maxCall(v.server.settings.Limits)); err != nil {
+	if f.payload, err = conn.payload(size, maxCall(conn.server.settings.Limits)); err != nil {
 		leave()
 		return err
 	}
-	c, err := v.prepare(ctx, f)
+	c, err := conn.prepare(ctx, f)
 	if err != nil {
 		leave()
-		v.answer(f.call, nil, err)
+		conn.answer(f.call, nil, err)
 		return nil
 	}
-	v.mu.Lock()
-	if v.over || v.calls[f.call] != nil {
-		v.mu.Unlock()
+	conn.mu.Lock()
+	if conn.over || conn.calls[f.call] != nil {
+		conn.mu.Unlock()
 		c.cancel(nil)
 		leave()
 		return io.ErrClosedPipe
 	}
-	v.calls[f.call] = c
-	v.running.Add(1)
-	v.mu.Unlock()
-	pending := v.server.service.Submit(c.ctx, c.caller, c.request.Interface())
+	conn.calls[f.call] = c
+	conn.running.Add(1)
+	conn.mu.Unlock()
+	pending := conn.server.service.Submit(c.ctx, c.caller, c.request.Interface())
 	go func() {
-		defer v.running.Done()
+		defer conn.running.Done()
 		defer leave()
 		result, err := c.run(pending)
-		v.mu.Lock()
-		delete(v.calls, c.id)
-		v.mu.Unlock()
-		v.answer(c.id, result, err)
+		conn.mu.Lock()
+		delete(conn.calls, c.id)
+		conn.mu.Unlock()
+		conn.answer(c.id, result, err)
 	}()
 	return nil
 }
 
-func (v *visit) answer(id uint32, result any, err error) {
-	var refusal *fault.Error
-	if err != nil && !errors.As(err, &refusal) {
-		refusal = &fault.Error{Code: fault.Unavailable,
-			Message: "the server is stopping, or the call was cancelled; a session's code goes on unless cancelled, and a call with no code waits for it"}
+func (conn *serverConn) answer(id uint32, result any, err error) {
+	refusal, known := errors.AsType[*fault.Error](err)
+	if err != nil && !known {
+		errors.As(admission.ErrCutOff, &refusal)
 	}
 	payload, err := encodePair(refusal, result)
 	if err == nil {
-		err = v.write(frame{kind: kindResult, call: id, payload: payload})
+		err = conn.write(frame{kind: kindResult, call: id, payload: payload})
 	}
 	if err != nil {
-		_ = v.Close()
+		_ = conn.Close()
 	}
 }

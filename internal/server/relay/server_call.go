@@ -14,9 +14,9 @@ import (
 	"ctrbox/internal/api/fault"
 )
 
-// served is one call on the server's side.
-type served struct {
-	visit   *visit
+// serverCall is one call on the server's side.
+type serverCall struct {
+	conn    *serverConn
 	id      uint32
 	caller  api.Caller
 	request reflect.Value
@@ -27,12 +27,12 @@ type served struct {
 	endless bool
 }
 
-// prepare decodes a call. Of its caller, only the patience is the client's to say.
-func (v *visit) prepare(ctx context.Context, f frame) (*served, error) {
+// prepare decodes a call. The client sets only the caller's patience; the identity comes from the connection.
+func (conn *serverConn) prepare(ctx context.Context, f frame) (*serverCall, error) {
 	var header callHeader
 	rest, err := decoding.UnmarshalFirst(f.payload, &header)
 	if err != nil {
-		return nil, unreadable(err)
+		return nil, decodeFault(err)
 	}
 	method, known := methods[header.Method]
 	if !known {
@@ -40,9 +40,9 @@ func (v *visit) prepare(ctx context.Context, f frame) (*served, error) {
 	}
 	request := method.newRequest()
 	if err := decoding.Unmarshal(rest, request); err != nil {
-		return nil, unreadable(err)
+		return nil, decodeFault(err)
 	}
-	c := &served{visit: v, id: f.call, caller: v.caller, request: reflect.ValueOf(request).Elem()}
+	c := &serverCall{conn: conn, id: f.call, caller: conn.caller, request: reflect.ValueOf(request).Elem()}
 	if following, ok := request.(*api.AuditRequest); ok {
 		c.endless = following.Follow
 	}
@@ -52,12 +52,12 @@ func (v *visit) prepare(ctx context.Context, f frame) (*served, error) {
 	// A build reports to all who wait for it, so a client that does not read must not hold it up.
 	steps := make(chan string, 16)
 	forward := sync.OnceFunc(func() { go c.forwardSteps(steps) })
-	c.caller.Progress = func(step string) { forward(); offer(steps, step) }
+	c.caller.Progress = func(step string) { forward(); trySend(steps, step) }
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	return c, nil
 }
 
-func (c *served) connectStreams(set uint64) {
+func (c *serverCall) connectStreams(set uint64) {
 	for i, field := range streamsOf(c.request) {
 		stream := &remoteStream{call: c, index: byte(i)}
 		if set&(1<<i) == 0 {
@@ -73,22 +73,22 @@ func (c *served) connectStreams(set uint64) {
 	}
 }
 
-func (c *served) forwardSteps(steps <-chan string) {
+func (c *serverCall) forwardSteps(steps <-chan string) {
 	for {
 		select {
 		case step := <-steps:
-			_ = c.visit.write(frame{kind: kindProgress, call: c.id, payload: []byte(step)})
+			_ = c.conn.write(frame{kind: kindProgress, call: c.id, payload: []byte(step)})
 		case <-c.ctx.Done():
 			return
 		}
 	}
 }
 
-func (c *served) run(pending api.Pending) (result any, err error) {
+func (c *serverCall) run(pending api.Pending) (result any, err error) {
 	defer c.cancel(nil)
 	defer func() {
 		if cause := recover(); cause != nil {
-			c.visit.server.log.Error("a call panicked", zap.Any("cause", cause), zap.Stack("stack"))
+			c.conn.server.log.Error("a call panicked", zap.Any("cause", cause), zap.Stack("stack"))
 			err = fault.New(fault.Unavailable, "ctrbox met an unexpected error; see the server's log")
 		}
 	}()
@@ -97,18 +97,18 @@ func (c *served) run(pending api.Pending) (result any, err error) {
 
 // remoteStream stands for a reader or a writer of the client's.
 type remoteStream struct {
-	call   *served
+	call   *serverCall
 	index  byte
 	unread []byte
 	ended  bool
 }
 
 func (s *remoteStream) Write(p []byte) (int, error) {
-	for part := range slices.Chunk(p, chunk) {
+	for part := range slices.Chunk(p, maxChunk) {
 		if err := s.call.ctx.Err(); err != nil {
 			return 0, err
 		}
-		if err := s.call.visit.write(frame{kind: kindOutput, stream: s.index, call: s.call.id, payload: part}); err != nil {
+		if err := s.call.conn.write(frame{kind: kindOutput, stream: s.index, call: s.call.id, payload: part}); err != nil {
 			s.call.cancel(api.ErrDetached)
 			return 0, err
 		}
@@ -118,7 +118,7 @@ func (s *remoteStream) Write(p []byte) (int, error) {
 
 func (s *remoteStream) Read(p []byte) (int, error) {
 	if len(s.unread) == 0 && !s.ended {
-		if err := s.call.visit.write(frame{kind: kindWant, stream: s.index, call: s.call.id}); err != nil {
+		if err := s.call.conn.write(frame{kind: kindWant, stream: s.index, call: s.call.id}); err != nil {
 			s.call.cancel(api.ErrDetached)
 			return 0, err
 		}

@@ -24,7 +24,7 @@ import (
 
 var nameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
 
-// Token describes one, without its secret.
+// Token describes a bearer token, without its secret.
 type Token struct {
 	Name      string    `json:"name"`
 	CreatedAt time.Time `json:"createdAt"`
@@ -47,14 +47,14 @@ type Store struct {
 	records []record
 }
 
-// NewStore touches nothing.
+// NewStore returns the store of a state folder, without reading or creating anything.
 func NewStore(stateDir string) *Store {
 	return &Store{folder: stateDir, path: filepath.Join(stateDir, "tokens.json")}
 }
 
 func hash(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
-// Add makes a token, and returns its secret, which cannot be had again.
+// Add makes a token, and returns its secret, which is not stored.
 func (s *Store) Add(ctx context.Context, name string, monitor bool) (string, error) {
 	if !nameForm.MatchString(name) {
 		return "", fault.New(fault.InvalidArgument, `%.80q cannot name a token; use up to 64 letters, digits and "._@-", such as "ci"`, name)
@@ -110,7 +110,7 @@ func (s *Store) current() ([]record, error) {
 		return s.records, nil
 	}
 	records, err := s.read()
-	// An inode's number is reused and its time is coarse, so a file that is this new could pass for its successor.
+	// Inode numbers are reused and timestamps are coarse, so a new file could look like the one that replaces it. It is not cached.
 	if s.seen = nil; err == nil && info != nil && time.Since(info.ModTime()).Abs() > 2*time.Second {
 		s.seen, s.records = info, records
 	}

@@ -15,7 +15,6 @@ import (
 
 	"ctrbox/ctr"
 	"ctrbox/internal/build/builder"
-	"ctrbox/internal/build/mirrors"
 	"ctrbox/internal/build/rootfs"
 	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
@@ -66,8 +65,7 @@ func (s *Store) newInstallation(ctx context.Context, p plan) (_ *installation, e
 	if err != nil {
 		return nil, err
 	}
-	s.readSettings.Do(func() { s.settings = mirrors.Read(ctx) })
-	if inst.proxy, err = s.startProxy(p, filepath.Join(inst.scratch, "host")); err != nil {
+	if inst.proxy, err = s.startProxy(ctx, p, filepath.Join(inst.scratch, "host")); err != nil {
 		return nil, err
 	}
 	files := map[string]string{"held": ""}

@@ -1,6 +1,7 @@
 package snapshots
 
 import (
+	"context"
 	"crypto/x509"
 	"errors"
 	"net"
@@ -33,8 +34,18 @@ type builderProxy struct {
 	loopback []string
 }
 
-func (s *Store) startProxy(p plan, folder string) (_ *builderProxy, err error) {
-	settings, isDefault := s.settings.For(p.Installer.Name)
+func (s *Store) startProxy(ctx context.Context, p plan, folder string) (_ *builderProxy, err error) {
+	// The host's files are read for each install, so that a correction needs no restart.
+	var settings mirrors.Settings
+	if p.Installer.System {
+		settings = mirrors.Read(ctx)
+	} else {
+		settings = mirrors.ReadWithoutApt()
+	}
+	if err := settings.Check(p.Installer.Name); err != nil {
+		return nil, err
+	}
+	settings, isDefault := settings.For(p.Installer.Name)
 	proxy := &builderProxy{folder: folder, settings: settings.Anonymous()}
 	registries := settings.Registries()
 	for _, registry := range registries {

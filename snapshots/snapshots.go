@@ -20,7 +20,6 @@ import (
 	"net/netip"
 	"path/filepath"
 	"runtime"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -29,7 +28,6 @@ import (
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/api/stored"
 	"ctrbox/internal/async/jobs"
-	"ctrbox/internal/build/mirrors"
 	"ctrbox/internal/state"
 	"ctrbox/oci"
 )
@@ -103,9 +101,6 @@ type Store struct {
 	index    index
 	builders chan struct{}
 	installs *jobs.Group[*Hold]
-
-	readSettings sync.Once
-	settings     mirrors.Settings
 }
 
 // New is for ctrbox itself, which has the state folder open already, and must Close the Store. Other programs use Open.

@@ -15,7 +15,7 @@ const Suite = "trixie"
 // archives, so CTRBOX_DEBIAN_MIRROR and CTRBOX_DEBIAN_SECURITY_MIRROR name them on others.
 func (h host) apt(ctx context.Context) (archive, security, proxy string) {
 	proxy = firstURL(ctx, "apt-config", "dump", "--format", "%v%n", "Acquire::http::Proxy")
-	archive, security = h.getenv("CTRBOX_DEBIAN_MIRROR"), h.getenv("CTRBOX_DEBIAN_SECURITY_MIRROR")
+	archive, security = h.env["CTRBOX_DEBIAN_MIRROR"], h.env["CTRBOX_DEBIAN_SECURITY_MIRROR"]
 	if archive != "" {
 		return archive, security, proxy
 	}

@@ -29,7 +29,7 @@ func (h host) authorities() []byte {
 		filepath.Join(h.etc, "pki/tls/certs/ca-bundle.crt"),
 	}
 	for _, name := range bundleVariables {
-		paths = append(paths, h.getenv(name))
+		paths = append(paths, h.env[name])
 	}
 	var bundle []byte
 	seen := map[string]bool{}

@@ -47,11 +47,14 @@ func (s Settings) ProxyEnv() []string {
 	return env
 }
 
+// npmComments escapes what would begin a comment in an .npmrc.
+var npmComments = strings.NewReplacer(";", `\;`, "#", `\#`)
+
 // Npmrc returns an .npmrc with the scopes' registries, which cannot be variables: shells drop names that hold "@".
 func (s Settings) Npmrc() string {
 	var text strings.Builder
 	for _, scope := range slices.Sorted(maps.Keys(s.NpmScopes)) {
-		fmt.Fprintf(&text, "%s:registry=%s\n", scope, s.NpmScopes[scope])
+		fmt.Fprintf(&text, "%s:registry=%s\n", scope, npmComments.Replace(s.NpmScopes[scope]))
 	}
 	return text.String()
 }

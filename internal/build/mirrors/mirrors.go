@@ -6,9 +6,11 @@
 package mirrors
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Settings is what the host has configured.
@@ -34,16 +36,28 @@ type Settings struct {
 
 	// Cargo is the index that replaces Cargo's default one, with any "sparse+" prefix.
 	Cargo string
+
+	unreadable map[string]error
+}
+
+// Check fails if one of a package manager's files could not be read. Going on without the file could send private names to a public registry.
+func (s Settings) Check(manager string) error {
+	if manager == "bun" {
+		manager = "npm"
+	}
+	return s.unreadable[manager]
 }
 
 // host is the place that settings are read from.
 type host struct {
-	getenv    func(string) string
+	env       map[string]string
 	etc, home string
+	// unreadable collects the errors of files, by package manager.
+	unreadable map[string]error
 }
 
 // Read collects the settings of this process's environment, its user and the system.
-// A file that is missing or cannot be parsed sets nothing.
+// A file that is missing sets nothing. Check reports one that cannot be read.
 func Read(ctx context.Context) Settings {
 	h := thisHost()
 	s := h.read()
@@ -59,10 +73,16 @@ func thisHost() host {
 	if err != nil {
 		home = "/root"
 	}
-	return host{getenv: os.Getenv, etc: "/etc", home: home}
+	env := map[string]string{}
+	for _, pair := range os.Environ() {
+		name, value, _ := strings.Cut(pair, "=")
+		env[name] = value
+	}
+	return host{env: env, etc: "/etc", home: home}
 }
 
 func (h host) read() Settings {
+	h.unreadable = map[string]error{}
 	s := Settings{
 		HTTPProxy:  h.first("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"),
 		HTTPSProxy: h.first("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
@@ -71,16 +91,18 @@ func (h host) read() Settings {
 		Cargo:      h.cargo(),
 	}
 	s.PyPI, s.PyPIExtra = h.python()
-	s.Npm, s.NpmScopes = h.npm()
-	s.NpmTokens = h.npmTokens()
+	h.readNpm(&s)
 	s.GoProxy, s.GoSumDB, s.GoNoSumDB = h.golang()
+	if len(h.unreadable) > 0 {
+		s.unreadable = h.unreadable
+	}
 	return s
 }
 
 // first returns the first of the variables that is set.
 func (h host) first(names ...string) string {
 	for _, name := range names {
-		if value := h.getenv(name); value != "" {
+		if value := h.env[name]; value != "" {
 			return value
 		}
 	}
@@ -89,8 +111,16 @@ func (h host) first(names ...string) string {
 
 // userConfig is the path of a file in the user's configuration folder.
 func (h host) userConfig(name string) string {
-	if folder := h.getenv("XDG_CONFIG_HOME"); folder != "" {
+	if folder := h.env["XDG_CONFIG_HOME"]; folder != "" {
 		return filepath.Join(folder, name)
 	}
 	return filepath.Join(h.home, ".config", name)
+}
+
+// systemConfigs are the paths of a file in the system's configuration folders.
+func (h host) systemConfigs(name string) (paths []string) {
+	for _, folder := range filepath.SplitList(cmp.Or(h.env["XDG_CONFIG_DIRS"], filepath.Join(h.etc, "xdg"))) {
+		paths = append(paths, filepath.Join(folder, name))
+	}
+	return paths
 }

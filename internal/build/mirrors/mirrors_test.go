@@ -25,8 +25,11 @@ func fakeHost(t *testing.T, env, files table) host {
 			t.Fatal(err)
 		}
 	}
-	getenv := func(name string) string { return strings.ReplaceAll(env[name], "TOP", top) }
-	return host{getenv: getenv, etc: filepath.Join(top, "etc"), home: filepath.Join(top, "home")}
+	variables := table{}
+	for name, value := range env {
+		variables[name] = strings.ReplaceAll(value, "TOP", top)
+	}
+	return host{env: variables, etc: filepath.Join(top, "etc"), home: filepath.Join(top, "home")}
 }
 
 func block(kind, content string) string {
@@ -88,7 +91,11 @@ func TestRead(t *testing.T) {
 			files: table{"home/.cargo/config.toml": "[source.crates-io]\nreplace-with = 'm'\n[source.m]\nreplace-with = 'crates-io'\n"},
 		},
 	} {
-		if got := fakeHost(t, c.env, c.files).read(); !reflect.DeepEqual(got, c.want) {
+		got := fakeHost(t, c.env, c.files).read()
+		if damaged := got.Check("uv") != nil && got.Check("cargo") != nil; damaged != (name == "damaged files") {
+			t.Errorf("%s: the unreadable files are %v", name, got.unreadable)
+		}
+		if got.unreadable = nil; !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, got, c.want)
 		}
 	}

@@ -49,6 +49,13 @@ func TestAStateFolderKeepsToItsContainerd(t *testing.T) {
 	t.Run("the system's", func(t *testing.T) {
 		bed := testbed.Private(t, nil)
 		record := filepath.Join(bed.StateDir, "containerd.json")
+		// The bed cleans up only its private containerd.
+		t.Cleanup(func() {
+			if t.Failed() {
+				start()
+				bed.With(t, "CONTAINERD_ADDRESS="+system.Address).Run(nil, "sessions", "remove", "kept")
+			}
+		})
 		first := serve(bed)
 		first.Create("kept", "bash")
 		first.Eval("kept", "echo safe >file")

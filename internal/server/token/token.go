@@ -3,6 +3,7 @@
 package token
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -22,6 +23,9 @@ import (
 	"ctrbox/internal/sys/lock"
 )
 
+// format numbers the layout of tokens.json. The first release wrote a bare list of records, which is still read.
+const format = 1
+
 var nameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
 
 // Token describes a bearer token, without its secret.
@@ -35,6 +39,12 @@ type Token struct {
 type record struct {
 	Token
 	SHA256 string `json:"sha256"`
+}
+
+// file is the content of tokens.json.
+type file[Tokens any] struct {
+	Format int    `json:"format"`
+	Tokens Tokens `json:"tokens"`
 }
 
 // Store is the tokens of one state folder. Any number of processes share it, and see each change at once.
@@ -122,8 +132,17 @@ func (s *Store) read() (records []record, _ error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
+	var stored file[json.RawMessage]
+	if bytes.HasPrefix(bytes.TrimSpace(content), []byte("[")) {
+		stored.Tokens = content
+	} else if err == nil {
+		err = json.Unmarshal(content, &stored)
+	}
+	if stored.Format > format {
+		return nil, fault.New(fault.Unavailable, "%s has format %d, so a newer ctrbox wrote it; upgrade this one", s.path, stored.Format)
+	}
 	if err == nil {
-		err = json.Unmarshal(content, &records)
+		err = json.Unmarshal(stored.Tokens, &records)
 	}
 	if err != nil {
 		return nil, fault.New(fault.Unavailable, "cannot read the tokens in %s (%v); restore the file, or delete it and add them again", s.path, err)
@@ -150,7 +169,7 @@ func (s *Store) change(ctx context.Context, alter func([]record) ([]record, erro
 	if err != nil {
 		return err
 	}
-	content, err := json.MarshalIndent(records, "", "  ")
+	content, err := json.MarshalIndent(file[[]record]{format, records}, "", "  ")
 	if err == nil {
 		err = state.WriteFile(s.path, content)
 	}

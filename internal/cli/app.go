@@ -77,7 +77,8 @@ func (a *app) logger(levelName string, lifetime api.Lifetime) *zap.Logger {
 	}
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime, encoding.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
-	a.log = zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), level))
+	// By default zap reports a failed write to os.Stderr, and would hang there.
+	a.log = zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.AddSync(stderr), level), zap.ErrorOutput(zapcore.AddSync(stderr)))
 	return a.log
 }
 
@@ -137,7 +138,7 @@ func (a *app) close() {
 }
 
 func printJSON(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
+	encoder := json.NewEncoder(stdout)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
@@ -145,7 +146,7 @@ func printJSON(value any) error {
 
 // printTable prints aligned columns. The header and each row separate their cells with tabs.
 func printTable[T any](header string, items []T, row func(T) string) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	table := tabwriter.NewWriter(stdout, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, header)
 	for _, item := range items {
 		_, _ = fmt.Fprintln(table, row(item))
@@ -157,7 +158,7 @@ func printTable[T any](header string, items []T, row func(T) string) error {
 var answers = bufio.NewReader(os.Stdin)
 
 func confirm(ctx context.Context, question string) bool {
-	fmt.Fprint(os.Stderr, question, " [y/N] ")
+	fmt.Fprint(stderr, question, " [y/N] ")
 	answered := make(chan string, 1)
 	go func() {
 		answer, _ := answers.ReadString('\n')

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,8 @@ import (
 	"ctrbox/internal/config"
 	"ctrbox/internal/server/relay"
 )
+
+const remoteTimeout = 5 * time.Second
 
 // namedMachine returns the virtual machine that a flag or a variable selects, or nil.
 func (a *app) namedMachine() (*vm.Machine, error) {
@@ -99,6 +102,11 @@ func (a *app) remote(lifetime api.Lifetime) (*relay.Client, error) {
 	}
 	client := relay.NewClient(route, hello)
 	a.closers = append(a.closers, client.Close)
+	go func() {
+		<-signalled
+		// Calls end within this time, unless the other side has stopped reading. Closing ends a write that waits for it.
+		time.AfterFunc(remoteTimeout, client.Close)
+	}()
 	return client, nil
 }
 
@@ -119,7 +127,7 @@ func (a *app) inMachine(command *cobra.Command) *cobra.Command {
 		if m == nil {
 			return here(command, args)
 		}
-		return passExitCode(a.routeTo(*m).Run(command.Context(), withoutFlags(os.Args[1:], "--vm", "--address", "--config")...))
+		return passExitCode(a.routeTo(*m).Run(command.Context(), stdout, withoutFlags(os.Args[1:], "--vm", "--address", "--config")...))
 	}
 	return command
 }

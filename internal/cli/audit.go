@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -93,7 +92,7 @@ func (o *auditOptions) parseSince() (err error) {
 }
 
 func (o *auditOptions) show(ctx context.Context, a *app) error {
-	result, err := ask(ctx, a, api.AuditRequest{Query: o.query, Stats: o.stats, Follow: o.follow, JSON: o.json, Sink: os.Stdout})
+	result, err := ask(ctx, a, api.AuditRequest{Query: o.query, Stats: o.stats, Follow: o.follow, JSON: o.json, Sink: stdout})
 	switch {
 	case o.follow && ctx.Err() != nil:
 		return nil // A signal is the way to stop following.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -116,15 +118,21 @@ func (b *batch) decode(line jsonline.Line) (id json.RawMessage, request api.Exec
 	if !json.Valid(line.Text) {
 		return nil, request, fault.New(fault.InvalidArgument, "the line is not valid JSON; put one object on each line")
 	}
-	if err = arguments.Decode(line.Text, &request, b.limits, "id"); line.TooLong {
-		err = fault.New(fault.TooLarge, "the line is longer than the limit of %s (limits.request); send less", b.limits.Request)
+	if id = jsonline.Member(line.Text, "id"); !utf8.Valid(id) {
+		id = nil
 	}
-	return jsonline.Member(line.Text, "id"), request, err
+	if line.TooLong {
+		err = fault.New(fault.TooLarge, "the line is longer than the limit of %s (limits.request); send less", b.limits.Request)
+	} else if err = jsonline.CheckUTF8(line.Text); err == nil {
+		err = arguments.Decode(line.Text, &request, b.limits, "id")
+	}
+	// The id is copied, or it would keep the whole line in memory while the result waits for earlier ones.
+	return bytes.Clone(id), request, err
 }
 
 // print fails with exitOwnFailure if ctrbox refused a line. What a program did is a result.
 func (b *batch) print(ctx context.Context) (failed error) {
-	output := json.NewEncoder(os.Stdout)
+	output := json.NewEncoder(stdout)
 	output.SetEscapeHTML(false)
 	for {
 		select {

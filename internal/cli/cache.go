@@ -86,6 +86,6 @@ func (c *cacheCommands) evict(command *cobra.Command, keep stored.Keep) error {
 	for _, entry := range result.Evicted {
 		freed += config.Size(entry.Size)
 	}
-	_, err = fmt.Printf("Layers evicted: %d (%s). Layers left: %d.\n", len(result.Evicted), freed, len(result.Layers))
+	_, err = fmt.Fprintf(stdout, "Layers evicted: %d (%s). Layers left: %d.\n", len(result.Evicted), freed, len(result.Layers))
 	return err
 }

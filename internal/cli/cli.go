@@ -29,6 +29,7 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 func Run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	defer context.AfterFunc(ctx, func() { close(signalled) })()
 	// A closed output must fail the write, and not kill the process before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
@@ -46,7 +47,7 @@ func Run() int {
 	case errors.Is(err, syscall.EPIPE):
 		return 128 + int(syscall.SIGPIPE)
 	}
-	fmt.Fprintln(os.Stderr, "ctrbox:", err)
+	fmt.Fprintln(stderr, "ctrbox:", err)
 	if command.Name() == "run" {
 		return exitOwnFailure
 	}

@@ -69,7 +69,7 @@ func (c copier) isFolder(ctx context.Context, file string) (bool, error) {
 }
 
 func reportSkipped(name string) {
-	fmt.Fprintf(os.Stderr, "ctrbox: left out %q, which is neither a regular file nor a folder\n", name)
+	fmt.Fprintf(stderr, "ctrbox: left out %q, which is neither a regular file nor a folder\n", name)
 }
 
 func (c copier) upload(ctx context.Context, from, to string) error {

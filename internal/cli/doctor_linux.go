@@ -28,7 +28,7 @@ func doctorCommand(a *app) *cobra.Command {
 				all = append(all, checks...)
 				for _, check := range checks {
 					if !asJSON {
-						check.Print(os.Stdout)
+						check.Print(stdout)
 					}
 				}
 			})

@@ -3,7 +3,6 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -25,7 +24,7 @@ func imagesBuildCommand(a *app) *cobra.Command {
 		Short:     "Build the images that are missing; by default those of all languages",
 		ValidArgs: imageNames(),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			_, err := a.images(cmd, api.ImageRequest{Action: "build", Names: names, Sink: cmd.OutOrStdout()})
+			_, err := a.images(cmd, api.ImageRequest{Action: "build", Names: names, Sink: stdout})
 			return err
 		},
 	}
@@ -66,7 +65,7 @@ func printImages(ready []stored.Image, asJSON bool) error {
 		rows = append(rows, row)
 	}
 	if asJSON {
-		return json.NewEncoder(os.Stdout).Encode(rows)
+		return json.NewEncoder(stdout).Encode(rows)
 	}
 	return printTable("NAME\tSTATE\tSIZE\tVERSION", rows, func(row imageRow) string {
 		if row.Image == nil {

@@ -29,7 +29,7 @@ func imagesExportCommand(a *app) *cobra.Command {
 				return err
 			}
 			if file == "-" {
-				return export(cmd.OutOrStdout())
+				return export(stdout)
 			}
 			return writeArchive(file, export)
 		},
@@ -92,7 +92,7 @@ func importArchive(a *app, cmd *cobra.Command, path string) (err error) {
 	result, err := a.images(cmd, api.ImageRequest{Action: "import", Source: file})
 	if result != nil {
 		for _, ref := range result.Imported {
-			fmt.Fprintln(cmd.OutOrStdout(), "imported", ref)
+			fmt.Fprintln(stdout, "imported", ref)
 		}
 	}
 	return err

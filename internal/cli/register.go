@@ -29,7 +29,7 @@ func registerCommand() *cobra.Command {
 				err = register.Register(file, program)
 			}
 			if err == nil {
-				fmt.Printf("ctrbox is registered in %s; restart the client to use it\n", file)
+				fmt.Fprintf(stdout, "ctrbox is registered in %s; restart the client to use it\n", file)
 			}
 			return err
 		},

@@ -96,16 +96,16 @@ func withImages(result *api.ExecuteResult) printedResult { return printedResult{
 
 // printRest prints what the streams did not carry. Only a session is a REPL, so only there is the last value output.
 func (o *runOptions) printRest(result *api.ExecuteResult) {
-	fmt.Print(result.Stdout)
-	fmt.Fprint(os.Stderr, result.Stderr, result.Background)
+	fmt.Fprint(stdout, result.Stdout)
+	fmt.Fprint(stderr, result.Stderr, result.Background)
 	if o.request.Session != "" && result.Result != "" {
-		fmt.Println(result.Result)
+		fmt.Fprintln(stdout, result.Result)
 	}
 	if len(result.Images) > 0 {
 		result.Notes = append(result.Notes, "The code showed images; --json includes them.")
 	}
 	for _, note := range result.Notes {
-		fmt.Fprintln(os.Stderr, "ctrbox:", note)
+		fmt.Fprintln(stderr, "ctrbox:", note)
 	}
 }
 
@@ -114,7 +114,7 @@ func (o *runOptions) complete(command *cobra.Command, args []string, limits conf
 	request := &o.request
 	request.Streams = &api.Streams{Stdin: os.Stdin}
 	if !o.json {
-		request.Streams.Stdout, request.Streams.Stderr = os.Stdout, os.Stderr
+		request.Streams.Stdout, request.Streams.Stderr = stdout, stderr
 	}
 	hasFile := len(args) > 0 && command.ArgsLenAtDash() != 0
 	switch hasCode := command.Flags().Changed("code"); {

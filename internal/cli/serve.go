@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/config"
+	"ctrbox/internal/server/admission"
 	"ctrbox/internal/server/mcp"
 	"ctrbox/internal/server/relay"
 )
@@ -51,5 +54,8 @@ func (a *app) serveStdio(ctx context.Context) error {
 	if unreached != nil {
 		a.log.Warn("no code can run yet", zap.Error(unreached))
 	}
-	return mcp.NewServer(a.opened, a.limits, a.log).ServeStream(ctx, api.Caller{Owner: api.RootOwner}, os.Stdin, os.Stdout)
+	// Of a daemon's or a virtual machine's settings, only the limits are known here.
+	settings := *cmp.Or(a.settings, config.Default())
+	settings.Limits = a.limits
+	return mcp.NewServer(a.opened, a.limits, a.log).ServeStream(ctx, api.Caller{Owner: api.RootOwner}, admission.New(&settings), os.Stdin, os.Stdout)
 }

@@ -47,8 +47,9 @@ func relayCommand(a *app) *cobra.Command {
 			}
 			stdio := struct {
 				io.Reader
-				io.WriteCloser
-			}{os.Stdin, os.Stdout}
+				io.Writer
+				io.Closer
+			}{os.Stdin, stdout, os.Stdout}
 			service, err := a.engine(lifetime)
 			if err != nil {
 				relay.Refuse(stdio, err)

@@ -99,6 +99,6 @@ func printSessionResult(result *api.SessionResult, asJSON bool) error {
 	if asJSON {
 		return printJSON(result)
 	}
-	_, err := fmt.Println(result.Message)
+	_, err := fmt.Fprintln(stdout, result.Message)
 	return err
 }

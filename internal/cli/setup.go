@@ -73,7 +73,7 @@ func (s *setup) agrees(ctx context.Context, question string) bool {
 	return s.yes || confirm(ctx, question)
 }
 
-func tell(format string, args ...any) { fmt.Fprintf(os.Stderr, "ctrbox: "+format+"\n", args...) }
+func tell(format string, args ...any) { fmt.Fprintf(stderr, "ctrbox: "+format+"\n", args...) }
 
 func (s *setup) onMachine(ctx context.Context, m vm.Machine, images []string) error {
 	status, err := m.Status(ctx)
@@ -114,7 +114,7 @@ func (s *setup) onMachine(ctx context.Context, m vm.Machine, images []string) er
 	if shared != "" {
 		sharing = "--share=" + shared
 	}
-	return passExitCode(s.routeTo(m).Run(ctx, append([]string{"setup", sharing, "--"}, images...)...))
+	return passExitCode(s.routeTo(m).Run(ctx, stdout, append([]string{"setup", sharing, "--"}, images...)...))
 }
 
 // sharedFolder makes the folder that the user agrees to share, and returns its full path, or "".

@@ -29,7 +29,7 @@ func (s *setup) onHost(command *cobra.Command, images []string) error {
 	case !s.noShare:
 		tell("only root can share a folder with sessions; `sudo ctrbox setup` offers ~/ctrbox")
 	}
-	if _, err := s.images(command, api.ImageRequest{Action: "build", Names: images, Sink: command.OutOrStdout()}); err != nil {
+	if _, err := s.images(command, api.ImageRequest{Action: "build", Names: images, Sink: stdout}); err != nil {
 		return err
 	}
 	tell("ready; add it to Claude Code with `ctrbox register claude-code`")

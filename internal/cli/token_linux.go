@@ -45,7 +45,7 @@ func (c *tokenCommands) withStore(do func(*cobra.Command, *token.Store, []string
 func (c *tokenCommands) add(command *cobra.Command, store *token.Store, args []string) error {
 	secret, err := store.Add(command.Context(), args[0], c.monitor)
 	if err == nil {
-		_, err = fmt.Println(secret)
+		_, err = fmt.Fprintln(stdout, secret)
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"ctrbox/internal/api/fault"
 )
@@ -89,6 +90,9 @@ func edit(file string, change func(servers *object) error) error {
 	}
 	var whole, servers object
 	err = errors.Join(json.Unmarshal(content, &whole), whole.get(serversKey, &servers))
+	if !utf8.Valid(content) {
+		err = errors.New("it is not UTF-8")
+	}
 	before := encode(servers)
 	if err = errors.Join(err, change(&servers)); err != nil {
 		return fault.New(fault.InvalidArgument, "%s is not valid (%v), so it was left alone; correct it, and register again", file, err)

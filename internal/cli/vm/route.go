@@ -88,7 +88,7 @@ func (r Route) Explain(err error) error {
 }
 
 // Run runs one of ctrbox's commands in the machine, on this process's streams. A failure of that command is an *exec.ExitError.
-func (r Route) Run(ctx context.Context, args ...string) error {
+func (r Route) Run(ctx context.Context, stdout io.Writer, args ...string) error {
 	r.Args = append([]string{"--"}, args...)
 	command, err := r.command(ctx)
 	if err != nil {
@@ -109,7 +109,7 @@ func (r Route) Run(ctx context.Context, args ...string) error {
 		_ = command.Wait()
 		return r.Explain(err)
 	}
-	_, err = io.Copy(os.Stdout, output)
+	_, err = io.Copy(stdout, output)
 	_ = pipe.Close()
 	return cmp.Or(command.Wait(), err)
 }

@@ -3,6 +3,9 @@
 package frontends
 
 import (
+	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -39,6 +42,40 @@ func TestAnEarlyCancellationStopsTheCodeAndKeepsTheState(t *testing.T) {
 			server.Eval(language, code[0])
 			cancelsEarly(t, server, language, code[1], code[2], 150)
 		})
+	}
+}
+
+func TestAnEarlyCancellationCrossesTheDaemon(t *testing.T) {
+	bed := testbed.New(t)
+	token := testbed.AddToken(bed, "ada")
+	daemon := bed.Listen("--listen", ":0")
+	for _, server := range []*testbed.Server{daemon.User(daemonAda).Serve(), daemon.OverHTTP(http.DefaultClient, token)} {
+		server.Create("s", "python")
+		server.Eval("s", `import time; v = "kept"`)
+		cancelsEarly(t, server, "s", "time.sleep(3000)", "print(v)", 90)
+	}
+}
+
+func TestHTTPCancellationMayOvertakeItsRequest(t *testing.T) {
+	bed := testbed.New(t)
+	ada, bob := testbed.AddToken(bed, "ada"), testbed.AddToken(bed, "bob")
+	daemon := bed.Listen("--listen", ":0")
+	for _, headers := range [][]string{nil, {"Mcp-Session-Id", "one"}} {
+		cancel := func(token string, id int) {
+			body := fmt.Sprintf(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":%d}}`, id)
+			testbed.Contains(t, httpAsk(t, daemon.URL, token, strings.NewReader(body), headers...), "202 ")
+		}
+		call := func(id int) string {
+			const form = `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"sandbox_execute","arguments":{"language":"bash","code":"echo ran"}}}`
+			return httpAsk(t, daemon.URL, ada, strings.NewReader(fmt.Sprintf(form, id)), headers...)
+		}
+		cancel(ada, 1)
+		cancel(bob, 2)
+		testbed.Contains(t, call(1), `"isError":true`, "cancelled")
+		testbed.Contains(t, call(2), `"stdout":"ran\n"`)
+		// A cancellation that comes too late must not hit a script that gives all its requests one id.
+		cancel(ada, 2)
+		testbed.Contains(t, call(2), `"stdout":"ran\n"`)
 	}
 }
 

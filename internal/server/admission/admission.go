@@ -1,5 +1,5 @@
-// Package admission counts a shared server's requests by owner. It keeps one owner from taking all the server's
-// memory, and lets the server drain: finish the requests that it has, and take no new ones.
+// Package admission counts a server's requests and unread replies by owner. It bounds the
+// memory that they take, and lets the server drain: finish the requests that it has, and take no new ones.
 package admission
 
 import (
@@ -16,6 +16,8 @@ const (
 	SmallRequest = 64 << 10
 	// requestsInMemory bounds the bytes of an owner's unanswered requests, as a multiple of the largest.
 	requestsInMemory = 4
+	// ownersInMemory bounds the bytes of all owners together, as a multiple of one owner's.
+	ownersInMemory = 4
 )
 
 // ErrClosed refuses a request that has not started, and so can be repeated.
@@ -31,7 +33,7 @@ type Usage struct {
 	// Time is how long the answered requests took together.
 	Time time.Duration
 
-	bytes int64
+	requestBytes, replyBytes int64
 }
 
 // Gate admits or refuses requests. It is safe for concurrent use.
@@ -44,6 +46,8 @@ type Gate struct {
 	mu     sync.Mutex
 	closed bool
 	owners map[string]*Usage
+	// These are the sums over all owners.
+	requestBytes, replyBytes int64
 }
 
 // New returns an open gate. It lets more requests pass than the engine can run and queue, so that the engine's refusal comes first.
@@ -62,18 +66,16 @@ func (g *Gate) Enter(owner string, bytes int64) (leave func(), _ error) {
 	if g.closed {
 		return nil, ErrClosed
 	}
-	usage := g.owners[owner]
-	if usage == nil {
-		usage = &Usage{}
-		g.owners[owner] = usage
-	}
-	if usage.Running >= g.maxRunning || bytes > SmallRequest && usage.bytes > 0 && usage.bytes+bytes > g.maxBytes {
+	usage := g.usageOf(owner)
+	// An owner with nothing under way always gets in, so that others cannot lock them out.
+	if usage.Running >= g.maxRunning || bytes > SmallRequest && usage.requestBytes > 0 && !fits(bytes, usage.requestBytes, g.requestBytes, g.maxBytes) {
 		usage.Refused++
 		return nil, fault.New(fault.Busy,
-			"too many of your requests are under way (limits.queue, limits.request); repeat this one when others have been answered")
+			"too many requests are under way (limits.queue, limits.request); repeat this one when your others have been answered")
 	}
 	usage.Running++
-	usage.bytes += bytes
+	usage.requestBytes += bytes
+	g.requestBytes += bytes
 	g.running.Add(1)
 	began := time.Now()
 	return func() {
@@ -81,10 +83,24 @@ func (g *Gate) Enter(owner string, bytes int64) (leave func(), _ error) {
 		defer g.mu.Unlock()
 		usage.Running--
 		usage.Answered++
-		usage.bytes -= bytes
+		usage.requestBytes -= bytes
+		g.requestBytes -= bytes
 		usage.Time += time.Since(began)
 		g.running.Done()
 	}, nil
+}
+
+// fits reports whether size more bytes keep an owner within limit, and all owners together within theirs.
+func fits(size, own, total, limit int64) bool {
+	return own+size <= limit && total+size <= ownersInMemory*limit
+}
+
+// usageOf needs mu held.
+func (g *Gate) usageOf(owner string) *Usage {
+	if g.owners[owner] == nil {
+		g.owners[owner] = &Usage{}
+	}
+	return g.owners[owner]
 }
 
 // Usage returns an owner's, or with "" everybody's.

@@ -9,6 +9,9 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"unicode/utf8"
+
+	"ctrbox/internal/api/fault"
 )
 
 // maxSmallMember bounds what is kept of each member of a line that is too long.
@@ -73,6 +76,21 @@ func (r *Reader) read() (Line, error) {
 		default:
 			return Line{Text: text}, err
 		}
+	}
+}
+
+// CheckUTF8 refuses JSON in another encoding. encoding/json would turn each of its stray bytes into U+FFFD without a word.
+func CheckUTF8(text []byte) error {
+	if utf8.Valid(text) {
+		return nil
+	}
+	for at := 0; ; {
+		r, size := utf8.DecodeRune(text[at:])
+		if r == utf8.RuneError && size == 1 {
+			return fault.New(fault.InvalidArgument, "the JSON is not UTF-8: byte %d is 0x%X, after %q; save or send it as UTF-8",
+				at+1, text[at], bytes.ToValidUTF8(text[max(0, at-20):at], nil))
+		}
+		at += size
 	}
 }
 

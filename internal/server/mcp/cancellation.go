@@ -3,49 +3,88 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"hash/maphash"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"ctrbox/internal/server/jsonline"
 )
 
-// anonymous holds the HTTP requests under way that came with no Mcp-Session-Id. Clients that share
-// a token may use the same request id, so a cancellation counts only if it can mean one request.
-type anonymous struct {
-	mu       sync.Mutex
-	requests map[anonymousKey][]*context.CancelCauseFunc
+const (
+	// maxRemembered bounds an owner's lists of early cancellations and of ended requests.
+	maxRemembered = 1024
+	// maxLead is how long before the first byte of its request a cancellation may arrive.
+	maxLead = 10 * time.Second
+)
+
+// requestKey stands for a request's Mcp-Session-Id, which may be empty, and its id. It is a hash, because the client chooses their lengths.
+type requestKey uint64
+
+var requestSeed = maphash.MakeSeed()
+
+func keyOf(session string, id mcp.RequestId) requestKey {
+	return requestKey(maphash.Comparable(requestSeed, [2]string{session, id.String()}))
 }
 
-type anonymousKey struct{ owner, id string }
+// cancellations matches one owner's cancellations to their HTTP requests. Each has its own connection, so either can arrive first.
+type cancellations struct {
+	mu      sync.Mutex
+	running map[requestKey][]*context.CancelCauseFunc
+	early   []earlyCancellation
+	// ended tells a late cancellation from an early one. Without it, a client that reuses an id would lose its next request.
+	ended []requestKey
+}
 
-func (a *anonymous) add(owner string, id mcp.RequestId, cancel context.CancelCauseFunc) (remove func()) {
-	key := anonymousKey{owner, id.String()}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.requests[key] = append(a.requests[key], &cancel)
+type earlyCancellation struct {
+	key requestKey
+	at  time.Time
+}
+
+// add registers a request that began to arrive at the given time, and cancels it if its cancellation was faster.
+func (c *cancellations) add(key requestKey, began time.Time, cancel context.CancelCauseFunc) (remove func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.running[key] = append(c.running[key], &cancel)
+	c.early = slices.DeleteFunc(c.early, func(early earlyCancellation) bool {
+		if early.key == key && began.Sub(early.at) < maxLead {
+			cancel(context.Canceled)
+		}
+		return early.key == key
+	})
 	return func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.requests[key] = slices.DeleteFunc(a.requests[key], func(other *context.CancelCauseFunc) bool { return other == &cancel })
-		if len(a.requests[key]) == 0 {
-			delete(a.requests, key)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.ended = remember(c.ended, key)
+		c.running[key] = slices.DeleteFunc(c.running[key], func(other *context.CancelCauseFunc) bool { return other == &cancel })
+		if len(c.running[key]) == 0 {
+			delete(c.running, key)
 		}
 	}
 }
 
-// cancel acts on a message of the method notifications/cancelled.
-func (a *anonymous) cancel(owner string, message []byte) {
+// cancel acts on a message of the method notifications/cancelled. Clients that share a token and have
+// no session may use the same id, so a cancellation that could mean several requests is ignored.
+func (c *cancellations) cancel(session string, message []byte) {
 	var params struct {
 		RequestID mcp.RequestId `json:"requestId"`
 	}
 	if json.Unmarshal(jsonline.Member(message, "params"), &params) != nil {
 		return
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if meant := a.requests[anonymousKey{owner, params.RequestID.String()}]; len(meant) == 1 {
+	key := keyOf(session, params.RequestID)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if meant := c.running[key]; len(meant) == 1 {
 		(*meant[0])(context.Canceled)
+	} else if len(meant) == 0 && !slices.Contains(c.ended, key) {
+		c.early = remember(c.early, earlyCancellation{key, time.Now()})
 	}
+}
+
+// remember appends to a list, and drops the oldest item of a full one.
+func remember[T any](list []T, item T) []T {
+	return append(list[max(0, len(list)+1-maxRemembered):], item)
 }

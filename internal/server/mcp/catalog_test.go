@@ -61,7 +61,7 @@ Optional fields are left out when they are empty or false. Times are ISO 8601 in
 and the text ~code: what happened; what to do~. The codes are ~invalid_argument~, ~not_found~, ~already_exists~, ~paused~, ~busy~, ~too_large~,
 ~blocked~, ~install_failed~ and ~unavailable~. A timeout also sets ~isError~, and is the only error that comes with a full result.
 
-**Arguments.** ctrbox accepts the forms that models tend to send. An unknown parameter is refused by name.
+**Arguments.** ctrbox accepts the forms that models tend to send. An unknown parameter is refused by name. A request must be UTF-8.
 
 - Any letter case.
 - ~py~, ~js~, ~ts~, ~golang~, ~rs~ or ~sh~ for a language.

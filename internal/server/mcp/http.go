@@ -36,17 +36,34 @@ const bodyStep = 1 << 20
 type HTTP struct {
 	server      *Server
 	readTimeout time.Duration
-	anonymous   anonymous
+	// owners maps an owner's name to their *httpOwner.
+	owners sync.Map
+}
+
+// httpOwner is what the transport keeps between one owner's requests.
+type httpOwner struct {
+	cancellations
+	// The owner's requests share one backlog, because each has a connection of its own.
+	backlog *admission.Backlog
 }
 
 // HTTP returns the server's HTTP transport. The daemon authenticates each request before it gets here.
 func (s *Server) HTTP(settings config.Server) *HTTP {
-	return &HTTP{server: s, readTimeout: settings.ReadTimeout.Std(), anonymous: anonymous{requests: map[anonymousKey][]*context.CancelCauseFunc{}}}
+	return &HTTP{server: s, readTimeout: settings.ReadTimeout.Std()}
+}
+
+func (h *HTTP) owner(name string, gate *admission.Gate) *httpOwner {
+	known, found := h.owners.Load(name)
+	if !found {
+		known, _ = h.owners.LoadOrStore(name, &httpOwner{cancellations{running: map[requestKey][]*context.CancelCauseFunc{}}, gate.NewBacklog(name)})
+	}
+	return known.(*httpOwner)
 }
 
 // ServeHTTP answers one message. When ctx ends or the connection drops, a one-shot is stopped and a session's call goes on.
 func (h *HTTP) ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Request, caller api.Caller, gate *admission.Gate) {
-	p := &post{w: w, r: r, timeout: h.readTimeout, notifications: make(chan mcp.JSONRPCNotification, 16)}
+	p := &post{w: w, r: r, began: time.Now(), owner: h.owner(caller.Owner, gate), timeout: h.readTimeout}
+	p.notifications = make(chan mcp.JSONRPCNotification, 16)
 	if !p.checkHeaders() {
 		return
 	}
@@ -62,22 +79,23 @@ func (h *HTTP) ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Req
 			fault.New(fault.InvalidArgument, "the body is not a JSON object; send one JSON-RPC message, and no batch"))
 		return
 	}
-	message, arguments := withoutArguments(body)
-	_ = json.Unmarshal(jsonline.Member(message, "id"), &p.id)
-	var method mcp.MCPMethod
-	_ = json.Unmarshal(jsonline.Member(message, "method"), &method)
+	if p.message, err = parseMessage(body); err != nil {
+		p.refuse(statusOf(err), mcp.INVALID_REQUEST, err)
+		return
+	}
 	version := r.Header.Get(mcp.HeaderProtocolVersion)
-	if err := mcp.ValidateStandardHeaders(r.Header.Get, version, method, jsonline.Member(message, "params")); err != nil && !p.id.IsNil() {
+	if err := mcp.ValidateStandardHeaders(r.Header.Get, version, p.method, jsonline.Member(p.envelope, "params")); err != nil && !p.id.IsNil() {
 		p.refuse(http.StatusBadRequest, mcp.HEADER_MISMATCH, err)
 		return
 	}
 	p.modern = mcp.IsModernProtocol(version)
-	p.assignSessionID(caller, method)
-	state := &callState{caller: caller, arguments: arguments, readNext: func() {}}
-	h.answer(context.WithValue(ctx, callStateKey{}, state), p, caller.Owner, method, message, leave)
+	p.assignSessionID(caller)
+	state := &callState{caller: caller, arguments: p.arguments, readNext: func() {}}
+	p.arguments = nil
+	h.answer(context.WithValue(ctx, callStateKey{}, state), p, leave)
 }
 
-func (h *HTTP) answer(ctx context.Context, p *post, owner string, method mcp.MCPMethod, message []byte, leave func()) {
+func (h *HTTP) answer(ctx context.Context, p *post, leave func()) {
 	calls, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer end(nil)
 	defer context.AfterFunc(ctx, func() { end(api.ErrDetached) })()
@@ -88,21 +106,20 @@ func (h *HTTP) answer(ctx context.Context, p *post, owner string, method mcp.MCP
 		}
 		end(api.ErrDetached)
 	})()
-	switch {
-	case p.r.Header.Get(mcp.HeaderSessionID) != "":
-	case method == mcp.MethodNotificationCancelled:
-		h.anonymous.cancel(owner, message)
-	default:
-		defer h.anonymous.add(owner, p.id, end)()
+	if session := p.r.Header.Get(mcp.HeaderSessionID); !p.id.IsNil() {
+		defer p.owner.add(keyOf(session, p.id), p.began, end)()
+	} else if p.method == mcp.MethodNotificationCancelled {
+		p.owner.cancel(session, p.envelope)
 	}
-	if method == "subscriptions/listen" {
+	listens := p.method == mcp.MethodSubscriptionsListen
+	if listens {
 		leave() // It has no end of its own, so a drain must not wait for it.
 	}
 	stop := func() {}
-	if (method == "subscriptions/listen" || bytes.Contains(message, []byte(`"progressToken"`))) && strings.Contains(p.r.Header.Get("Accept"), eventStream) {
+	if (listens || bytes.Contains(p.envelope, []byte(`"progressToken"`))) && strings.Contains(p.r.Header.Get("Accept"), eventStream) {
 		stop = p.streamNotifications()
 	}
-	response := h.server.mcp.HandleMessage(h.server.mcp.WithContext(calls, p), message)
+	response := h.server.mcp.HandleMessage(h.server.mcp.WithContext(calls, p), p.envelope)
 	stop()
 	p.respond(response)
 }
@@ -141,13 +158,13 @@ func (p *post) checkHeaders() bool {
 }
 
 // assignSessionID names the request's MCP session after its owner and client. A cancellation finds only requests of the same session.
-func (p *post) assignSessionID(caller api.Caller, method mcp.MCPMethod) {
+func (p *post) assignSessionID(caller api.Caller) {
 	client := p.r.Header.Get(mcp.HeaderSessionID)
-	if method == mcp.MethodInitialize {
+	if p.method == mcp.MethodInitialize {
 		client = rand.Text()
 		p.w.Header().Set(mcp.HeaderSessionID, client)
 	} else if client == "" {
-		client = rand.Text() // See anonymous.
+		client = rand.Text() // mcp-go would refuse an id that another client is using. See cancellations.
 	}
 	p.session = caller.Owner + " " + client
 }

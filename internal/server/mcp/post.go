@@ -16,9 +16,11 @@ const eventStream = "text/event-stream"
 type post struct {
 	w       http.ResponseWriter
 	r       *http.Request
+	began   time.Time
+	owner   *httpOwner
 	timeout time.Duration
 
-	id            mcp.RequestId
+	message
 	session       string
 	modern        bool
 	notifications chan mcp.JSONRPCNotification
@@ -40,10 +42,10 @@ func (p *post) streamNotifications() (stop func()) {
 		for {
 			select {
 			case notification := <-p.notifications:
-				p.event(notification)
+				p.notify(notification)
 			case <-stopping:
 				for len(p.notifications) > 0 {
-					p.event(<-p.notifications)
+					p.notify(<-p.notifications)
 				}
 				return
 			}
@@ -62,7 +64,7 @@ func (p *post) respond(response mcp.JSONRPCMessage) {
 	}
 	switch {
 	case response != nil && p.streaming:
-		p.event(response)
+		p.event(encodeReply(response, p.message, p.owner.backlog))
 	case response != nil:
 		p.send(status, response)
 	case !p.streaming:
@@ -74,27 +76,33 @@ func (p *post) refuse(status, code int, reason error) {
 	p.send(status, mcp.NewJSONRPCError(p.id, code, reason.Error(), nil))
 }
 
-func (p *post) send(status int, message any) {
-	encoded, _ := json.Marshal(message)
+func (p *post) send(status int, response mcp.JSONRPCMessage) {
+	encoded := encodeReply(response, p.message, p.owner.backlog)
 	p.w.Header().Set("Content-Type", "application/json")
 	p.w.Header().Set("Content-Length", strconv.Itoa(len(encoded)))
 	p.w.WriteHeader(status)
 	p.write(encoded)
 }
 
-func (p *post) event(message any) {
+func (p *post) notify(notification mcp.JSONRPCNotification) {
+	encoded, _ := json.Marshal(notification)
+	p.event(encoded)
+}
+
+func (p *post) event(encoded []byte) {
 	if !p.streaming {
 		p.streaming = true
 		p.w.Header().Set("Content-Type", eventStream)
 		p.w.Header().Set("Cache-Control", "no-cache")
 		p.w.Header().Set("X-Accel-Buffering", "no")
 	}
-	encoded, _ := json.Marshal(message)
 	p.write(slices.Concat([]byte("event: message\ndata: "), encoded, []byte("\n\n")))
 }
 
 // write gives up on a client that does not read. A failure ends the request's context.
 func (p *post) write(text []byte) {
+	p.owner.backlog.Add(len(text))
+	defer p.owner.backlog.Add(-len(text))
 	control := http.NewResponseController(p.w)
 	_ = control.SetWriteDeadline(time.Now().Add(3 * p.timeout))
 	_, _ = p.w.Write(text)

@@ -2,6 +2,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -95,7 +96,8 @@ func (s *Server) handle(ctx context.Context, t tool, request mcp.CallToolRequest
 	}
 	var result any
 	decoded, err := t.decode(state.arguments, s.limits)
-	if err == nil {
+	state.arguments = nil // Only the decoded request has to stay in memory during the call.
+	if err = cmp.Or(ctx.Err(), err); err == nil {
 		pending := s.service.Submit(ctx, caller, decoded)
 		state.readNext()
 		result, err = pending()

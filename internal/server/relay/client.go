@@ -143,7 +143,8 @@ func (c *Client) call(ctx context.Context, caller api.Caller, request any, sent 
 	}
 	for {
 		l, err := c.connect(ctx)
-		if err != nil {
+		// A call that was cancelled while it waited for its turn is not sent at all.
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		header.Waited = time.Since(caller.Since)

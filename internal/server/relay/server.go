@@ -36,6 +36,7 @@ type serverConn struct {
 	*framer
 	server  *Server
 	caller  api.Caller
+	backlog *admission.Backlog
 	running sync.WaitGroup
 
 	mu    sync.Mutex
@@ -46,7 +47,7 @@ type serverConn struct {
 // Serve answers one client until it leaves or ctx ends, and closes stream. One-shots that are under way then stop, and sessions' calls go on.
 func (s *Server) Serve(ctx context.Context, stream io.ReadWriteCloser, caller api.Caller) {
 	defer stream.Close()
-	conn := &serverConn{framer: newFramer(stream), server: s, caller: caller, calls: map[uint32]*serverCall{}}
+	conn := &serverConn{framer: newFramer(stream), server: s, caller: caller, backlog: s.gate.NewBacklog(caller.Owner), calls: map[uint32]*serverCall{}}
 	calls, detach := context.WithCancelCause(context.WithoutCancel(ctx))
 	left := make(chan struct{})
 	go func() {
@@ -74,7 +75,7 @@ func Refuse(stream io.ReadWriteCloser, reason error) {
 		reason = fault.New(fault.Unavailable, "%v", reason)
 	}
 	if Greet(stream) == nil {
-		(&serverConn{framer: newFramer(stream)}).answer(0, nil, reason)
+		_ = newFramer(stream).write(frame{kind: kindResult, payload: encodeResult(nil, reason)})
 	}
 }
 
@@ -198,16 +199,27 @@ func (conn *serverConn) admit(ctx context.Context, f frame, size int) error {
 	return nil
 }
 
+// answer waits until the client has taken the result, or sends an error in its place if too many others are waiting.
 func (conn *serverConn) answer(id uint32, result any, err error) {
+	payload := encodeResult(result, err)
+	if err := conn.backlog.CheckRoom(len(payload)); err != nil {
+		payload = encodeResult(nil, err)
+	}
+	conn.backlog.Add(len(payload))
+	defer conn.backlog.Add(-len(payload))
+	if conn.write(frame{kind: kindResult, call: id, payload: payload}) != nil {
+		_ = conn.Close()
+	}
+}
+
+func encodeResult(result any, err error) []byte {
 	refusal, known := errors.AsType[*fault.Error](err)
 	if err != nil && !known {
 		errors.As(admission.ErrCutOff, &refusal)
 	}
 	payload, err := encodePair(refusal, result)
-	if err == nil {
-		err = conn.write(frame{kind: kindResult, call: id, payload: payload})
-	}
 	if err != nil {
-		_ = conn.Close()
+		return encodeResult(nil, fault.New(fault.Unavailable, "the call ran, but its result cannot be sent (%v); report this as a bug", err))
 	}
+	return payload
 }

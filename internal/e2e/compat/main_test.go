@@ -60,7 +60,7 @@ func buildInRelease(t *testing.T, source []byte) (program string) {
 }
 
 func goTool(t *testing.T, checkout string, args ...string) []byte {
-	command := exec.Command("go", args...)
+	command := testbed.AsDeveloper(append([]string{"go"}, args...)...)
 	command.Dir = checkout
 	return outputOf(t, command)
 }
@@ -119,6 +119,7 @@ func (r release) requireLines(t *testing.T, name string, current []string) {
 func withoutHost(t *testing.T, binary string, args ...string) *exec.Cmd {
 	command, home := exec.Command(binary, args...), t.TempDir()
 	command.Env = []string{runAsCtrbox + "=1", "HOME=" + home, "CTRBOX_SOCKET=" + filepath.Join(home, "absent.sock")}
+	command.Env = append(command.Env, "GORACE=atexit_sleep_ms=0") // With -race, every command would otherwise sleep for a second.
 	return command
 }
 

@@ -21,7 +21,7 @@ func handleFileOp(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
 }
 
 func tryFileOp(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
-	name, err := resolve(layout.Workspace, op.Path, op.Operation != "delete")
+	name, err := resolve(layout.Workspace, wire.UnescapeName(op.Path), op.Operation != "delete")
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +154,7 @@ func (l *lister) add(full, shown string) {
 		l.info.More = true
 		return
 	}
-	entry := wire.Entry{Name: shown, Mode: uint32(fs.ModeIrregular)}
+	entry := wire.Entry{Name: wire.EscapeName(shown), Mode: uint32(fs.ModeIrregular)}
 	if info, err := l.root.Lstat(full); err == nil {
 		entry.Mode, entry.Size, entry.ModifiedAt = uint32(info.Mode()), info.Size(), info.ModTime().UnixMilli()
 	}

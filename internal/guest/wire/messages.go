@@ -118,7 +118,8 @@ type Outcome struct {
 type FileOp struct {
 	// Operation is "read", "write", "list" or "delete".
 	Operation string
-	Path      string
+	// Path, like an Entry's Name, is escaped as by EscapeName.
+	Path string
 	// Offset and Limit count bytes for a read, and entries for a list.
 	Offset, Limit     int64
 	Append, Recursive bool

@@ -19,6 +19,7 @@ ADAPTERS = {
     "matplotlib.pyplot": "ctrbox_plots",
     "multiprocessing.spawn": "ctrbox_script",
     "PIL.Image": "ctrbox_pictures",
+    "pytest": "ctrbox_pytest",
 }
 
 

@@ -63,7 +63,7 @@ func (b baseline) checkProcess(pid int, wanted [rlimitCount]unix.Rlimit) error {
 	if limits, err := limitsOf(pid); err != nil || limits != wanted {
 		return errors.Join(errors.New("its resource limits have changed"), err)
 	}
-	for _, thread := range pidsIn("/proc/" + strconv.Itoa(pid) + "/task") {
+	for _, thread := range numberedEntries(procPath(pid, "task")) {
 		if now, err := schedulingOf(thread); !errors.Is(err, unix.ESRCH) && (err != nil || now != b.scheduling) {
 			return errors.Join(errors.New("its scheduling has changed"), err)
 		}

@@ -70,7 +70,10 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &supervisor{agent: a, call: next, interpreter: in, worker: w, session: session, forkServer: a.language.forkServerPID(), endInput: func() {}}
+	r := &supervisor{
+		agent: a, call: next, interpreter: in, worker: w,
+		session: session, inShell: in == a.shell, forkServer: a.language.forkServerPID(), endInput: func() {},
+	}
 	if input != nil {
 		if r.endInput, err = w.feed(input); err != nil {
 			return nil, err
@@ -78,7 +81,11 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 	}
 	if session {
 		w.drain()
-		r.earlierPIDs = pidsIn("/proc")
+		r.earlierPIDs = numberedEntries("/proc")
+		// Only a third process, beside the agent and the shell, can be a filter.
+		if r.inShell && len(r.earlierPIDs) > 2 {
+			r.shellFiles = openFiles(w.pid)
+		}
 	}
 	a.setCurrentCall(next)
 	w.call.Store(next)

@@ -12,8 +12,8 @@ import (
 
 const endTimeout = 3 * time.Second
 
-// pidsIn lists the pids, or thread ids, in a folder of /proc.
-func pidsIn(folder string) []int {
+// numberedEntries lists the pids, thread ids or descriptors in a folder of /proc.
+func numberedEntries(folder string) []int {
 	names, _ := namesIn(folder)
 	var numbers []int
 	for _, name := range names {
@@ -48,7 +48,7 @@ func namesIn(folder string) ([]string, error) {
 func killAllBut(spared int) bool {
 	_ = syscall.Kill(-1, syscall.SIGSTOP)
 	found := false
-	for _, pid := range pidsIn("/proc") {
+	for _, pid := range numberedEntries("/proc") {
 		if pid != 1 && pid != spared {
 			found = true
 			_ = syscall.Kill(pid, syscall.SIGKILL)
@@ -66,7 +66,7 @@ func (a *agent) endProcesses(spared int) error {
 		return nil
 	}
 	for deadline := time.Now().Add(endTimeout); time.Now().Before(deadline); {
-		if !slices.ContainsFunc(pidsIn("/proc"), func(pid int) bool { return pid != 1 && pid != spared }) {
+		if !slices.ContainsFunc(numberedEntries("/proc"), func(pid int) bool { return pid != 1 && pid != spared }) {
 			return nil
 		}
 		select {
@@ -83,9 +83,9 @@ func (a *agent) endProcesses(spared int) error {
 func killCallProcesses(before []int, interpreter int) {
 	for range 50 {
 		parents := map[int]int{}
-		for _, pid := range pidsIn("/proc") {
-			if parent, alive := parentOf(pid); alive && !slices.Contains(before, pid) {
-				parents[pid] = parent
+		for _, pid := range numberedEntries("/proc") {
+			if stat, alive := statOf(pid); alive && !slices.Contains(before, pid) {
+				parents[pid] = stat.parent
 			}
 		}
 		var victims []int
@@ -110,13 +110,33 @@ func killCallProcesses(before []int, interpreter int) {
 	}
 }
 
-func parentOf(pid int) (parent int, alive bool) {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	// The command's name comes before these fields, and may hold any character.
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 2 {
-		return 0, false
-	}
-	parent, _ = strconv.Atoi(string(fields[1]))
-	return parent, fields[0][0] != 'Z'
+// processStat holds the fields of /proc/PID/stat that the agent uses.
+type processStat struct {
+	parent int
+	// running includes waiting for a core or for the disk.
+	running bool
+	// ticks is the CPU time used, in hundredths of a second.
+	ticks uint64
+	// ignored and caught have a bit for each signal.
+	ignored, caught uint64
 }
+
+// statOf takes a pid or a thread's id.
+func statOf(pid int) (stat processStat, alive bool) {
+	line, _ := os.ReadFile(procPath(pid, "task/"+strconv.Itoa(pid)+"/stat"))
+	// The command's name comes before these fields, and may hold any character.
+	fields := bytes.Fields(line[bytes.LastIndexByte(line, ')')+1:])
+	if len(fields) < 32 {
+		return stat, false
+	}
+	number := func(index int) uint64 {
+		value, _ := strconv.ParseUint(string(fields[index]), 10, 64)
+		return value
+	}
+	state := fields[0][0]
+	return processStat{
+		parent: int(number(1)), running: state == 'R' || state == 'D', ticks: number(11) + number(12), ignored: number(30), caught: number(31),
+	}, state != 'Z'
+}
+
+func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }

@@ -26,16 +26,22 @@ type supervisor struct {
 	interpreter *interpreter
 	worker      *worker
 	session     bool
+	// inShell is set where the interpreter is bash. shellFiles lists what a session's bash had open when the call began.
+	inShell    bool
+	shellFiles []string
 	// forkServer is a pid, or 0. earlierPIDs lists the processes that a session had when the call began.
 	forkServer  int
 	earlierPIDs []int
 	endInput    func()
+	timeLeft    time.Duration
 }
 
 func (r *supervisor) supervise() {
 	began := time.Now()
 	code, over := r.awaitEnd()
-	if !over {
+	if over {
+		r.awaitFilters(time.Now().Add(min(filterTimeout, r.timeLeft)))
+	} else {
 		if r.session {
 			r.awaitStart(began.Add(interruptEvery))
 		}
@@ -73,9 +79,9 @@ func (r *supervisor) supervise() {
 
 // awaitEnd returns the exit code, or false once the call has to be stopped.
 func (r *supervisor) awaitEnd() (int, bool) {
-	for left := r.call.Timeout; left > 0; {
+	for r.timeLeft = r.call.Timeout; r.timeLeft > 0; {
 		began := time.Now()
-		tick := time.NewTimer(min(left, timeoutTick))
+		tick := time.NewTimer(min(r.timeLeft, timeoutTick))
 		select {
 		case code := <-r.call.done:
 			tick.Stop()
@@ -93,7 +99,7 @@ func (r *supervisor) awaitEnd() (int, bool) {
 		if r.session {
 			spent = min(spent, pausedAfter)
 		}
-		left -= spent
+		r.timeLeft -= spent
 	}
 	r.call.update(func(outcome *wire.Outcome) { outcome.TimedOut = true })
 	return 0, false

@@ -29,6 +29,8 @@ type worker struct {
 	ready chan struct{}
 	// used says that the process has been given a call, so that it has state to lose.
 	used bool
+	// slowFilters lists the filters that a call has given up waiting for.
+	slowFilters []int
 
 	// stdin is the read end. A new write end is opened through it for each call.
 	stdin                  int

@@ -5,8 +5,8 @@
 source "${BASH_SOURCE[0]%/*}/call.sh"
 BASH_ARGV0=$__ctrbox_file
 
-# Move the requests, the events and the calls' input to high descriptors, which scripts do not use.
-exec 250<&3 251>&4 252<&0 3<&- 4>&-
+# Keep the requests, the events and the standard streams on high descriptors, which scripts do not use.
+exec 250<&3 251>&4 252<&0 253>&1 254>&2 3<&- 4>&-
 
 __ctrbox_send() {
 	builtin printf '%s\0' "$@" >&251
@@ -19,6 +19,18 @@ __ctrbox_enter_folder() {
 	{ builtin cd -P . && [[ -d $PWD ]]; } 2>/dev/null && builtin return
 	builtin cd /workspace 2>/dev/null || builtin return
 	__ctrbox_send 'note The working directory was deleted, so this call ran in /workspace.'
+}
+
+# After "exec > >(tee log)", an interrupt may kill the tee, and the next write would then end this shell.
+# The write end of a pipe counts as readable only once it has no reader.
+__ctrbox_restore_broken_outputs() {
+	builtin local __ctrbox_fd
+	for __ctrbox_fd in 1 2; do
+		if [[ -p /dev/fd/$__ctrbox_fd ]] && builtin read -r -t 0 -u "$__ctrbox_fd"; then
+			builtin eval "command exec $__ctrbox_fd>&$((252 + __ctrbox_fd))"
+			__ctrbox_send "note The process that the shell's output was redirected to has ended, so the redirection was undone."
+		fi
+	done
 }
 
 # Sets the call's variables, and keeps the commands that put the old ones back.
@@ -69,6 +81,7 @@ __ctrbox_compiles() {
 # Reads requests until one compiles, and sets the shell up for it.
 __ctrbox_next_call() {
 	while __ctrbox_read 250; do
+		__ctrbox_restore_broken_outputs
 		__ctrbox_enter_folder
 		if __ctrbox_compiles; then
 			command exec 0<&252
@@ -108,6 +121,6 @@ while builtin true; do
 		builtin trap -- "$__ctrbox_on_return" RETURN
 		# Outside any function, so that "declare" is global.
 		# shellcheck source=/dev/null
-		builtin source "$__ctrbox_file" 250<&- 251>&- 252<&-
+		builtin source "$__ctrbox_file" 250<&- 251>&- 252<&- 253>&- 254>&-
 	done
 done

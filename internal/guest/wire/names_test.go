@@ -7,7 +7,9 @@ import (
 )
 
 func FuzzEscapeName(f *testing.F) {
-	for _, name := range []string{"plain.txt", "żółw", "caf\xe9", "\xef\xbf", "pr\uFFFDface", "\uFFFDxE9", "\uFFFDx2F", "\xe9xE9", "\uFFFDxE\xe9", "\xc3\uFFFDxA9"} {
+	for _, name := range []string{
+		"plain.txt", "żółw", "caf\xe9", "\xef\xbf", "pr\uFFFDface", "\uFFFDxE9", "\uFFFDx2F", "\xe9xE9", "\uFFFDxE\xe9", "\xc3\uFFFDxA9",
+	} {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {

@@ -45,7 +45,9 @@ func isInternal(path string) bool { return strings.Contains(path+"/", "/internal
 
 // loadPublicPackages compiles the packages that another module can import from a checkout. The importer also knows all that they import.
 func loadPublicPackages(t *testing.T, checkout string) (paths []string, _ types.Importer) {
-	list := func(args ...string) []byte { return goTool(t, checkout, append([]string{"list"}, args...)...) }
+	list := func(args ...string) []byte {
+		return outputOf(t, testbed.AsDeveloper(append([]string{"go", "-C", checkout, "list"}, args...)...))
+	}
 	paths = strings.Fields(string(list("-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...")))
 	paths = slices.DeleteFunc(paths, func(path string) bool { return isInternal(path) || strings.HasPrefix(path, "ctrbox/hack/") })
 	exports := map[string]string{}

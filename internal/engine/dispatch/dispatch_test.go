@@ -60,6 +60,8 @@ func (l *line) finish(name, want string) {
 		close(l.gates[name])
 	}
 	synctest.Wait()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if got := strings.Join(slices.Sorted(slices.Values(l.started)), " "); got != want {
 		l.t.Fatalf("after %q these have started: %s; want %s", name, got, want)
 	}

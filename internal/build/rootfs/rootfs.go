@@ -27,7 +27,7 @@ import (
 )
 
 // scaffoldVersion is part of the scaffold's key. It changes whenever the scaffold does.
-const scaffoldVersion = "1"
+const scaffoldVersion = "2"
 
 // Root is a read-only root filesystem that any number of containers can mount.
 type Root struct {
@@ -116,7 +116,7 @@ func writeScaffold(point string) error {
 		return err
 	}
 	defer root.Close()
-	errs := []error{root.Chmod(".", 0o755)}
+	errs := []error{root.Chmod(".", 0o755), addPythonHook(root)}
 	for _, folder := range []string{
 		"/etc", "/proc", "/sys", "/dev", path.Dir(layout.Home), path.Dir(layout.Bin),
 		layout.Workspace, layout.Home, layout.Tmp, layout.Call, layout.Bin, layout.Packages, layout.Host,

@@ -1,18 +1,16 @@
 """Puts the package layer on the import path.
 
-The layer is Python's user base, so an interpreter that a shell starts finds it by itself.
+Other interpreters find it by themselves: it is Python's user base, and ctrbox_site adds it where that is unset.
 The fork server starts without the user's site folder, and so never loads a layer's code.
 """
 
 from __future__ import annotations
 
 import os
-import site
 import sys
 
 import ctrbox_wire
-
-SITE = f"/ctrbox/packages/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
+from ctrbox_site import SITE, add_layer
 
 # The last layer's metadata folders, whose names hold each package's version.
 attached_metadata: set[str] = set()
@@ -24,16 +22,13 @@ def entries() -> list[str]:
 
 
 def attach() -> None:
-    """Add the layer after the standard library and before the image's packages, and forget the last one's files."""
-    if SITE not in sys.path:
-        later = (i for i, folder in enumerate(sys.path) if str(folder).endswith(("site-packages", "dist-packages")))
-        sys.path.insert(next(later, len(sys.path)), SITE)
+    """Add the layer, and forget the last one's files."""
     for folder in list(sys.path_importer_cache):
         if str(folder).startswith(SITE):
             del sys.path_importer_cache[folder]
     if importlib := sys.modules.get("importlib"):
         importlib.invalidate_caches()
-    site.addsitedir(SITE)
+    add_layer()
 
 
 def note_stale() -> None:

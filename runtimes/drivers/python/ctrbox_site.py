@@ -1,0 +1,27 @@
+"""Lets every Python in the sandbox find the package layer, whatever its environment and flags, as in a venv.
+
+The sandbox's root has a .pth file that appends this folder to sys.path and calls start.
+"""
+
+import os
+import site
+import sys
+
+FOLDER = os.path.dirname(__file__)
+SITE = f"/ctrbox/packages/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
+
+
+def add_layer() -> None:
+    """Add the layer after the standard library and before the image's packages, and run its .pth files."""
+    if SITE not in sys.path:
+        later = (i for i, folder in enumerate(sys.path) if str(folder).endswith(("site-packages", "dist-packages")))
+        sys.path.insert(next(later, len(sys.path)), SITE)
+    site.addsitedir(SITE)
+
+
+def start() -> None:
+    """Set up a new interpreter. The fork server and the installer are left out: they must run no package's code."""
+    sys.path.remove(FOLDER)
+    is_driver = sys.argv[0].startswith(os.path.dirname(FOLDER) + "/")
+    if not is_driver and SITE not in sys.path and os.path.isdir(SITE):
+        add_layer()

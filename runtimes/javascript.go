@@ -1,9 +1,9 @@
 package runtimes
 
 import (
-	"bytes"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -72,28 +72,47 @@ func nodeEnv(cpus int, memory int64) []string {
 	}
 }
 
-// scriptRequest is CallRequest of drivers/js/types.d.ts. The source travels in it, which saves
-// writing and reading a file.
+// scriptRequest is CallRequest of drivers/js/types.d.ts, without its texts.
 type scriptRequest struct {
 	Session bool         `json:"session"`
 	Layer   string       `json:"layer"`
 	Args    []string     `json:"args"`
 	Env     []string     `json:"env"`
-	Source  string       `json:"source"`
 	Script  *ecma.Script `json:"script,omitempty"`
 }
 
+// A request's parts are divided and ended by bytes that UTF-8 never uses. parseRequest in drivers/js/common.js reads them.
+const (
+	scriptSeparator = 0xfe
+	scriptEnd       = 0xff
+)
+
+// prepareScript sends the source in the request, which saves writing and reading a file.
+// The texts follow the JSON, whose escapes could make them six times as long.
 func prepareScript(call Call, dialect ecma.Dialect) Program {
 	rewrite := ecma.OneShot
 	if call.Session {
 		rewrite = ecma.Session
 	}
-	var line bytes.Buffer
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	// Strings always encode, and a buffer takes every write.
-	_ = encoder.Encode(scriptRequest{call.Session, call.Layer, call.Args, call.Env, call.Source, rewrite(call.Source, dialect)})
-	return Program{Request: line.Bytes()}
+	source := strings.ToValidUTF8(call.Source, "\ufffd")
+	script := rewrite(source, dialect)
+	// Strings and numbers always encode.
+	header, _ := json.Marshal(scriptRequest{call.Session, call.Layer, call.Args, call.Env, script})
+	texts := []string{source}
+	if script != nil {
+		if texts = append(texts, script.Prefix, script.Body); script.Cell != nil {
+			texts = append(texts, script.Cell.Imports)
+		}
+	}
+	size := 1
+	for _, text := range texts {
+		size += 1 + len(text)
+	}
+	request := slices.Grow(header, size)
+	for _, text := range texts {
+		request = append(append(request, scriptSeparator), text...)
+	}
+	return Program{Request: append(request, scriptEnd)}
 }
 
 var cannotFindModule = regexp.MustCompile(`Cannot find (?:module|package) ['"]((?:@[^/'"]+/)?[^/'"]+)`)

@@ -2,8 +2,10 @@
 //
 // Intervals and listening servers are unref'd, so an empty event loop means that the call is over.
 // Anything else that keeps the loop alive, such as an open connection, may be work or may be meant to last.
-// The call then ends once its timers and requests are done and a grace period has passed.
+// The call then ends once its timers, requests, tests and work in the thread pool are done, and a grace period has passed.
 "use strict";
+
+const { poolIsIdle } = require("./threads.js");
 
 const POLL_MS = 5;
 const GRACE_MS = 250;
@@ -34,6 +36,9 @@ class Activity {
   #inInterval = false;
   #loopHeld = false;
   #busyAt = 0;
+  #watchingPool = false;
+  /** Says that an interrupted call left the thread pool busy. That work may never end, so no call waits for it. */
+  #poolAbandoned = false;
 
   /** @param {Engine} engine */
   constructor(engine) {
@@ -63,6 +68,7 @@ class Activity {
 
   cancel() {
     for (const timer of [...(this.#call?.timers ?? []), ...(this.#call?.intervals ?? [])]) clearTimeout(timer);
+    poolIsIdle(this.#engine.isPoolThread).then((idle) => (this.#poolAbandoned = !idle));
   }
 
   end() {
@@ -73,19 +79,37 @@ class Activity {
   /** @param {boolean} loopHeld */
   #idle(loopHeld) {
     this.#loopHeld = loopHeld;
+    this.#poolAbandoned &&= loopHeld;
     this.#call?.onIdle?.();
   }
 
-  #poll() {
-    if (!this.#call) return;
+  #isBusy() {
+    if (!this.#call) return true;
     const { timers, requests, last, onIdle } = this.#call;
-    let busy = !onIdle || requests.size > 0 || this.#engine.hasRequests() || (last instanceof Promise && this.#engine.peek(last).pending);
+    const engine = this.#engine;
+    let busy = !onIdle || requests.size > 0 || engine.hasRequests() || engine.isTesting() || (last instanceof Promise && engine.peek(last).pending);
     for (const timer of timers) {
       if (timer._destroyed) timers.delete(timer);
       else busy ||= timer.hasRef();
     }
-    if (busy) this.#busyAt = performance.now();
-    else if (performance.now() - this.#busyAt > (this.#loopHeld ? SHORT_GRACE_MS : GRACE_MS)) this.#idle(true);
+    return busy;
+  }
+
+  #poll() {
+    if (this.#isBusy()) this.#busyAt = performance.now();
+    else if (!this.#watchingPool && performance.now() - this.#busyAt > (this.#loopHeld ? SHORT_GRACE_MS : GRACE_MS)) this.#endUnlessPoolWorks();
+  }
+
+  async #endUnlessPoolWorks() {
+    const call = this.#call;
+    this.#watchingPool = true;
+    const idle = await poolIsIdle(this.#engine.isPoolThread);
+    this.#watchingPool = false;
+    this.#poolAbandoned &&= !idle;
+    if (call !== this.#call) return;
+    // The callback of work that has just ended may have started more.
+    if ((idle || this.#poolAbandoned) && !this.#isBusy()) this.#idle(true);
+    else this.#busyAt = performance.now();
   }
 
   /** @param {unknown} callback
@@ -118,7 +142,9 @@ class Activity {
     });
     timers.setInterval = globalThis.setInterval = new Proxy(setInterval, {
       apply: (set, _, [callback, ...rest]) => {
-        const interval = Reflect.apply(set, undefined, [this.#guarded(callback, true), ...rest]).unref();
+        const interval = Reflect.apply(set, undefined, [this.#guarded(callback, true), ...rest]);
+        // A test may be waiting for it, and an empty event loop would cancel that test.
+        if (!this.#engine.isTesting()) interval.unref();
         this.#call?.intervals.add(interval);
         return interval;
       },

@@ -1,7 +1,7 @@
 // Bun as an engine for one-shots and sessions.
 "use strict";
 
-const { WORKSPACE, defineGlobal, encodeEvent, withoutOurFrames, writeAll } = require("./common.js");
+const { WORKSPACE, defineGlobal, encodeEvent, endsRequest, parseRequest, withoutOurFrames, writeAll } = require("./common.js");
 
 const events = Bun.file(4);
 /** Bun.write finishes at once only if the pipe has room. */
@@ -13,9 +13,6 @@ function send(event) {
   else writeAll(4, Buffer.from(encodeEvent(event)));
 }
 
-/** @type {(chunks: Uint8Array[]) => CallRequest} */
-const parseRequest = (chunks) => JSON.parse(Buffer.concat(chunks).toString());
-
 /** @type {Engine["nextRequest"]} */
 async function nextRequest() {
   const reader = Bun.file(3).stream().getReader();
@@ -24,7 +21,7 @@ async function nextRequest() {
     const { value, done } = await reader.read();
     if (done) process.exit(0);
     chunks.push(value);
-    whole = value[value.length - 1] === 0x0a;
+    whole = endsRequest(value);
   }
   const request = parseRequest(chunks);
   // An open reader would keep the event loop from ending. To cancel one, Bun starts two threads, which a one-shot can spare.
@@ -81,7 +78,7 @@ function register(file) {
   const load = () => {
     const contents = texts.get(file);
     texts.delete(file);
-    return { contents, loader: "ts" };
+    return { contents, loader: loaderFor(contents ?? "") };
   };
   Bun.plugin({ name: file, setup: (/** @type {any} */ build) => void build.module(file, load) });
 }
@@ -125,17 +122,32 @@ const buildMessages = (error) => (error instanceof AggregateError ? error.errors
 /** @type {Engine["mayNotParse"]} */
 const mayNotParse = (file, error) => buildMessages(error).some((message) => message.position?.file === file);
 
-/** @type {Engine["syntaxError"]} */
-function syntaxError(file, source) {
+/** @param {string} text
+ * @param {string} loader */
+function parseFailure(text, loader) {
   try {
-    const transpiler = new Bun.Transpiler({ loader: "ts", target: "bun" });
-    transpiler.transformSync(source);
-    // Then as runAsModule reads it.
-    transpiler.transformSync(source + "\nexport {}");
+    new Bun.Transpiler({ loader, target: "bun" }).transformSync(text);
     return undefined;
   } catch (error) {
-    return describeError(error).replaceAll("input.ts:", file + ":");
+    return error;
   }
+}
+
+/** JSX and casts such as "<number>x" exclude each other. Text is JSX only if it parses further that way.
+ * @param {string} text */
+function loaderFor(text) {
+  const plain = (text.includes("</") || text.includes("/>")) && parseFailure(text, "ts");
+  if (!plain) return "ts";
+  const offsetOf = (/** @type {unknown} */ failure) => (failure ? buildMessages(failure)[0]?.position?.offset : Infinity);
+  return offsetOf(parseFailure(text, "tsx")) > offsetOf(plain) ? "tsx" : "ts";
+}
+
+/** @type {Engine["syntaxError"]} */
+function syntaxError(file, source) {
+  const loader = loaderFor(source);
+  // The second reading is that of runAsModule.
+  const failure = parseFailure(source, loader) ?? parseFailure(source + "\nexport {}", loader);
+  return failure ? describeError(failure).replaceAll(`input.${loader}:`, file + ":") : undefined;
 }
 
 /** @type {Engine["describeError"]} */
@@ -158,6 +170,6 @@ function peek(promise) {
 const inspect = (value) => (value instanceof Error ? describeError(value) : Bun.inspect(value));
 
 module.exports = {
-  becomeMain, declareImplicit, describeError, inspect, makeOutputBlocking, mayNotParse, nextRequest,
-  parseRequest, peek, reread, rereadFolders, runAsModule, send, sleep: Bun.sleepSync, syntaxError,
+  becomeMain, declareImplicit, describeError, inspect, loaderFor, makeOutputBlocking, mayNotParse, nextRequest,
+  peek, reread, rereadFolders, runAsModule, send, sleep: Bun.sleepSync, syntaxError,
 };

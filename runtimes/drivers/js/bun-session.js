@@ -3,8 +3,9 @@
 
 const fs = require("node:fs");
 const vm = require("node:vm");
-const { defineGlobal } = require("./common.js");
+const { WORKSPACE, defineGlobal, textToRun } = require("./common.js");
 const bun = require("./bun-engine.js");
+const { lateCompiler } = require("./bun-tsconfig.js");
 const session = require("./session.js");
 
 const { drainMicrotasks } = require(/** @type {string} */ ("bun:jsc"));
@@ -56,6 +57,30 @@ function rereadPackages() {
   }
 }
 
+/** A path or a usual alias, where it is imported. A match in a comment costs only a look-up. */
+const LOCAL_IMPORT = /\b(?:from|import|require)[\s(]*["'`]((?:[./~#]|@\/)[^"'`\n]*)/g;
+
+/** Bun remembers for good that a module threw, and does not list it as loaded. So this follows the imports from a call's source.
+ * @param {string} source */
+function forgetThrown(source) {
+  const texts = [[WORKSPACE, source]];
+  const seen = new Set();
+  for (const [folder, text] of texts) {
+    for (const [, specifier] of text.matchAll(LOCAL_IMPORT)) {
+      if (seen.size === 0) for (const file of Object.keys(require.cache)) seen.add(file);
+      try {
+        const file = Bun.resolveSync(specifier, folder);
+        if (seen.has(file) || !/\.[cm]?[jt]sx?$/.test(file)) continue;
+        seen.add(file);
+        delete require.cache[file];
+        texts.push([file.slice(0, file.lastIndexOf("/")), fs.readFileSync(file, "utf8")]);
+      } catch {
+        // No such module was loaded.
+      }
+    }
+  }
+}
+
 /** Bun's children get the variables of its start unless they are given others. */
 function passOnVariables() {
   for (const name of ["spawn", "spawnSync"]) {
@@ -71,6 +96,8 @@ function serve(first) {
   passOnVariables();
   // Bun keeps a SIGINT that came as a guard ended, and gives it to a later guard. This one takes it, so that the next call does not.
   process.on("SIGINT", () => guard(() => Bun.sleepSync(5)));
+  const compileLate = lateCompiler(first);
+  const loadCall = async (/** @type {string} */ file, /** @type {string} */ text) => load(file, compileLate(file, text));
   // Bun's own keeps reading the first call's input.
   Object.defineProperty(console, Symbol.asyncIterator, {
     value: () => require("node:readline").createInterface({ input: process.stdin })[Symbol.asyncIterator](),
@@ -79,18 +106,20 @@ function serve(first) {
     ...bun,
     extension: ".ts",
     checksImports: false,
-    async compile(file, script, prologue) {
-      bun.declareImplicit(script);
-      if (!script.cell?.needsModule) {
-        const [imports, run] = (await load(file, `export default[${script.cell?.imports},async(__ctrbox)=>{${prologue}${script.body}\n}]`)).default;
+    async compile(file, request, prologue) {
+      const cell = request.script?.cell;
+      bun.declareImplicit(request.script);
+      if (!cell?.needsModule) {
+        const text = textToRun(file, request, `export default[[${cell?.imports}],async(__ctrbox)=>{${prologue}`) + "\n}]";
+        const [imports, run] = (await loadCall(file, text)).default;
         return { imports, run };
       }
-      const body = `const {__ctrbox}=globalThis;${prologue}${script.body}`;
-      if (bun.syntaxError(file, body)) throw new SyntaxError("The rewritten source does not compile.");
-      const imports = (await load(file + ".imports.ts", "export default" + script.cell.imports)).default;
-      return { imports, run: (hook) => (defineGlobal("__ctrbox", hook), load(file, body)) };
+      const text = textToRun(file, request, "const {__ctrbox}=globalThis;" + prologue);
+      if (bun.syntaxError(file, text)) throw new SyntaxError("The rewritten source does not compile.");
+      const imports = (await load(file + ".imports.ts", `export default[${cell.imports}]`)).default;
+      return { imports, run: (hook) => (defineGlobal("__ctrbox", hook), loadCall(file, text)) };
     },
-    runAsModule: (file, source) => load(file + ".source.ts", source),
+    runAsModule: (file, source) => loadCall(file + ".source.ts", source),
     guard,
     isGuarded: () => guarded,
     begin(file, request, newLayer) {
@@ -102,6 +131,11 @@ function serve(first) {
       return {};
     },
     hasRequests: () => false,
+    isPoolThread: (name) => name.startsWith("Bun Pool"),
+    // Bun runs tests only under "bun test".
+    isTesting: () => false,
+    endTests: () => undefined,
+    forgetThrown,
     loadedFiles: () => Object.keys(require.cache),
     forget: (file) => void delete require.cache[file],
   });

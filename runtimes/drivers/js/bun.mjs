@@ -2,7 +2,7 @@
 // Bun boots in a few milliseconds, and each node: module adds some more, so a one-shot's path loads none.
 // runtimes/drivers.go joins this file with the three that it requires.
 
-const { WORKSPACE } = require("./common.js");
+const { WORKSPACE, parseRequest } = require("./common.js");
 const bun = require("./bun-engine.js");
 const { reportAtExit, runModule } = require("./oneshot.js");
 
@@ -49,25 +49,31 @@ const nextTurn = () => new Promise((resolve) => setImmediate(resolve));
 
 /** Runs a dummy one-shot and undoes it. Bun compiles each function at its first use, which would slow the real call. */
 async function warmUp() {
-  const source = "const warm: string[] = [1].map((n: number) => String(n));\n__ctrbox.show(warm)";
+  const source = "const warm: string[] = [1].map((n: number) => String(n));\n__ctrbox.last = warm";
   process.chdir("/");
   bun.rereadFolders(false);
-  await runOneShot("/ctrbox/warm.ts", bun.parseRequest([Buffer.from(JSON.stringify({ source }))]));
+  await runOneShot("/ctrbox/warm.ts", parseRequest([Buffer.from(`{}\xfe${source}\xff`, "latin1")]));
   bun.inspect([process.listenerCount("exit")]);
   for (const event of ["exit", "beforeExit", "uncaughtException", "unhandledRejection"]) process.removeAllListeners(event);
   Reflect.deleteProperty(globalThis, "__ctrbox");
   await nextTurn();
 }
 
+/** If this file ended while work was pending, Bun would collect garbage for longer than a small call takes. So the file awaits this. */
+async function firstRequest() {
+  await warmUp();
+  const pending = bun.nextRequest();
+  bun.send("ready");
+  const request = await pending;
+  if (Bun.file(WORKSPACE + "/tsconfig.json").size > 0) require("./bun-tsconfig.js").restartInWorkspace(import.meta.filename, request);
+  return request;
+}
+
 // The user's children and workers get none of the driver's options.
 process.execArgv = [];
 bun.makeOutputBlocking();
-await warmUp();
-
-// If this file ended while work was pending, Bun would collect garbage for longer than a small call takes. So it awaits the call.
-const pending = bun.nextRequest();
-bun.send("ready");
-const request = await pending;
+// A driver that bun-tsconfig.js started has an argument.
+const request = process.argv.length > 2 ? require("./bun-tsconfig.js").takeOverRequest() : await firstRequest();
 if (request.session) require("./bun-session.js").serve(request);
 else runOneShot(enterWorkspace(request), request);
 await nextTurn();

@@ -22,6 +22,31 @@ function writeAll(fd, data) {
   }
 }
 
+/** UTF-8 never uses these bytes. */
+const [SEPARATOR, END] = [0xfe, 0xff];
+
+/** @param {Uint8Array} chunk */
+const endsRequest = (chunk) => chunk[chunk.length - 1] === END;
+
+/** Reads what prepareScript in runtimes/javascript.go wrote: JSON, and then the texts.
+ * @param {Uint8Array[]} chunks
+ * @returns {CallRequest} */
+function parseRequest(chunks) {
+  const bytes = Buffer.concat(chunks);
+  let end = -1;
+  const next = () => bytes.toString("utf8", end + 1, (end = nextEnd(bytes, end + 1)));
+  const request = Object.assign(JSON.parse(next()), { source: next() });
+  if (request.script) Object.assign(request.script, { prefix: next(), body: next() });
+  if (request.script?.cell) request.script.cell.imports = next();
+  return request;
+}
+
+/** @type {(bytes: Buffer, from: number) => number} */
+function nextEnd(bytes, from) {
+  const separator = bytes.indexOf(SEPARATOR, from);
+  return separator < 0 ? bytes.length - 1 : separator;
+}
+
 /** @param {string} event */
 function encodeEvent(event) {
   return event.replaceAll("\0", "\\0") + "\0";
@@ -53,15 +78,42 @@ function sendResult(engine, value) {
   }
 }
 
+/** The shifts of each call's file. A function can throw long after the call that declared it.
+ * @type {Map<string, Shift[]>} */
+const shiftsByFile = new Map();
+
+/** Returns the text to run as a file, and records how its columns differ from the source's.
+ * @param {string} file
+ * @param {Pick<CallRequest, "source" | "script">} request
+ * @param {string} opening the driver's own code, which goes first
+ * @param {"" | "\n"} lineEnd puts all added code on a line of its own, for an engine that can number that line 0 */
+function textToRun(file, { source, script }, opening = "", lineEnd = "") {
+  const added = opening + (script?.prefix ?? "");
+  shiftsByFile.set(file, [[1, 1, lineEnd ? 0 : added.length], ...(script?.shifts ?? [])]);
+  return added + lineEnd + (script?.body ?? source);
+}
+
+/** Gives a frame the column that it has in the source.
+ * @param {string} frame */
+function withSourceColumn(frame) {
+  return frame.replace(/(\/workspace\/[\w.-]+):(\d+):(\d+)/, (_, file, line, shifted) => {
+    let column = Number(shifted);
+    for (const [shiftLine, at, width] of shiftsByFile.get(file) ?? []) {
+      if (shiftLine === Number(line) && column > at) column = Math.max(at, column - width);
+    }
+    return `${file}:${line}:${column}`;
+  });
+}
+
 const ENGINE_FRAME = /[ (](node:internal\/|node:vm|internal:|native|unknown|ctrbox:|:0\))/;
 
-/** Takes the driver's frames, and the engine's that lead to them, out of a printed error.
+/** Takes the driver's frames, and the engine's that lead to them, out of a printed error. The rest read as in the source.
  * @param {string} text */
 function withoutOurFrames(text) {
   return text.replace(/\n\s+(?:at |\.\.\. \d+ lines matching cause).*/g, (line) => {
-    if (!line.includes(__dirname) && !line.includes("matching cause") && !ENGINE_FRAME.test(line)) return line.replace("$hoisted", "");
+    if (!line.includes(__dirname) && !line.includes("matching cause") && !ENGINE_FRAME.test(line)) return withSourceColumn(line.replace("$hoisted", ""));
     return line.endsWith(" {") ? " {" : "";
   });
 }
 
-module.exports = { WORKSPACE, defineGlobal, encodeEvent, sendResult, sleep, withoutOurFrames, writeAll };
+module.exports = { WORKSPACE, defineGlobal, encodeEvent, endsRequest, parseRequest, sendResult, sleep, textToRun, withoutOurFrames, writeAll };

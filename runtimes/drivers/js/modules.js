@@ -11,9 +11,9 @@ const PACKAGE_FOLDERS = [LAYER, "/node_modules"];
 function stampOf(file) {
   try {
     const { ino, size, mtimeMs } = fs.statSync(file);
-    return `${ino} ${size} ${mtimeMs}`;
+    return { text: `${ino} ${size} ${mtimeMs}`, writtenAt: mtimeMs };
   } catch {
-    return "";
+    return { text: "", writtenAt: 0 };
   }
 }
 
@@ -36,6 +36,9 @@ class Modules {
   #packages = new Map();
   /** @type {string[]} */
   #changed = [];
+  #beganAt = 0;
+  /** Says that a call both loaded and wrote a file. Neither engine tells which came first. */
+  #uncertain = false;
 
   /** @param {Engine} engine */
   constructor(engine) {
@@ -44,11 +47,13 @@ class Modules {
 
   /** @param {boolean} newLayer */
   begin(newLayer) {
-    this.#changed = [...this.#files].filter(([file, stamp]) => stampOf(file) !== stamp).map(([file]) => file);
+    this.#beganAt = Date.now() + 1;
+    this.#changed = this.#changedFiles();
     // Any of the others may have imported a changed one.
-    if (this.#changed.length > 0) {
+    if (this.#changed.length > 0 || this.#uncertain) {
       for (const file of this.#files.keys()) this.#engine.forget(file);
       this.#files.clear();
+      this.#uncertain = false;
     }
     if (!newLayer) return;
     for (const [name, loaded] of this.#packages) {
@@ -63,18 +68,28 @@ class Modules {
     for (const file of this.#engine.loadedFiles()) if (file.startsWith(WORKSPACE + "/") && !this.#files.has(file)) this.#engine.forget(file);
   }
 
-  end() {
+  #changedFiles() {
+    return [...this.#files].filter(([file, stamp]) => stampOf(file).text !== stamp).map(([file]) => file);
+  }
+
+  /** @param {string} source */
+  end(source) {
+    this.#engine.forgetThrown?.(source);
+    const changedInCall = this.#changedFiles();
     for (const file of this.#engine.loadedFiles()) {
       if (file.startsWith(LAYER + "/")) {
         const name = file.slice(LAYER.length + 1).split("/", file[LAYER.length + 1] === "@" ? 2 : 1).join("/");
         if (!this.#packages.has(name)) this.#packages.set(name, versionOf(name));
       } else if (file.startsWith(WORKSPACE + "/") && !file.includes("/node_modules/") && !this.#files.has(file)) {
-        this.#files.set(file, stampOf(file));
+        const { text, writtenAt } = stampOf(file);
+        this.#files.set(file, text);
+        this.#uncertain ||= writtenAt >= this.#beganAt && writtenAt <= Date.now() + 1;
       }
     }
-    const stale = this.#changed.filter((file) => !this.#files.has(file));
+    const stale = [...this.#changed.filter((file) => !this.#files.has(file)), ...changedInCall];
     if (stale.length > 0) {
-      this.#engine.send(`note ${stale.slice(0, 5).join(", ")} changed after it was loaded, so names from it are stale; import it again for the new code.`);
+      const names = stale.slice(0, 5).join(", ");
+      this.#engine.send(`note ${names} changed after it was loaded, so names from it are stale; a later call can import it again for the new code.`);
     }
   }
 }

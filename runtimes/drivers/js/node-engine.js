@@ -1,4 +1,4 @@
-// Node.js as an engine for one-shots and sessions. Every use of its internals is in this file or in node-session.js:
+// Node.js as an engine for one-shots and sessions. Every use of its internals is in the files named node-*.js:
 // nothing public runs text as a real ES module under a file's name, or reads a promise without handling it.
 "use strict";
 
@@ -25,6 +25,9 @@ function quietly(work) {
     process.emitWarning = emitWarning;
   }
 }
+
+/** @param {string} name */
+const internalBinding = (name) => quietly(() => internal("test/binding")).internalBinding(name);
 
 /** @param {string} event */
 const send = (event) => writeAll(4, Buffer.from(encodeEvent(event)));
@@ -70,10 +73,13 @@ const scriptOptions = (filename) => ({
 
 /** @param {string} file
  * @param {string} text */
-const compileCommonJS = (file, text) => vm.compileFunction(text, ["exports", "require", "module", "__filename", "__dirname"], scriptOptions(file));
+function compileCommonJS(file, text, lineOffset = 0) {
+  return vm.compileFunction(text, ["exports", "require", "module", "__filename", "__dirname"], { ...scriptOptions(file), lineOffset });
+}
 
-/** @type {Engine["runAsModule"]} */
-const runAsModule = (file, text) => loader().eval(text, "file://" + file);
+/** Node.js 24 throws a syntax error at once, where Node.js 20 rejects.
+ * @type {Engine["runAsModule"]} */
+const runAsModule = async (file, text) => loader().eval(text, "file://" + file);
 
 /** @type {Engine["syntaxError"]} */
 function syntaxError(file, source) {
@@ -99,7 +105,7 @@ const mayNotParse = (_, error) => error instanceof SyntaxError;
 
 /** @type {Engine["peek"]} */
 function peek(promise) {
-  const { getPromiseDetails, constants } = quietly(() => internal("test/binding")).internalBinding("util");
+  const { getPromiseDetails, constants } = internalBinding("util");
   const [state, value] = getPromiseDetails(promise);
   return { pending: state === constants.kPending, value: state === constants.kFulfilled ? value : undefined };
 }
@@ -113,6 +119,6 @@ function describeError(error) {
 const inspect = (value) => withoutOurFrames(util.inspect(value));
 
 module.exports = {
-  becomeMain, compileCommonJS, describeError, honourProxy, inspect, internal, loader, makeOutputBlocking,
+  becomeMain, compileCommonJS, describeError, honourProxy, inspect, internal, internalBinding, loader, makeOutputBlocking,
   mayNotParse, peek, runAsModule, scriptOptions, send, sleep, syntaxError,
 };

@@ -7,23 +7,24 @@ const net = require("node:net");
 const { fileURLToPath, pathToFileURL } = require("node:url");
 const vm = require("node:vm");
 const { Worker } = require("node:worker_threads");
-const { WORKSPACE, defineGlobal } = require("./common.js");
+const { WORKSPACE, defineGlobal, endsRequest, parseRequest, textToRun } = require("./common.js");
 const node = require("./node-engine.js");
+const { endTests, isTesting, separateRuns } = require("./node-tests.js");
 const session = require("./session.js");
 
 /** Returns a function that waits for one request. In between, the pipe keeps no call from ending. */
 function listen() {
-  const pipe = new net.Socket({ fd: 3, writable: false }).setEncoding("utf8").unref();
-  let text = "";
+  const pipe = new net.Socket({ fd: 3, writable: false }).unref();
+  /** @type {Buffer[]} */
+  const chunks = [];
   /** @type {(request: CallRequest) => void} */
   let deliver;
   pipe.on("end", () => process.exit(0));
-  pipe.on("data", (/** @type {string} */ chunk) => {
-    text += chunk;
-    if (!chunk.endsWith("\n")) return;
+  pipe.on("data", (chunk) => {
+    chunks.push(chunk);
+    if (!endsRequest(chunk)) return;
     pipe.unref();
-    deliver(JSON.parse(text));
-    text = "";
+    deliver(parseRequest(chunks.splice(0)));
   });
   return () => new Promise((resolve) => {
     deliver = resolve;
@@ -34,14 +35,31 @@ function listen() {
 /** Starts the thread that breaks a busy loop. It learns when this thread last handled a SIGINT itself. */
 function startWatchdog() {
   const handledAt = new BigInt64Array(new SharedArrayBuffer(8));
+  // Code that is cut off never leaves its asynchronous scope. With async hooks on, as in a test, Node.js would abort for that.
+  const { clearAsyncIdStack } = node.internal("async_hooks");
+  defineGlobal("__ctrboxLeaveScopes", clearAsyncIdStack);
   process.on("SIGINT", () => {
     Atomics.store(handledAt, 0, BigInt(Date.now()));
-    // Code that was cut off never left its asynchronous scope.
-    node.internal("async_hooks").clearAsyncIdStack();
+    clearAsyncIdStack();
   });
-  const watchdog = new Worker(__dirname + "/node-watchdog.js", { workerData: handledAt, env: {}, execArgv: [] });
+  const watchdog = new Worker(__dirname + "/node-watchdog.js", { workerData: handledAt, env: {}, execArgv: ["--expose-internals"] });
   watchdog.on("error", () => node.send("note This session cannot interrupt a busy loop: a timeout in one will restart its interpreter."));
   watchdog.unref();
+  return watchdog;
+}
+
+/** Any thread may work for a call, such as an addon's own, but a Worker may be meant to last. Node.js 20 gives its thread no name.
+ * While there is one, only the threads that libuv has named count.
+ * @param {Worker} watchdog
+ * @returns {Engine["isPoolThread"]} */
+function poolThreads(watchdog) {
+  let workers = 0;
+  process.on("worker", (worker) => {
+    if (worker === watchdog) return;
+    workers++;
+    worker.once("exit", () => workers--);
+  });
+  return (name) => workers === 0 || name === "libuv-worker";
 }
 
 /** Node.js remembers for good that a package.json was missing, so it must not look for a package that is yet to come. */
@@ -60,15 +78,16 @@ const esModules = () => node.loader().loadCache;
 
 /** @param {CallRequest} first */
 function serve(first) {
-  startWatchdog();
+  const watchdog = startWatchdog();
+  separateRuns();
   skipAbsentPackages();
   session.serve(first, {
     ...node,
     nextRequest: listen(),
     extension: ".js",
     checksImports: true,
-    async compile(file, { body, cell }, prologue) {
-      const text = `[${cell?.imports},async(__ctrbox)=>{${prologue}\n${body}\n}]`;
+    async compile(file, request, prologue) {
+      const text = textToRun(file, request, `[[${request.script?.cell?.imports}],async(__ctrbox)=>{${prologue}`, "\n") + "\n}]";
       const [imports, run] = new vm.Script(text, { ...node.scriptOptions(file), lineOffset: -1 }).runInThisContext();
       return { imports, run };
     },
@@ -81,10 +100,13 @@ function serve(first) {
     begin(file, request) {
       for (const [name, value] of Object.entries(node.becomeMain(file, request))) defineGlobal(name, value);
       const url = "file://" + file;
-      const resolve = (/** @type {string} */ specifier) => node.loader().resolveSync(specifier, url, {}).url;
+      const { resolve } = node.internal("modules/esm/initialize_import_meta").initializeImportMeta({}, { url }, node.loader());
       return { meta: { dirname: WORKSPACE, filename: file, url, resolve } };
     },
     hasRequests: () => /** @type {any} */ (process)._getActiveRequests().length > 0,
+    isPoolThread: poolThreads(watchdog),
+    isTesting,
+    endTests,
     loadedFiles() {
       const urls = [...esModules().keys()].filter((url) => url.startsWith("file:"));
       return [...Object.keys(require.cache), ...urls.map((url) => fileURLToPath(url))];

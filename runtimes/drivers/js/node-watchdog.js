@@ -17,6 +17,7 @@ function terminateIfBusy(signalledAt) {
   terminating = true;
   const inspector = new Session();
   inspector.connectToMainThread();
+  inspector.post("Runtime.evaluate", { expression: "__ctrboxLeaveScopes()" });
   inspector.post("Runtime.terminateExecution", () => {
     inspector.disconnect();
     terminating = false;
@@ -24,8 +25,7 @@ function terminateIfBusy(signalledAt) {
 }
 
 // A worker's process object takes no signals, but the handle below it does.
-Object.assign(process, { noDeprecation: true });
-const signal = new (/** @type {any} */ (process).binding("signal_wrap").Signal)();
+const signal = new (require("./node-engine.js").internalBinding("signal_wrap").Signal)();
 signal.onsignal = () => setTimeout(terminateIfBusy, BUSY_AFTER_MS, Date.now());
 signal.start(require("node:os").constants.signals.SIGINT);
 parentPort?.ref();

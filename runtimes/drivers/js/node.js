@@ -2,7 +2,7 @@
 "use strict";
 
 const fs = require("node:fs");
-const { WORKSPACE, defineGlobal } = require("./common.js");
+const { WORKSPACE, defineGlobal, endsRequest, parseRequest, textToRun } = require("./common.js");
 const node = require("./node-engine.js");
 const { reportAtExit, runModule } = require("./oneshot.js");
 
@@ -14,7 +14,7 @@ function readRequest() {
     const length = fs.readSync(3, chunk);
     if (length === 0) process.exit(0);
     chunks.push(chunk.subarray(0, length));
-    if (chunk[length - 1] === 0x0a) return JSON.parse(Buffer.concat(chunks).toString());
+    if (endsRequest(chunks[chunks.length - 1])) return parseRequest(chunks);
   }
 }
 
@@ -43,7 +43,7 @@ function runOneShot(request) {
   if (/worker_threads|fork/.test(request.source)) redirectRestarts(file, request.source);
   let main;
   try {
-    main = node.compileCommonJS(file, request.script?.body ?? request.source);
+    main = request.script ? node.compileCommonJS(file, textToRun(file, request, "", "\n"), -1) : node.compileCommonJS(file, request.source);
   } catch {
     for (const [name, value] of Object.entries(scope)) if (name !== "exports") defineGlobal(name, value);
     return runModule(node, file, request);

@@ -2,14 +2,14 @@
 "use strict";
 
 const fs = require("node:fs");
-const { WORKSPACE, sendResult } = require("./common.js");
+const { WORKSPACE, sendResult, textToRun } = require("./common.js");
 const { Activity } = require("./activity.js");
 const { Modules, PACKAGE_FOLDERS } = require("./modules.js");
 const { Scope } = require("./scope.js");
 
 const INTERRUPTED = 130;
 
-/** @typedef {{last?: unknown, code: number, restoreVariables: () => void}} Call */
+/** @typedef {{source: string, last?: unknown, code: number, report?: Promise<void>, restoreVariables: () => void}} Call */
 
 /** Sets a call's variables, and returns the function that restores them.
  * @param {string[]} pairs */
@@ -37,6 +37,13 @@ function renewInput() {
   Object.defineProperty(process, "stdin", { get, configurable: true, enumerable: true });
 }
 
+/** Bun loads the package that JSX needs as it compiles a call. Any other failure there means that the rewritten source is wrong.
+ * @param {any} error */
+function rethrowUnresolved(error) {
+  if (error?.name === "ResolveMessage") throw error;
+  return undefined;
+}
+
 class Session {
   #engine;
   #activity;
@@ -61,7 +68,7 @@ class Session {
 
   /** @param {CallRequest} request */
   async start(request) {
-    const call = (this.#call = { code: 0, restoreVariables: setVariables(request.env ?? []) });
+    const call = (this.#call = { source: request.source, code: 0, restoreVariables: setVariables(request.env ?? []) });
     const file = `${WORKSPACE}/call-${++this.#count}${this.#engine.extension}`;
     const newLayer = request.layer !== this.#layer;
     this.#layer = request.layer;
@@ -83,16 +90,19 @@ class Session {
    * @param {string} file
    * @param {CallRequest} request
    * @param {object} extras */
-  async #evaluate(call, file, { source, script }, extras) {
+  async #evaluate(call, file, request, extras) {
+    const { source, script } = request;
     const names = script?.cell?.names ?? [];
     const prologue = (script?.cell?.strict ? '"use strict";' : "") + this.#scope.prologue(names);
-    const cell = script && (await this.#engine.compile(file, script, prologue).catch(() => undefined));
+    const cell = script && (await this.#engine.compile(file, request, prologue).catch(rethrowUnresolved));
     if (!cell) return this.#evaluateAsModule(call, file, source);
     for (const each of cell.imports) await this.#import(each);
     const hook = {
       ...this.#scope.open(names),
       ...extras,
-      show: (/** @type {unknown} */ value) => void (call.last = value),
+      set last(/** @type {unknown} */ value) {
+        call.last = value;
+      },
       mustPause: () => this.#call !== call || !this.#engine.isGuarded(),
       pause: () => this.#runInterruptibly(call, () => {}),
     };
@@ -113,7 +123,7 @@ class Session {
     const problem = this.#engine.syntaxError(file, source);
     if (!problem) {
       this.#engine.send("note This code ran as a module of its own, so the session does not keep its declarations. Assign them to globalThis.");
-      return this.#engine.runAsModule(file, source);
+      return this.#engine.runAsModule(file, textToRun(file, { source }));
     }
     process.stderr.write(problem + "\n");
     this.#engine.send("compile-failed");
@@ -162,12 +172,17 @@ class Session {
 
   /** @param {Call} call */
   #finish(call) {
+    call.report ??= this.#engine.endTests()?.then(() => {
+      call.report = undefined;
+      this.#finish(call);
+    });
+    if (call.report) return;
     this.#engine.guard(() => sendResult(this.#engine, call.last));
     if (this.#call !== call) return;
     this.#call = undefined;
     this.#activity.end();
     this.#scope.close();
-    this.#modules.end();
+    this.#modules.end(call.source);
     call.restoreVariables();
     const code = call.code || (process.exitCode ?? 0);
     process.exitCode = 0;

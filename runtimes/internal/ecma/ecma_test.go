@@ -1,6 +1,7 @@
 package ecma
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -8,11 +9,11 @@ import (
 
 // shown returns the text that a rewritten source hands to the driver.
 func shown(body string) string {
-	_, rest, found := strings.Cut(body, Hook+".show((")
+	_, rest, found := strings.Cut(body, Hook+".last=(0,")
 	if !found {
 		return ""
 	}
-	return strings.TrimSpace(rest[:strings.LastIndex(rest, "))")])
+	return strings.TrimSpace(rest[:strings.LastIndex(rest, ")")])
 }
 
 func TestLastExpression(t *testing.T) {
@@ -21,7 +22,7 @@ func TestLastExpression(t *testing.T) {
 		source, want string
 	}{
 		{JavaScript, "1 + 1 // two", "1 + 1"},
-		{JavaScript, "#!/usr/bin/env node\na, b;;", "a, b"},
+		{JavaScript, "#!/usr/bin/env node\na, b;;", "///usr/bin/env node\na, b"},
 		{JavaScript, "let a = 1\na\n  .toFixed()", "a\n  .toFixed()"},
 		{JavaScript, "let a = b\n(c)", ""},
 		{JavaScript, "a\n++b", "++b"},
@@ -43,11 +44,16 @@ func TestLastExpression(t *testing.T) {
 		{TypeScript, "const f = (): (() => void) => {}\nf", "f"},
 		{TypeScript, "a! / 2 as number", "a! / 2 as number"},
 		{TypeScript, "declare const a: number", ""},
+		{TypeScript, "const a = <p>it's; (</p>\na", "a"},
+		{TypeScript, "f()\n;<><a.b c='}' {...d} /* > */ e={<i>{`${1}`}</i>} />\n//</>", "<><a.b c='}' {...d} /* > */ e={<i>{`${1}`}</i>} />\n//</>"},
+		{TypeScript, "const f: <T>(a: T) => T = <T,>(a: T) => <B>(it's)</B>\nf", "f"},
+		{TypeScript, "const n = <number>x // </p>\nn", "// </p>\nn"},
+		{TypeScript, "const n = <b>x, s = '</b>'\nn", "n"},
 	} {
 		script := OneShot(c.source, c.dialect)
 		if script == nil {
 			t.Errorf("%q was not parsed", c.source)
-		} else if got := shown(script.Body); got != c.want {
+		} else if got := shown(script.Prefix + script.Body); got != c.want {
 			t.Errorf("%q shows %q, want %q", c.source, got, c.want)
 		}
 	}
@@ -65,7 +71,7 @@ func TestSessionDeclarations(t *testing.T) {
 		{JavaScript, "export async function f() {}", "f", `__ctrbox.hoist("f",f$hoisted); async function f$hoisted() {}`},
 		{JavaScript, "export default class A {}", "A", `{ class A {};__ctrbox.set("A",A)}`},
 		{JavaScript, "import a, {b as c} from 'm'", "a c", ";"},
-		{JavaScript, "let u = import.meta.url", "u", "0,( u = __ctrbox .meta.url);"},
+		{JavaScript, "let u = import.meta.url", "u", "0,( u = __ctrbox.meta.url);"},
 		{TypeScript, "const m: Map<A, B> = new Map<A, B>(), n = a < b", "m n", "0,( m = new Map<A, B>(), n = a < b);"},
 		{TypeScript, "import {type A, b} from 'm'; import type C from 'n'", "b", "; ; ;"},
 		{TypeScript, "import fs = require('fs')", "fs", "0,( fs = require('fs'));"},
@@ -79,7 +85,7 @@ func TestSessionDeclarations(t *testing.T) {
 		if !slices.Equal(script.Cell.Names, strings.Fields(c.names)) {
 			t.Errorf("%q declares %q, want %q", c.source, script.Cell.Names, c.names)
 		}
-		if got := strings.Join(strings.Fields(script.Body), " "); got != c.body {
+		if got := strings.Join(strings.Fields(script.Prefix+script.Body), " "); got != c.body {
 			t.Errorf("%q became %q, want %q", c.source, got, c.body)
 		}
 	}
@@ -92,6 +98,20 @@ func TestWrongSourceIsLeftToTheEngine(t *testing.T) {
 		if script := Session(source, JavaScript); script != nil {
 			t.Errorf("%q became %q", source, script.Body)
 		}
+	}
+}
+
+func TestSessionDeclarationsAreBounded(t *testing.T) {
+	var source strings.Builder
+	for i := range 50000 {
+		fmt.Fprintf(&source, "const a%d = 1\n", i)
+	}
+	if script := Session(source.String(), JavaScript); script == nil || len(script.Cell.Names) != 50000 {
+		t.Error("a call with 50,000 declarations does not keep them")
+	}
+	tooMany := strings.Repeat("var a;", maxKept) + "a"
+	if Session(tooMany, JavaScript) != nil || shown(OneShot(tooMany, JavaScript).Body) != "a" {
+		t.Error("past the limit, a session's call must run as it is, and a one-shot must keep its value")
 	}
 }
 
@@ -110,8 +130,11 @@ func TestImplicitGlobals(t *testing.T) {
 // A quadratic path would not finish on these, and unbounded recursion would overflow the stack.
 func TestHostileSource(t *testing.T) {
 	const size = 256 << 10
-	for _, unit := range []string{"(", "`${", "a<", "a<b,", "if(a)", "a:", "!", "a=", "(a):", "(a):b|", "=/[", "a=>", "@a", "let[", "<"} {
-		for _, end := range []string{"", "a"} {
+	for _, unit := range []string{
+		"(", "`${", "a<", "a<b,", "if(a)", "a:", "!", "a=", "(a):", "(a):b|", "=/[", "a=>", "@a", "let[", "<",
+		"<a>", "<a>{", "=<a>(", "<a/>,", "<a '", "<a b={",
+	} {
+		for _, end := range []string{"", "a", "</a>"} {
 			checkRewrite(t, strings.Repeat(unit, size/len(unit))+end, TypeScript)
 		}
 	}
@@ -133,6 +156,7 @@ func FuzzRewrite(f *testing.F) {
 	for _, seed := range []string{
 		"import a, {b as c} from 'm' with {type: 'json'}\nexport default async function f<T>(x: T): T {}\nf(/a/)",
 		"const {a, b: [c = `${d}`]}: T<U> = await e, f = import.meta\nnamespace N {}\n@g export class H {}\n{a: 1}",
+		"const a = <A b='c' {...d}>e{f(<></>)}<g /></A>; a",
 		"#!x\nfor (var i = 0; ;) if (a) b; else try {} catch {}\ndeclare module 'a' {}\nimport q = require('q')",
 	} {
 		f.Add(seed, true)

@@ -99,7 +99,7 @@ func (p *parser) typedSuffix() bool {
 
 func (p *parser) binaryOperator() bool {
 	if p.accept(">") {
-		for p.is(">", "=") && p.peek(0).start == p.tokens[p.at-1].end {
+		for p.is(">", "=") && p.peek(0).start == p.token(p.at-1).end {
 			p.skip()
 		}
 		return true

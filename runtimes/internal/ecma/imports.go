@@ -8,7 +8,7 @@ type importDeclaration struct {
 	bindings              []binding
 }
 
-// binding gives an export a local name. The export is a string literal, or null for the whole module.
+// binding gives an export a local name. The export is a name, a string literal, or empty for the whole module.
 type binding struct{ local, export string }
 
 func (p *parser) importStatement(s *statement) {
@@ -24,13 +24,14 @@ func (p *parser) importStatement(s *statement) {
 		p.at--
 		s.kind, s.name, s.declarators = variableStatement, keyword, p.declarators()
 	} else {
-		s.kind, s.imported = importStatement, &importDeclaration{}
+		s.kind = importStatement
 		if p.peek(0).kind != quoted {
+			before := p.kept
 			s.imported.bindings = p.importClause()
-			onlyTypes = onlyTypes || p.dialect == TypeScript && len(s.imported.bindings) == 0
+			onlyTypes = onlyTypes || p.dialect == TypeScript && p.kept == before
 			p.expect("from")
 		}
-		p.moduleSpecifier(s.imported)
+		p.moduleSpecifier(&s.imported)
 	}
 	if onlyTypes {
 		s.kind = noCodeStatement
@@ -40,13 +41,13 @@ func (p *parser) importStatement(s *statement) {
 func (p *parser) importClause() []binding {
 	var bindings []binding
 	if p.peek(0).kind == word {
-		if bindings = append(bindings, binding{p.take(word), `"default"`}); !p.accept(",") {
+		if bindings = keep(p, bindings, binding{p.take(word), "default"}); !p.accept(",") {
 			return bindings
 		}
 	}
 	if p.accept("*") {
 		p.expect("as")
-		return append(bindings, binding{p.take(word), "null"})
+		return keep(p, bindings, binding{local: p.take(word)})
 	}
 	if p.require(p.is("{")); p.failed {
 		return nil
@@ -58,11 +59,8 @@ func (p *parser) importClause() []binding {
 		if p.accept("as") {
 			local = p.take(word)
 		}
-		if !strings.ContainsAny(export, `"'`) {
-			export = quote(export)
-		}
 		if !isType {
-			bindings = append(bindings, binding{local, export})
+			bindings = keep(p, bindings, binding{local, export})
 		}
 	})
 	return bindings
@@ -99,12 +97,22 @@ func (p *parser) exportList(s *statement) bool {
 	}
 	s.kind = noCodeStatement
 	if p.accept("from") {
-		s.imported = &importDeclaration{}
-		if p.moduleSpecifier(s.imported); !onlyTypes {
+		if p.moduleSpecifier(&s.imported); !onlyTypes {
 			s.kind = importStatement
 		}
 	}
 	return true
+}
+
+// literal returns the export as the driver takes it: a string, or null.
+func (b binding) literal() string {
+	switch {
+	case b.export == "":
+		return "null"
+	case strings.ContainsAny(b.export, `"'`):
+		return b.export
+	}
+	return quote(b.export)
 }
 
 // quote makes a string literal of a name, whose escapes mean the same in both.

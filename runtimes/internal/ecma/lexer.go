@@ -15,7 +15,7 @@ const (
 	word                  // a name or a keyword
 	quoted                // a string
 	literal               // a number or a regular expression
-	template              // a whole template, or the part before its first substitution
+	template              // a whole template or JSX element, or its part before the first code inside it
 	templatePart
 	punctuator
 )
@@ -26,11 +26,7 @@ type token struct {
 	onNewLine bool
 	// endsOperand says that a slash after this token divides, and starts no regular expression.
 	endsOperand bool
-	// isBinding marks a name that a top-level variable statement declares.
-	isBinding  bool
-	start, end int32
-	// opener and closer are the indexes of a bracket's partner. Where there is none, they are the token's own index.
-	opener, closer int32
+	start, end  int32
 }
 
 // lexer splits source into tokens, one at a time and without recursion. It goes on after an error.
@@ -38,7 +34,7 @@ type lexer struct {
 	source           string
 	offset           int
 	beforeLast, last token
-	// open has a byte for each open bracket or template: its first character, or conditionMark.
+	// open has a byte for each open bracket or template: its first character, conditionMark or elementMark.
 	open []byte
 	// broken says that a string or a comment was never closed, or that a bracket closed nothing.
 	broken bool
@@ -46,6 +42,9 @@ type lexer struct {
 	onNewLine bool
 	// noRegexpUntil is the end of a line on which a slash was never closed. It keeps that line from being searched again.
 	noRegexpUntil int
+	// jsx says that "<" can start an element. The list of open elements is nil until one has.
+	jsx      bool
+	elements []element
 }
 
 // operators lists longer ones first. ">" always stands alone, because it also closes type arguments.
@@ -57,28 +56,17 @@ var operators = []string{
 // conditionMark stands for the parenthesis after a keyword such as "if". A slash after its partner starts a regular expression.
 const conditionMark = 'c'
 
-// tokenize returns the tokens with their brackets paired, and endOfSource last. It reports false where something is left open.
-func tokenize(source string) ([]token, bool) {
-	l, tokens := lexer{source: source}, make([]token, 0, len(source)/4+1)
-	var openers []int32
-	for more := true; more; {
-		more = l.next()
-		t, index := l.last, int32(len(tokens))
-		t.opener, t.closer = index, index
-		if innermost := len(openers) - 1; len(l.open) <= innermost {
-			t.opener, openers = openers[innermost], openers[:innermost]
-			tokens[t.opener].closer = index
-		} else if len(l.open) > len(openers) {
-			openers = append(openers, index)
-		}
-		tokens = append(tokens, t)
+// Tokens is a lex.Lexer. The security levels screen source through it, so it must reach the end of any source.
+// Only Bun knows for certain whether a source is JSX, so one that looks like it is read both ways.
+func (d Dialect) Tokens(source string, visit func(lex.Token)) {
+	(&lexer{source: source}).visitTokens(visit)
+	if d.hasJSX(source) {
+		(&lexer{source: source, jsx: true}).visitTokens(visit)
 	}
-	return tokens, !l.broken && len(l.open) == 0
 }
 
-// Tokens is a lex.Lexer. The security levels screen source through it, so it must reach the end of any source.
-func (Dialect) Tokens(source string, visit func(lex.Token)) {
-	for l := (lexer{source: source}); l.next(); {
+func (l *lexer) visitTokens(visit func(lex.Token)) {
+	for l.next() {
 		t := lex.Token{Kind: lex.Quoted, Text: l.text(l.last), Offset: int(l.last.start)}
 		switch kind := l.last.kind; {
 		case kind == punctuator:
@@ -164,13 +152,13 @@ func (l *lexer) scanToken() {
 	case c == '"' || c == '\'':
 		l.scanString(c)
 	case c == '`':
-		l.open = append(l.open, c)
+		l.open = grow(l.open, c)
 		l.scanTemplate(template)
 	case c == '(' || c == '[' || c == '{':
 		if c == '(' && oneOf(l.text(l.last), "if", "while", "for", "with") && l.text(l.beforeLast) != "." {
 			c = conditionMark
 		}
-		l.open = append(l.open, c)
+		l.open = grow(l.open, c)
 		l.add(punctuator, l.offset+1, false)
 	case c == ')' || c == ']' || c == '}':
 		l.scanCloser(c)
@@ -178,6 +166,8 @@ func (l *lexer) scanToken() {
 		l.scanNumber()
 	case isWordPart(rune(c)) || c >= utf8.RuneSelf:
 		l.scanWord()
+	case c == '<' && l.jsx && !l.last.endsOperand && l.startsElement():
+		l.scanElement(template)
 	case c == '/' && !l.last.endsOperand && l.scanRegexp():
 	default:
 		l.scanOperator()
@@ -218,6 +208,8 @@ func (l *lexer) scanCloser(c byte) {
 	switch pair := string(l.open[innermost:]) + string(rune(c)); pair {
 	case "`}":
 		l.scanTemplate(templatePart)
+	case string(elementMark) + "}":
+		l.scanElement(templatePart)
 	case "()", "[]", "{}", string(conditionMark) + ")":
 		l.add(punctuator, l.offset+1, pair == "()" || pair == "[]")
 		l.open = l.open[:innermost]

@@ -11,8 +11,11 @@ const Hook = "__ctrbox"
 
 // Script is source made ready for a driver.
 type Script struct {
-	// Body is the rewritten source.
-	Body string `json:"body"`
+	// Prefix and Body together are the rewritten source. Prefix is one line, which a driver may put above the first.
+	Prefix string `json:"-"`
+	Body   string `json:"-"`
+	// Shifts let a driver give an error the column that it has in the source. They are in the source's order.
+	Shifts []Shift `json:"shifts,omitempty"`
 	// Implicit lists what sloppy TypeScript assigns without declaring it. Bun runs Body as a module,
 	// where such an assignment throws unless the driver makes the variable first.
 	Implicit []string `json:"implicit,omitempty"`
@@ -20,16 +23,19 @@ type Script struct {
 	Cell *Cell `json:"cell,omitempty"`
 }
 
+// Shift is a line and a column of the source, and the width of the text that Body has in addition before that column.
+type Shift [3]int32
+
 // OneShot rewrites a whole program, or returns nil for source that must run as it is.
 func OneShot(source string, dialect Dialect) *Script {
-	p, statements := parse(source, dialect)
+	p := parse(source, dialect)
 	if p == nil {
 		return nil
 	}
 	e := editor{parser: p}
-	e.showLast(statements)
-	script := &Script{Body: e.apply()}
-	if dialect == TypeScript && p.isCommonJS(statements) && !p.isStrict() {
+	e.showLast()
+	script := e.apply()
+	if dialect == TypeScript && p.isCommonJS() && !p.isStrict() {
 		script.Implicit = p.undeclaredTargets()
 	}
 	return script
@@ -38,24 +44,21 @@ func OneShot(source string, dialect Dialect) *Script {
 func (p *parser) isStrict() bool { return oneOf(p.textAt(0), `"use strict"`, `'use strict'`) }
 
 // isCommonJS follows Bun, which takes a file for a module unless it uses only what CommonJS offers.
-func (p *parser) isCommonJS(statements []statement) bool {
-	for _, s := range statements {
-		if s.kind == importStatement || s.exported.to > s.exported.from {
-			return false
-		}
-	}
-	return len(p.wordsWhere(func(i int) bool { return oneOf(p.textAt(i), "require", "module", "exports") })) > 0
+func (p *parser) isCommonJS() bool {
+	return !p.isModule && len(p.wordsWhere(func(i int) bool { return oneOf(p.textAt(i), "require", "module", "exports") })) > 0
 }
 
 // wordsWhere returns the distinct words that pass a test, sorted. It looks inside brackets too, and leaves out property names.
 func (p *parser) wordsWhere(test func(index int) bool) []string {
 	found := map[string]bool{}
-	for i, t := range p.tokens {
-		if t.kind == word && p.source[t.start] != '#' && !oneOf(p.textAt(i-1), ".", "?.") && test(i) {
-			found[p.textOf(t)] = true
+	for i := range p.tokens {
+		if text := p.textAt(i); p.tokens[i].kind() == word && text[0] != '#' && !oneOf(p.textAt(i-1), ".", "?.") && test(i) && !found[text] && p.hasRoom() {
+			found[text] = true
 		}
 	}
-	return slices.Sorted(maps.Keys(found))
+	words := slices.AppendSeq(make([]string, 0, len(found)), maps.Keys(found))
+	slices.Sort(words)
+	return words
 }
 
 func (p *parser) followsDeclarator(i int) bool { return oneOf(p.textAt(i-1), "let", "const", "var") }
@@ -66,7 +69,7 @@ func (p *parser) undeclaredTargets() []string {
 	return p.wordsWhere(func(i int) bool {
 		before, after := p.textAt(i-1), p.textAt(i+1)
 		startsLoop := before == "(" && p.textAt(i-2) == "for" && oneOf(after, "=", "of", "in")
-		startsStatement := after == "=" && (oneOf(before, "", ";", "{", "}", ")", "=", "else") || p.tokens[i].onNewLine)
+		startsStatement := after == "=" && (oneOf(before, "", ";", "{", "}", ")", "=", "else") || p.token(i).onNewLine)
 		_, isDeclared := slices.BinarySearch(declared, p.textAt(i))
 		return (startsLoop || startsStatement) && !isDeclared
 	})
@@ -78,14 +81,14 @@ func (p *parser) reassigned() []string {
 	return p.wordsWhere(func(i int) bool {
 		before, after := p.textAt(i-1), p.textAt(i+1)
 		if oneOf(before, "[", "{") && !p.followsDeclarator(i-1) && !p.followsOperand(i-1) {
-			if closer := int(p.tokens[i-1].closer); p.textAt(closer+1) == "=" {
+			if closer := p.closer(i - 1); p.textAt(closer+1) == "=" {
 				inPattern = max(inPattern, closer)
 			}
 		}
-		if p.tokens[i].isBinding {
+		if p.tokens[i]&flagBinding != 0 {
 			return false
 		}
-		rest := p.source[p.tokens[i+1].start:]
+		rest := p.source[p.token(i+1).start:]
 		return i < inPattern || isAssignment(after) && !p.followsDeclarator(i) ||
 			oneOf(before, "++", "--") || oneOf(after, "++", "--") ||
 			strings.HasPrefix(rest, ">>=") || strings.HasPrefix(rest, ">>>=") ||
@@ -93,4 +96,4 @@ func (p *parser) reassigned() []string {
 	})
 }
 
-func (p *parser) followsOperand(i int) bool { return i > 0 && p.tokens[i-1].endsOperand }
+func (p *parser) followsOperand(i int) bool { return i > 0 && p.token(i-1).endsOperand }

@@ -14,8 +14,8 @@ const hoistedSuffix = "$hoisted"
 type Cell struct {
 	// Names are the variables that the call declares.
 	Names []string `json:"names,omitempty"`
-	// Imports is an array literal of [load, [[local, export]…], specifier], to be bound before Body runs.
-	Imports string `json:"imports"`
+	// Imports holds the items of an array literal, each [load, [[local, export]…], specifier], to be bound before Body runs.
+	Imports string `json:"-"`
 	// Strict says that the source began with "use strict".
 	Strict bool `json:"strict,omitempty"`
 	// NeedsModule says that Body has a namespace, which cannot stand in a function.
@@ -24,16 +24,16 @@ type Cell struct {
 
 type cellWriter struct {
 	editor
-	cell              Cell
-	prologue, imports strings.Builder
-	reassignedNames   []string
+	cell            Cell
+	imports         strings.Builder
+	reassignedNames []string
 	// lexical holds the names that the language forbids to declare twice.
 	lexical map[string]bool
 }
 
-// Session rewrites one call of a session, or returns nil for source that must run as it is.
+// Session rewrites one call of a session, or returns nil for source that must run as it is, such as one with more to keep than maxKept.
 func Session(source string, dialect Dialect) *Script {
-	p, statements := parse(source, dialect)
+	p := parse(source, dialect)
 	if p == nil {
 		return nil
 	}
@@ -41,27 +41,27 @@ func Session(source string, dialect Dialect) *Script {
 	w.cell.Strict = p.isStrict()
 	// A var inside a block stays a variable of the call, which the driver reads when that ends.
 	for _, name := range p.wordsWhere(func(i int) bool { return p.textAt(i-1) == "var" && oneOf(p.textAt(i+1), "=", "of", "in") }) {
-		w.prologue.WriteString(Hook + ".watch(" + quote(name) + ",()=>" + name + ");")
+		w.write(&w.prefix, Hook+`.watch("`, name, `",()=>`, name, ");")
 	}
-	for i, s := range statements {
-		w.rewrite(s)
-		if i < len(statements)-1 && w.mayAwait(s) {
+	for s := range p.statements() {
+		if w.rewrite(s); dialect == JavaScript {
+			w.replaceImportMeta(s)
+		}
+		if s.span != p.last.span && w.mayAwait(s) {
 			// Here the driver stops a call that was interrupted, or makes the rest of one interruptible.
 			w.insertAfter(s.to-1, ";"+Hook+".mustPause()&&await "+Hook+".pause();")
 		}
+		p.require(p.kept <= maxKept)
 	}
-	if p.failed {
+	if w.showLast(); p.failed || p.kept > maxKept {
 		return nil
 	}
-	w.showLast(statements)
-	w.cell.Imports = "[" + w.imports.String() + "]"
-	script := &Script{Cell: &w.cell}
-	if dialect == JavaScript {
-		w.replaceImportMeta(statements)
-	} else if !w.cell.Strict {
+	w.cell.Imports = w.imports.String()
+	script := w.apply()
+	script.Cell = &w.cell
+	if dialect == TypeScript && !w.cell.Strict {
 		script.Implicit = p.undeclaredTargets()
 	}
-	script.Body = w.prologue.String() + w.apply()
 	return script
 }
 
@@ -82,7 +82,7 @@ func (w *cellWriter) rewrite(s statement) {
 		name := w.declare(w.textAt(s.name), false)
 		w.overwrite(s.exported, "")
 		w.insertAfter(s.name, hoistedSuffix)
-		w.prologue.WriteString(Hook + ".hoist(" + quote(name) + "," + name + hoistedSuffix + ");")
+		w.write(&w.prefix, Hook+`.hoist("`, name, `",`, name, hoistedSuffix+");")
 	case classStatement:
 		name := w.declare(w.textAt(s.name), w.textAt(s.name-1) == "class")
 		w.insertBefore(s.from, "{")
@@ -101,15 +101,23 @@ func (w *cellWriter) mayAwait(s statement) bool {
 	if s.kind != otherStatement && s.kind != expressionStatement && s.kind != variableStatement {
 		return false
 	}
-	return slices.ContainsFunc(w.tokens[s.from:s.to], func(t token) bool { return w.textOf(t) == "await" })
+	for i := s.from; i < s.to; i++ {
+		if w.textAt(i) == "await" {
+			return true
+		}
+	}
+	return false
 }
 
 // declare records a name. It fails on a forbidden second declaration, which the rewriting would hide from the engine.
 func (w *cellWriter) declare(name string, isLexical bool) string {
+	if w.require(w.kept <= maxKept); w.failed {
+		return name
+	}
 	wasLexical, isRepeated := w.lexical[name]
 	w.require(!isRepeated || !wasLexical && !isLexical)
 	if !isRepeated {
-		w.cell.Names = append(w.cell.Names, name)
+		w.cell.Names = keep(w.parser, w.cell.Names, name)
 	}
 	w.lexical[name] = isLexical
 	return name
@@ -131,7 +139,7 @@ func (w *cellWriter) assignVariables(s statement) {
 			w.declare(name, keyword != "var")
 			// Guarding a variable slows its readers, so only a constant that the source assigns is guarded.
 			if _, found := slices.BinarySearch(w.reassignedNames, name); found && keyword == "const" {
-				seals.WriteString(Hook + ".seal(" + quote(name) + ");")
+				w.write(&seals, Hook+`.seal("`, name, `");`)
 			}
 		}
 	}
@@ -141,28 +149,37 @@ func (w *cellWriter) assignVariables(s statement) {
 // isReserved knows the words that cannot be declared, and yet would pass as an expression.
 func isReserved(name string) bool { return oneOf(name, "this", "null", "true", "false", "let") }
 
-func (w *cellWriter) addImport(declaration *importDeclaration) {
-	w.imports.WriteString("[()=>import(" + declaration.specifier)
+func (w *cellWriter) addImport(declaration importDeclaration) {
+	w.write(&w.imports, "[()=>import(", declaration.specifier)
 	if declaration.attributes != "" {
-		w.imports.WriteString(",{with:" + declaration.attributes + "}")
+		w.write(&w.imports, ",{with:", declaration.attributes, "}")
 	}
-	w.imports.WriteString("),[")
+	w.write(&w.imports, "),[")
 	for _, b := range declaration.bindings {
-		w.imports.WriteString("[" + quote(w.declare(b.local, false)) + "," + b.export + "],")
+		w.write(&w.imports, `["`, w.declare(b.local, false), `",`, b.literal(), "],")
 	}
-	w.imports.WriteString("]," + declaration.specifier + "],")
+	w.write(&w.imports, "],", declaration.specifier, "],")
+}
+
+// write adds texts if there is room. Grow doubles a full builder, which leaves less garbage than writing alone does.
+func (w *cellWriter) write(out *strings.Builder, texts ...string) {
+	if !w.hasRoom() {
+		return
+	}
+	for _, text := range texts {
+		out.Grow(len(text))
+		out.WriteString(text)
+	}
 }
 
 // replaceImportMeta is for Node.js, which runs a call as a script, and a script has no import.meta.
-func (w *cellWriter) replaceImportMeta(statements []statement) {
-	for _, s := range statements {
-		if s.kind == importStatement || s.kind == noCodeStatement {
-			continue
-		}
-		for i := s.from; i < s.to; i++ {
-			if w.textAt(i) == "import" && w.textAt(i+1) == "." && w.textAt(i+2) == "meta" && !oneOf(w.textAt(i-1), ".", "?.") {
-				w.overwrite(span{i, i + 1}, Hook)
-			}
+func (w *cellWriter) replaceImportMeta(s statement) {
+	if s.kind == importStatement || s.kind == noCodeStatement {
+		return
+	}
+	for i := s.from; i < s.to; i++ {
+		if w.textAt(i) == "import" && w.textAt(i+1) == "." && w.textAt(i+2) == "meta" && !oneOf(w.textAt(i-1), ".", "?.") {
+			w.overwrite(span{i, i + 1}, Hook)
 		}
 	}
 }

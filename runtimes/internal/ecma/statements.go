@@ -26,7 +26,7 @@ type statement struct {
 	// name is the index of the declared name, or of a variable statement's keyword.
 	name        int
 	declarators []declarator
-	imported    *importDeclaration
+	imported    importDeclaration
 }
 
 // declarator is one item of a variable statement.
@@ -62,7 +62,7 @@ func (p *parser) statement() statement {
 
 // isFinalObject reports whether the current braces end the source and look like an object, which a REPL prefers to a block.
 func (p *parser) isFinalObject() bool {
-	if p.tokens[p.peek(0).closer+1].kind != endOfSource || p.depth > 0 {
+	if p.token(p.closer(p.at)+1).kind != endOfSource || p.depth > 0 {
 		return false
 	}
 	first, second, third := p.textAt(p.at+1), p.textAt(p.at+2), p.textAt(p.at+3)
@@ -216,7 +216,7 @@ func (p *parser) declarators() []declarator {
 		if d.initialized = p.accept("="); d.initialized {
 			p.assignment()
 		}
-		list = append(list, d)
+		list = keep(p, list, d)
 	}
 	return list
 }
@@ -224,13 +224,13 @@ func (p *parser) declarators() []declarator {
 // pattern passes a name or a destructuring pattern, and adds the names that it binds.
 func (p *parser) pattern(names *[]string) {
 	if !p.is("[", "{") {
-		p.tokens[min(p.at, len(p.tokens)-1)].isBinding = true
-		*names = append(*names, p.take(word))
+		p.tokens[min(p.at, len(p.tokens)-1)] |= flagBinding
+		*names = keep(p, *names, p.take(word))
 		return
 	}
 	isObject := p.is("{")
 	p.eachItem(func() {
-		if !p.accept("...") && isObject && p.textAt(int(p.peek(0).closer)+1) == ":" {
+		if !p.accept("...") && isObject && p.textAt(p.closer(p.at)+1) == ":" {
 			p.skip()
 			p.skip()
 		}

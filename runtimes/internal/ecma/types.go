@@ -12,8 +12,8 @@ func (p *parser) typeExpression() {
 	conditions, branches := 0, 0
 	for !p.failed {
 		p.typePrefixes()
-		if p.accept("(") {
-			if p.textAt(p.at) == "=>" && p.holdsParameters() && p.accept("=>") {
+		if opener := p.at; p.accept("(") {
+			if p.textAt(p.at) == "=>" && p.holdsParameters(opener) && p.accept("=>") {
 				continue
 			}
 		} else if !p.accept("{", "[") && p.take(word, quoted, literal, template) == "import" {
@@ -35,14 +35,14 @@ func (p *parser) typeExpression() {
 	}
 }
 
-// holdsParameters tells, of the parentheses just passed, a function type's parameters from a type in
+// holdsParameters tells, of the parentheses that open at an index, a function type's parameters from a type in
 // parentheses, as in the return type of "(): (() => void) => {}".
-func (p *parser) holdsParameters() bool {
-	first := int(p.tokens[p.at-1].opener) + 1
+func (p *parser) holdsParameters(opener int) bool {
+	first := opener + 1
 	if oneOf(p.textAt(first), ")", "...") {
 		return true
 	}
-	return p.textAt(first) != "(" && oneOf(p.textAt(int(p.tokens[first].closer)+1), ":", ",", "?", ")")
+	return p.textAt(first) != "(" && oneOf(p.textAt(p.closer(first)+1), ":", ",", "?", ")")
 }
 
 func (p *parser) typePrefixes() {

@@ -1,3 +1,4 @@
+//nolint:unused // The result methods only carry types, so nothing calls them.
 package api
 
 import "context"

@@ -116,7 +116,8 @@ func (b *batch) submit(ctx context.Context, line jsonline.Line) func() batchLine
 
 func (b *batch) decode(line jsonline.Line) (id json.RawMessage, request api.ExecuteRequest, err error) {
 	if !json.Valid(line.Text) {
-		return nil, request, fault.New(fault.InvalidArgument, "the line is not valid JSON; put one object on each line")
+		return nil, request, fault.New(fault.InvalidArgument,
+			"the line is not valid JSON (%v); put one whole object on each line, as `jq -c '.[]'` does for an array", json.Unmarshal(line.Text, new(struct{})))
 	}
 	if id = jsonline.Member(line.Text, "id"); !utf8.Valid(id) {
 		id = nil

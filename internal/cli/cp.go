@@ -10,11 +10,13 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/wire"
 )
 
 func cpCommand(a *app) *cobra.Command {
@@ -50,6 +52,10 @@ func splitSessionPath(argument string) (session, file string) {
 	if file == "" {
 		file = "."
 	}
+	// A name that is valid UTF-8 may come from a listing, and so be escaped already.
+	if !utf8.ValidString(file) {
+		file = wire.EscapeName(file)
+	}
 	return session, file
 }
 
@@ -83,14 +89,14 @@ func (c copier) upload(ctx context.Context, from, to string) error {
 		return err
 	}
 	if intoFolder && name != ".." || strings.HasSuffix(to, "/") {
-		to = path.Join(to, name)
+		to = path.Join(to, wire.EscapeName(name))
 	}
 	return filepath.WalkDir(from, func(file string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
 		relative, _ := filepath.Rel(from, file)
-		request := api.FileRequest{Operation: "write", Path: path.Join(to, filepath.ToSlash(relative)), Mode: fs.ModeDir}
+		request := api.FileRequest{Operation: "write", Path: path.Join(to, wire.EscapeName(filepath.ToSlash(relative))), Mode: fs.ModeDir}
 		switch {
 		case entry.IsDir():
 			_, err = c.do(ctx, request)
@@ -126,7 +132,7 @@ func (c copier) download(ctx context.Context, from, to string) error {
 	}
 	parent, name := filepath.Dir(filepath.Clean(to)), filepath.Base(to)
 	if info, err := os.Stat(to); err == nil && info.IsDir() || strings.HasSuffix(to, "/") {
-		parent, name = to, path.Base(from)
+		parent, name = to, wire.UnescapeName(path.Base(from))
 	}
 	if isFolder {
 		parent = filepath.Join(parent, name)
@@ -154,9 +160,9 @@ func (c copier) downloadFolder(ctx context.Context, from string, root *os.Root) 
 		for _, entry := range page.Data.([]api.FileEntry) {
 			switch entry.Type {
 			case "directory":
-				err = root.MkdirAll(entry.Name, 0o755)
+				err = root.MkdirAll(wire.UnescapeName(entry.Name), 0o755)
 			case "file":
-				err = c.downloadFile(ctx, path.Join(from, entry.Name), root, entry.Name)
+				err = c.downloadFile(ctx, path.Join(from, entry.Name), root, wire.UnescapeName(entry.Name))
 			default:
 				reportSkipped(entry.Name)
 			}

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/config"
+	"ctrbox/internal/guest/wire"
 	"ctrbox/runtimes"
 )
 
@@ -200,6 +202,7 @@ func (o *runOptions) readFiles(room config.Size) error {
 		} else if filepath.IsLocal(path) {
 			name = filepath.Clean(path)
 		}
+		name = wire.EscapeName(name)
 		if _, taken := o.request.Files[name]; taken {
 			return fmt.Errorf("two files would both be %q in the workspace; rename one with --file PATH:NAME", name)
 		}
@@ -236,6 +239,10 @@ func (o *runOptions) parseEnv() error {
 			if value, given = os.LookupEnv(name); !given {
 				return fmt.Errorf("--env %s: you have no such variable; write %[1]s=value", name)
 			}
+		}
+		// A one-shot's variables reach its sandbox as JSON, which would replace the invalid bytes.
+		if o.request.Session == "" && !utf8.ValidString(name+"="+value) {
+			return fmt.Errorf("--env %q is not UTF-8; convert it with iconv, or pass it in a file", name)
 		}
 		o.request.Env[name] = value
 	}

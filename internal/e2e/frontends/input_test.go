@@ -78,3 +78,32 @@ func TestTheTokensFileHasAFormat(t *testing.T) {
 		t.Errorf("the file became %s", now)
 	}
 }
+
+func TestBatchSaysWhyALineIsNotJSON(t *testing.T) {
+	output := testbed.New(t).Run(strings.NewReader("[\n"+`{"id": 1, "code": ":",}`+"\n"), "run", "--batch")
+	testbed.Contains(t, output.Stdout, "unexpected end of JSON input", "jq -c", "invalid character '}'")
+}
+
+func TestHostNamesThatAreNotUTF8StayDistinct(t *testing.T) {
+	bed, from, back := testbed.New(t), t.TempDir(), t.TempDir()
+	names := []string{"caf\xe8", "caf\xe9"}
+	for _, name := range names {
+		testbed.WriteHostFile(t, filepath.Join(from, "d\xfc", name), name)
+	}
+	bed.Must("sessions", "create", "s", "-l", "bash")
+	bed.Must("cp", filepath.Join(from, "d\xfc"), "s:")
+	if listed := bed.Must("run", "-s", "s", "-c", "echo */*"); listed != "d\xfc/caf\xe8 d\xfc/caf\xe9\n" {
+		t.Errorf("the workspace has %q", listed)
+	}
+	bed.Must("cp", "s:.", back)
+	bed.Must("cp", "s:d\xfc/caf\xe9", back)
+	for _, path := range []string{"d\xfc/caf\xe8", "d\xfc/caf\xe9", "caf\xe9"} {
+		if content, err := os.ReadFile(filepath.Join(back, path)); string(content) != filepath.Base(path) {
+			t.Errorf("%q came back as %q, %v", path, content, err)
+		}
+	}
+	if listed := bed.Must("run", "-l", "bash", "-c", "echo *", "--file", filepath.Join(back, "caf\xe9")); listed != "caf\xe9\n" {
+		t.Errorf("the one-shot has %q", listed)
+	}
+	testbed.Contains(t, bed.Run(nil, "run", "-l", "bash", "-c", "echo $X", "-e", "X=caf\xe9").Stderr, `"X"`, "not UTF-8")
+}

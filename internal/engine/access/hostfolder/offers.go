@@ -49,13 +49,15 @@ func (o Offers) Covering(source string, writable bool) (Offers, error) {
 		return nil, o.refuse(source)
 	}
 	if covering = slices.DeleteFunc(covering, func(offer config.Mount) bool { return writable && !offer.Writable }); len(covering) == 0 {
-		return nil, fault.New(fault.Blocked, "%q is on offer read-only; mount it without writable, or have the operator set writable = true in its [[mounts]] entry", source)
+		return nil, fault.New(fault.Blocked,
+			"%q is on offer read-only; mount it without writable, or have the operator set writable = true in its [[mounts]] entry", source)
 	}
 	return covering, nil
 }
 
 func (o Offers) refuse(source string) error {
-	return fault.New(fault.Blocked, "%.200q is not among the folders on offer (%s); the operator can list it in the setting mounts, as [[mounts]] with a path", source, o)
+	return fault.New(fault.Blocked,
+		"%.200q is not among the folders on offer (%s); the operator can list it in the setting mounts, as [[mounts]] with a path", source, o)
 }
 
 func (o Offers) String() string {

@@ -59,7 +59,8 @@ func (o Opener) Open(source string, writable bool) (*os.File, error) {
 	}
 	tree, err := clone(folder, writable)
 	if err != nil {
-		return nil, fault.Wrap(err, fault.Unavailable, "the kernel cannot bind %q; choose a folder on another filesystem, or copy the files in with `ctrbox cp`", source)
+		return nil, fault.Wrap(err, fault.Unavailable,
+			"the kernel cannot bind %q; choose a folder on another filesystem, or copy the files in with `ctrbox cp`", source)
 	}
 	if err := o.lend(tree, writable); err != nil {
 		return nil, errors.Join(err, tree.Close())
@@ -75,7 +76,8 @@ func (o Opener) checkOrdinary(folder *os.File) error {
 	}
 	overlaps := func(private string) bool { return within(realPath, private) || within(private, realPath) }
 	if slices.ContainsFunc(o.Private, overlaps) || slices.Contains(kernelFilesystems, filesystem.Type) {
-		return fault.New(fault.Blocked, "%q holds the kernel's, containerd's or ctrbox's own files, which no sandbox may see; mount a folder of ordinary files", folder.Name())
+		return fault.New(fault.Blocked,
+			"%q holds the kernel's, containerd's or ctrbox's own files, which no sandbox may see; mount a folder of ordinary files", folder.Name())
 	}
 	return nil
 }
@@ -118,9 +120,11 @@ func (o Opener) lend(tree *os.File, writable bool) error {
 		return fault.Wrap(unmapped, fault.Unavailable, "the filesystem of %q has no id-mapped mounts, and the sandbox's own user may not use the folder; "+
 			"open it to others (chmod -R %s), move it to ext4, XFS or Btrfs, or copy the files in with `ctrbox cp`", tree.Name(), mode)
 	case info.Uid == 0 && o.User == nil && writable:
-		return fault.New(fault.Blocked, "%q belongs to root, and a sandbox never writes as root; give the folder to an ordinary user (chown), or mount it without writable", tree.Name())
+		return fault.New(fault.Blocked,
+			"%q belongs to root, and a sandbox never writes as root; give the folder to an ordinary user (chown), or mount it without writable", tree.Name())
 	default:
-		return fault.New(fault.Blocked, "the permissions of %q shut out the user and group that the sandbox stands for (%d:%d); change them with chmod", tree.Name(), uid, gid)
+		return fault.New(fault.Blocked,
+			"the permissions of %q shut out the user and group that the sandbox stands for (%d:%d); change them with chmod", tree.Name(), uid, gid)
 	}
 }
 

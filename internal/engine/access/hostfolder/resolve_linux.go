@@ -76,7 +76,8 @@ func trustedLink(fd int, offer string) (string, error) {
 		return "", err
 	}
 	if info.Uid != 0 {
-		return "", fault.New(fault.Blocked, "the offered path %q passes through a symlink that a user could change; the operator can list the folder's real path in the setting mounts", offer)
+		return "", fault.New(fault.Blocked,
+			"the offered path %q passes through a symlink that a user could change; the operator can list the folder's real path in the setting mounts", offer)
 	}
 	buffer := make([]byte, unix.PathMax)
 	length, err := unix.Readlinkat(fd, "", buffer)
@@ -126,7 +127,8 @@ func explainResolve(err error, source string) error {
 	case errors.Is(err, unix.ENOTDIR):
 		return fault.New(fault.InvalidArgument, "%q is not a folder; mount the folder that holds it", source)
 	case errors.Is(err, unix.EXDEV):
-		return fault.New(fault.Blocked, "%q passes through a symlink that is absolute, or leads out of the folder on offer; give the real path, which the setting mounts must list", source)
+		return fault.New(fault.Blocked,
+			"%q passes through a symlink that is absolute, or leads out of the folder on offer; give the real path, which the setting mounts must list", source)
 	case errors.Is(err, fs.ErrPermission):
 		return fault.New(fault.Blocked, "your own user lacks the permissions for %q on the host; change them, mount it read-only, or choose another folder", source)
 	case errors.Is(err, unix.EROFS):

@@ -57,6 +57,9 @@ func prepareGo(call Call) Program {
 	if wrapped.TooLong && !strings.Contains(call.Source, "func main(") {
 		program.Notes = append(program.Notes, "A source this long is compiled as it is, so it needs package main, its imports and func main.")
 	}
+	if wrapped.TooDeep {
+		program.Notes = append(program.Notes, "This source is nested too deeply to examine, so missing imports are not added and tests are not found.")
+	}
 	return program
 }
 

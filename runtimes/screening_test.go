@@ -277,3 +277,16 @@ func FuzzScan(f *testing.F) {
 		}
 	})
 }
+
+// A long script is read by several parsers in turn. Wherever one hands over to the next, the findings are those of a single one.
+func TestLongShellIsScannedAsAWhole(t *testing.T) {
+	scanner := newScanner(t)
+	const harmless = "cat <<A; echo a; echo b\nmkfs /dev/sda\nA\n! true &\nif a; then b; fi # it's\n"
+	document := "cat <<'A' >a\n" + strings.Repeat("some words, and more\n", 25_000) + "A\n"
+	for _, before := range []string{strings.Repeat(harmless, 10_000), strings.Repeat("a; ", 200_000), strings.Repeat(document, 4)} {
+		want := []Finding{{Construct: "rm -rf /", Line: 1 + strings.Count(before, "\n"), Destructive: true}}
+		if got := scanner.Scan("bash", before+"rm -rf /"); !slices.Equal(got, want) {
+			t.Errorf("%.30q…: found %v, want %v", before, got, want)
+		}
+	}
+}

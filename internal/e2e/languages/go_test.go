@@ -46,6 +46,9 @@ func TestGoSnippets(t *testing.T) {
 		"too long to examine": {
 			code: "package main\nimport \"fmt\"\nvar table = []byte{" + strings.Repeat("1,", 140_000) + "}\nfunc main() { fmt.Print(len(table)) }", stdout: "140000",
 		},
+		"too deep to examine": {
+			code: "import \"fmt\"\nn := 1\nfmt.Print(n" + strings.Repeat("+1", 9000) + ")", shows: []string{"9001", "nested too deeply"},
+		},
 		"only declarations": {code: "func init() { os.Exit(1) }", shows: []string{"nothing ran"}},
 		"cgo":               {code: "// int two() { return 2; }\nimport \"C\"\nfmt.Print(C.two())", stdout: "2"},
 		"an embedded file": {

@@ -2,10 +2,14 @@
 package screen
 
 import (
+	"runtime/debug"
+
 	"ctrbox/internal/config"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
 )
+
+const largeSource = 1 << 20
 
 // Finding is the first use of a risky construct.
 type Finding = runtimes.Finding
@@ -35,6 +39,10 @@ func New(level oci.Level, rules []config.Pattern) (*Screen, error) {
 
 // Check screens the source of a call.
 func (s *Screen) Check(r *runtimes.Runtime, source string) (verdict Verdict) {
+	if len(source) > largeSource {
+		// Decoding its request may have left 15 times its size as garbage. Screening and wrapping must not add to that peak.
+		debug.FreeOSMemory()
+	}
 	for _, found := range s.scanners[r.Language](source) {
 		if s.level == oci.Strict || s.level == oci.Standard && found.Destructive {
 			return Verdict{Refused: &found}

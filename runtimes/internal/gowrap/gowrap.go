@@ -42,6 +42,8 @@ type Wrapped struct {
 	OnlyBenchmarks bool
 	// TooLong marks a source with too many tokens to be examined. It is left as it is, so it must be a whole program.
 	TooLong bool
+	// TooDeep marks a source that is nested too deeply to be parsed. Its statements get a main function, but it gets no imports.
+	TooDeep bool
 }
 
 // Wrap takes a whole program, or statements with declarations and imports among them.
@@ -57,7 +59,7 @@ func Wrap(source string) Wrapped {
 		file = draft.parse()
 	}
 
-	wrapped := Wrapped{NeedsGoCommand: draft.hasDirective}
+	wrapped := Wrapped{NeedsGoCommand: draft.hasDirective || draft.tooDeep, TooDeep: draft.tooDeep}
 	var imports []string
 	var ending string
 	if file != nil {
@@ -96,7 +98,7 @@ func withoutShebang(source string) string {
 
 // parse returns the draft's syntax tree with its names resolved, or nil where it has an error.
 func (d *draft) parse() *ast.File {
-	if d.unparsable {
+	if d.badToken || d.tooDeep {
 		return nil
 	}
 	file, err := parser.ParseFile(token.NewFileSet(), FileName, d.assemble(nil), 0)
@@ -115,7 +117,7 @@ func (d *draft) assemble(imports []string) string {
 		out.WriteString("package main\n")
 	}
 	for _, spec := range imports {
-		out.WriteString("import " + spec + "\n")
+		out.WriteString("import " + spec + " // added\n") // drivers/gojoin looks for this comment.
 	}
 	d.write(&out, importDecl)
 	if !d.addsMain {

@@ -35,8 +35,8 @@ type draft struct {
 	// lines is the number of the last line.
 	lines                 int
 	hasMain, hasDirective bool
-	// unparsable marks a source with a bad token, or nested too deeply to be worth parsing.
-	unparsable bool
+	// A source with a bad token, or that is too deep for the limits in nesting.go, is not parsed.
+	badToken, tooDeep bool
 	// addsMain says that the statements go into a main function.
 	addsMain bool
 }
@@ -54,42 +54,9 @@ type word struct {
 // headLength is enough words to tell a method, "func ( ) Name (", from a function literal.
 const headLength = 5
 
-// maxLookups bounds the parser's work, which is to look for each name in every scope around it.
-const maxLookups = 1 << 26
-
 // maxTokens bounds the memory of the pieces and the syntax tree, to which one token can add hundreds of bytes.
 // It is enough for some 25,000 lines of code.
 const maxTokens = 1 << 18
-
-// nesting follows the brackets and the chains of else around a token.
-type nesting struct {
-	// outer holds, for each open bracket, the number of scopes around it.
-	outer           []int
-	scopes, lookups int
-	last            token.Token
-}
-
-// step takes a token, and reports whether it lies inside brackets. The outermost brackets themselves do not.
-func (n *nesting) step(kind token.Token) (enclosed bool) {
-	n.lookups += n.scopes
-	open := len(n.outer)
-	switch {
-	case kind == token.LPAREN || kind == token.LBRACK || kind == token.LBRACE:
-		n.outer = append(n.outer, n.scopes)
-		n.scopes++
-	case (kind == token.RPAREN || kind == token.RBRACK || kind == token.RBRACE) && open > 0:
-		open--
-		n.scopes, n.outer = n.outer[open], n.outer[:open]
-	case kind == token.ELSE:
-		n.scopes++
-	case kind == token.SEMICOLON && n.last == token.RBRACE:
-		if n.scopes = 0; open > 0 {
-			n.scopes = n.outer[open-1] + 1
-		}
-	}
-	n.last = kind
-	return open > 0
-}
 
 // split returns nil for a source of more tokens or lines than maxTokens.
 func split(source string) *draft {
@@ -108,7 +75,7 @@ func split(source string) *draft {
 		position, kind, text := words.Scan()
 		offset := file.Offset(position)
 		if ended && kind != token.SEMICOLON && kind != token.EOF {
-			d.add(source, file, start, offset, head)
+			d.add(source, start, offset, head)
 			start, head, ended = offset, head[:0], false
 		}
 		switch enclosed := around.step(kind); {
@@ -123,16 +90,16 @@ func split(source string) *draft {
 		}
 		// After a bad token the rest joins this piece: the compiler will stop there.
 		if kind == token.EOF || words.ErrorCount > 0 {
-			d.add(source, file, start, len(source), head)
+			d.add(source, start, len(source), head)
 			d.lines = strings.Count(strings.TrimSuffix(source, "\n"), "\n") + 1
-			d.unparsable = words.ErrorCount > 0 || around.lookups > maxLookups
+			d.badToken, d.tooDeep = words.ErrorCount > 0, around.tooDeep
 			return d
 		}
 	}
 }
 
 // add records source[start:end] as a piece, of the kind that its first words show.
-func (d *draft) add(source string, file *token.File, start, end int, head []word) {
+func (d *draft) add(source string, start, end int, head []word) {
 	p := piece{text: source[start:end], offset: start}
 	begins := func(kinds ...token.Token) bool {
 		return len(head) >= len(kinds) &&
@@ -156,7 +123,14 @@ func (d *draft) add(source string, file *token.File, start, end int, head []word
 		d.pieces[last].text = source[d.pieces[last].offset:end]
 		return
 	}
-	at := file.PositionFor(file.Pos(start), false)
-	p.line, p.column = at.Line, at.Column
+	previous := piece{line: 1, column: 1}
+	if len(d.pieces) > 0 {
+		previous = d.pieces[len(d.pieces)-1]
+	}
+	passed := source[previous.offset:start]
+	p.line, p.column = previous.line+strings.Count(passed, "\n"), previous.column+len(passed)
+	if p.line > previous.line {
+		p.column = len(passed) - strings.LastIndexByte(passed, '\n')
+	}
 	d.pieces = append(d.pieces, p)
 }

@@ -9,8 +9,12 @@ import (
 	"ctrbox/runtimes/internal/lex"
 )
 
+// newScanner also returns the scanner's file, which knows offsets but no lines.
 func newScanner(source string, mode scanner.Mode) (*scanner.Scanner, *token.File) {
 	words, file := new(scanner.Scanner), token.NewFileSet().AddFile(FileName, -1, len(source))
+	// The scanner records each line and line directive, unless the file has a later one. These two keep its tables from growing.
+	file.AddLine(len(source) - 1)
+	file.AddLineColumnInfo(len(source)-1, FileName, 1, 1)
 	words.Init(file, []byte(source), nil, mode)
 	return words, file
 }

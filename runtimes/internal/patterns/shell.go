@@ -2,7 +2,6 @@ package patterns
 
 import (
 	"errors"
-	"io"
 	"slices"
 	"strings"
 
@@ -12,8 +11,6 @@ import (
 )
 
 const (
-	// maxStatementBytes bounds the syntax tree in memory, which can be a hundred times its source.
-	maxStatementBytes = 1 << 20
 	// maxScriptDepth bounds how often the same text is parsed again, as in bash -c "eval …".
 	maxScriptDepth = 4
 
@@ -28,60 +25,69 @@ var Bash = &Language{keywords: []string{"rm", "mkfs", "dd", "curl", "wget", "()"
 type shellScript struct {
 	text  string
 	depth int
-	// origin is the offset, in the source, of the command that runs an inner script.
+	// origin is the offset in the source of the text, or for an inner script that of the command that runs it.
 	origin int
 }
 
+// shellScan is one run of the parser over a script.
 type shellScan struct {
-	rules   []rule
-	found   firstUses
-	current shellScript
-	waiting []shellScript
+	shellScript
+	rules []rule
+	found firstUses
+	// inner holds the scripts within the current statement.
+	inner []shellScript
+	nodes int
 }
 
 func scanShell(source string, rules []rule, found firstUses) {
-	s := &shellScan{rules: rules, found: found, waiting: []shellScript{{text: source}}}
-	parser := syntax.NewParser(syntax.Variant(syntax.LangBash))
-	for len(s.waiting) > 0 {
-		s.current, s.waiting = s.waiting[0], s.waiting[1:]
-		input := &meteredReader{text: strings.NewReader(s.current.text)}
-		last := 0
-		// Like bash, this takes one statement at a time, and goes no further than a syntax error.
-		for statement, err := range parser.StmtsSeq(input) {
-			switch {
-			case err == nil:
-				syntax.Walk(statement, s.visit)
-				input.used, last = 0, int(statement.Pos().Offset())
-			case errors.Is(err, errTooLarge) || strings.Contains(err.Error(), "nesting is deeper"):
+	shellScript{text: source}.scan(rules, found)
+}
+
+func (script shellScript) scan(rules []rule, found firstUses) {
+	for script.text != "" {
+		s := &shellScan{shellScript: script, rules: rules, found: found}
+		done := s.run()
+		script = shellScript{script.text[done:], script.depth, s.locate(done)}
+	}
+}
+
+// run takes one statement at a time, as bash does, and goes no further than a syntax error. It returns how much of the text is done.
+// A parser keeps parts of earlier statements in memory, so after a while run leaves the rest to a new one.
+func (s *shellScan) run() (done int) {
+	input := &meteredReader{text: s.text}
+	last, sharesHeredocLine := 0, false
+	for statement, err := range syntax.NewParser(syntax.Variant(syntax.LangBash)).StmtsSeq(input) {
+		if err != nil {
+			if errors.Is(err, errTooComplex) || strings.Contains(err.Error(), "nesting is deeper") {
 				s.add(tooComplex, false, last)
 			}
+			break
 		}
+		// A new parser cannot start between a here-document's operator and its body.
+		isFirst, start := s.nodes == 0, int(statement.Pos().Offset())
+		newline := strings.LastIndexByte(s.text[last:start], '\n')
+		sharesHeredocLine = sharesHeredocLine && newline < 0 || strings.Contains(s.text[last+newline+1:start], "<<")
+		if !isFirst && input.cost > newParserCost && !sharesHeredocLine {
+			return start
+		}
+		syntax.Walk(statement, s.visit)
+		if last = start; isFirst {
+			input.cost = s.nodes * nodeCost // For a long here-document this is far below the estimate.
+		}
+		for _, script := range s.inner {
+			script.scan(s.rules, s.found)
+		}
+		s.inner = nil
 	}
+	return len(s.text)
 }
 
-var errTooLarge = errors.New("the statement is too large")
-
-// meteredReader fails once more than one statement's share has been read.
-type meteredReader struct {
-	text io.Reader
-	used int
-}
-
-func (r *meteredReader) Read(data []byte) (int, error) {
-	if r.used > maxStatementBytes {
-		return 0, errTooLarge
-	}
-	n, err := r.text.Read(data)
-	r.used += n
-	return n, err
-}
-
-// locate turns an offset in the current script into one in the source.
+// locate turns an offset in the script into one in the source.
 func (s *shellScan) locate(offset int) int {
-	if s.current.depth > 0 {
-		return s.current.origin
+	if s.depth > 0 {
+		return s.origin
 	}
-	return offset
+	return s.origin + offset
 }
 
 func (s *shellScan) add(construct string, destructive bool, offset int) {
@@ -90,6 +96,9 @@ func (s *shellScan) add(construct string, destructive bool, offset int) {
 
 // visit is for syntax.Walk, whose depth the parser has bounded.
 func (s *shellScan) visit(node syntax.Node) bool {
+	if node != nil {
+		s.nodes++
+	}
 	statement, ok := node.(*syntax.Stmt)
 	if !ok {
 		return true
@@ -148,10 +157,10 @@ func (s *shellScan) checkStatement(statement *syntax.Stmt) {
 	case text == "":
 	case strings.TrimSpace(text) == downloaded:
 		s.add(downloadToShell, true, offset)
-	case s.current.depth == maxScriptDepth:
+	case s.depth == maxScriptDepth:
 		s.add(tooComplex, false, offset)
 	default:
-		s.waiting = append(s.waiting, shellScript{text, s.current.depth + 1, s.locate(offset)})
+		s.inner = append(s.inner, shellScript{text, s.depth + 1, s.locate(offset)})
 	}
 }
 

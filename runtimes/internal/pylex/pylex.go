@@ -8,6 +8,9 @@ import (
 	"ctrbox/runtimes/internal/lex"
 )
 
+// maxNesting is how many open f-strings the lexer remembers. Python refuses a source that nests more than 150.
+const maxNesting = 256
+
 // lexer never fails, never backs up and never recurses.
 type lexer struct {
 	source string
@@ -82,7 +85,7 @@ func (l *lexer) takeString() bool {
 	}
 	l.skip(len(quotes))
 	if strings.ContainsAny(prefix, "ftFT") {
-		l.open = append(l.open, fString{quotes: quotes, raw: strings.ContainsAny(prefix, "rR")})
+		l.open = append(l.open[max(0, len(l.open)-maxNesting):], fString{quotes: quotes, raw: strings.ContainsAny(prefix, "rR")})
 		l.continueFString(true)
 		return true
 	}

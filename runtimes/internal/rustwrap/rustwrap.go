@@ -4,10 +4,7 @@
 // source's last one. It reports no errors: every message comes from the compiler.
 package rustwrap
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // Kind says what to do with a wrapped source.
 type Kind int
@@ -25,6 +22,8 @@ const (
 type Wrapped struct {
 	Source string
 	Kind   Kind
+	// MainAt is the offset of the "fn main" that was put around statements, or -1. The driver makes that function async if it must.
+	MainAt int
 	// Crates lists the names in the source that may be those of other crates.
 	Crates []string
 	// ReadsFiles says that the compiler will look for modules or included files beside the source.
@@ -38,17 +37,21 @@ func Wrap(source string) Wrapped {
 	if strings.HasPrefix(source, "#!/") {
 		source = "// " + source[3:]
 	}
-	pieces, closed := split(source)
-	found := surveyOf(source)
-	wrapped := Wrapped{Source: source, Crates: found.crates, ReadsFiles: found.readsFiles, Extensible: closed && !found.ownRuntime}
-	// Beside tests, a call of a macro that is not the standard library's is taken to make items.
-	runs := func(p piece) bool { return p.kind == statement && (!found.tests || p.name == "" || unitMacros[p.name]) }
+	found, main := surveyOf(source), body{source: source}
+	hasMain, runs := found.noMain, false
+	closed := split(source, func(p piece) {
+		main.add(p)
+		hasMain = hasMain || p.name == "main"
+		// Beside tests, a call of a macro that is not the standard library's is taken to make items.
+		runs = runs || p.kind == statement && (!found.tests || p.name == "" || unitMacros[p.name])
+	})
+	wrapped := Wrapped{Source: source, MainAt: -1, Crates: found.crates, ReadsFiles: found.readsFiles, Extensible: closed && !found.ownRuntime}
 	switch {
 	case !closed:
 		// The compiler stops at this error before it asks where statements may stand.
-	case found.noMain, slices.ContainsFunc(pieces, func(p piece) bool { return p.name == "main" }):
-	case slices.ContainsFunc(pieces, runs):
-		wrapped.Source = enclose(source, pieces)
+	case hasMain:
+	case runs:
+		wrapped.Source, wrapped.MainAt = main.enclose()
 	case found.tests:
 		wrapped.Kind = Tests
 	default:

@@ -76,7 +76,7 @@ func FuzzWrap(f *testing.F) {
 		if strings.Count(wrapped.Source, "\n") < strings.Count(source, "\n") {
 			t.Errorf("%q lost lines as %q", source, wrapped.Source)
 		}
-		if _, closed := split(wrapped.Source); wrapped.Extensible && !closed {
+		if wrapped.Extensible && !split(wrapped.Source, func(piece) {}) {
 			t.Errorf("%q was left open as %q", source, wrapped.Source)
 		}
 	})

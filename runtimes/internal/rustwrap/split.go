@@ -52,8 +52,8 @@ type splitter struct {
 	unbalanced bool
 }
 
-// split also reports whether every bracket, string and comment is closed.
-func split(source string) (pieces []piece, closed bool) {
+// split visits each piece, and reports whether every bracket, string and comment is closed.
+func split(source string, visit func(piece)) (closed bool) {
 	s := splitter{lexer: lexer{source: source}}
 	s.advance()
 	for s.this.kind != end {
@@ -66,14 +66,9 @@ func split(source string) (pieces []piece, closed bool) {
 			p.tail = !s.finish(p, braced) && expression && !braced && p.kind == statement
 		}
 		p.end = s.last.end()
-		// Consecutive statements share a piece, unless they begin with different macros.
-		if last := len(pieces) - 1; last >= 0 && p.kind == statement && !p.tail && pieces[last].kind == statement && pieces[last].name == p.name {
-			pieces[last].end = p.end
-		} else {
-			pieces = append(pieces, p)
-		}
+		visit(p)
 	}
-	return pieces, !s.unbalanced && !s.unclosed
+	return !s.unbalanced && !s.unclosed
 }
 
 func (s *splitter) advance() { s.last, s.this = s.this, s.next() }

@@ -22,9 +22,21 @@ var (
 	runtimeAttributes = set("no_std no_main global_allocator panic_handler link")
 )
 
+// maxNames bounds the memory of a set of names. It is far more than the crates and modules of any real source.
+const maxNames = 1 << 14
+
+// names is a set of names that begin in lower case, as those of crates do.
+type names map[string]bool
+
+func (n names) add(name string) {
+	if len(n) < maxNames && 'a' <= name[0] && name[0] <= 'z' {
+		n[name] = true
+	}
+}
+
 func surveyOf(source string) survey {
 	var found survey
-	roots, imported, modules := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	roots, imported, modules := names{}, names{}, names{}
 	var before, last token
 	inUse, inAttribute := false, false
 	tokens := lexer{source: source}
@@ -37,20 +49,18 @@ func surveyOf(source string) survey {
 		case this.text == "!" && includeMacros[last.text], this.text == ";" && before.text == "mod":
 			found.readsFiles = true
 		case this.kind == word && last.text == "mod":
-			modules[this.text] = true
+			modules.add(this.text)
 		case this.kind == word && (last.text == "use" || last.text == "crate" && before.text == "extern"):
-			roots[this.text] = true
+			roots.add(this.text)
 		case this.kind == word && inUse:
-			imported[this.text] = true
+			imported.add(this.text)
 		case this.text == "::" && last.kind == word && before.text != "::" && before.text != "." && !imported[last.text]:
-			roots[last.text] = true
+			roots.add(last.text)
 		}
 		inUse = this.text == "use" || inUse && this.text != ";"
 		inAttribute = this.text == "#" || inAttribute && last.text != "]"
 	}
-	found.crates = slices.DeleteFunc(slices.Sorted(maps.Keys(roots)), func(name string) bool {
-		return builtInRoots[name] || modules[name] || name[0] < 'a' || name[0] > 'z'
-	})
+	found.crates = slices.DeleteFunc(slices.Sorted(maps.Keys(roots)), func(name string) bool { return builtInRoots[name] || modules[name] })
 	return found
 }
 

@@ -4,7 +4,7 @@
 # A request is one newline. The call is in call.sh, which sets the command, exports the call's
 # variables, and defines "only_declarations", a test, and "plan", which sets the build's variables.
 # "build" starts in the call folder and leaves the program there as "main". It runs in a subshell,
-# so no variable of ours replaces one of the user's.
+# so no variable of ours replaces one of the user's. It may set "note" to a sentence for the caller.
 
 trap '' INT
 printf 'ready\0' >&4
@@ -18,8 +18,10 @@ trap - INT
 (
 	cd /ctrbox/call || exit
 	plan
+	note=
 	build </dev/null >&2 4>&-
 	status=$?
+	[ -z "$note" ] || printf 'note %s\0' "$note" >&4
 	# A compiler that a signal ended, as for want of memory, has found no fault in the source.
 	[ $status -le 128 ] || exit $status
 	if [ $status -ne 0 ]; then

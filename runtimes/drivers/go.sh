@@ -12,11 +12,30 @@ build() {
 	fi
 	# The program's own settings are not for the tools, which are Go programs too.
 	unset GODEBUG GOGC GOMEMLIMIT
+	[ ! -e joined ] || rm -r joined
+	(build_alone) >alone.log 2>&1
+	status=$?
+	if [ $status -ne 0 ] && [ $status -le 128 ] && join_workspace; then
+		build_with_go
+	else
+		[ ! -s alone.log ] || cat alone.log
+		return $status
+	fi
+}
+
+# A source that compiles alone is not slowed, changed or broken by the workspace's files.
+build_alone() {
 	if [ "$needs_go" = false ] && [ -x "$kit/tool/compile" ] && all_precompiled; then
 		build_directly
 	else
 		build_with_go
 	fi
+}
+
+# join_workspace fills the folder "joined", and fails if the workspace's Go files have nothing that the source lacks.
+join_workspace() {
+	set -- /workspace/*.go
+	[ -e "$1" ] && mkdir joined && GO111MODULE=off GOFLAGS=-buildvcs=false go run /ctrbox/bin/drivers/gojoin/main.go 2>/dev/null
 }
 
 all_precompiled() {
@@ -37,27 +56,34 @@ build_directly() {
 
 # An overlay shows the source in the workspace, so it may import internal packages and embed files.
 # The go command works on a copy of go.mod, to which it can add the layer's modules.
+# The suffix "_plan9" keeps a file out of the workspace's own package, which the source may import. A named file is built despite it.
 build_with_go() {
-	name=/workspace/ctrbox_main.go
+	names=/workspace/ctrbox_main_plan9.go
 	set -- build
 	if [ "$suite" = true ]; then
-		name=/workspace/ctrbox_main_test.go
+		names=/workspace/ctrbox_main_plan9_test.go
 		set -- test -c -vet=off
 	fi
-	manifest=
+	overlay="\"$names\": \"/ctrbox/call/main.go\""
+	for file in joined/*; do
+		[ -e "$file" ] || continue
+		name=/workspace/ctrbox_${file#*/}_plan9.go
+		names="$names $name" overlay="$overlay, \"$name\": \"/ctrbox/call/$file\""
+	done
 	if [ -e /workspace/go.work ]; then
 		set -- "$@" -mod=readonly
 	elif [ -e /workspace/vendor/modules.txt ]; then
 		set -- "$@" -mod=vendor
 	else
 		copy_manifest || return
-		manifest=', "/workspace/go.mod": "/ctrbox/call/go.mod"'
+		overlay=$overlay', "/workspace/go.mod": "/ctrbox/call/go.mod"'
 		set -- "$@" -mod=mod -modfile=/ctrbox/call/go.mod
 	fi
-	echo "{\"Replace\": {\"$name\": \"/ctrbox/call/main.go\"$manifest}}" >overlay.json
+	echo "{\"Replace\": {$overlay}}" >overlay.json
 	[ -e "$layer/env" ] || export GOPROXY=off
 	cd /workspace || return
-	go "$@" -overlay=/ctrbox/call/overlay.json -buildvcs=false -ldflags='-s -w' -o /ctrbox/call/main $name >/ctrbox/call/log 2>&1 && return
+	# shellcheck disable=SC2086 # One word for each file.
+	go "$@" -overlay=/ctrbox/call/overlay.json -buildvcs=false -ldflags='-s -w' -o /ctrbox/call/main $names >/ctrbox/call/log 2>&1 && return
 	status=$?
 	sed -e '/^# command-line-arguments/d' -e '/^go: downloading /d' -e '/^go: finding /d' -e 's|^\./||' /ctrbox/call/log
 	return $status

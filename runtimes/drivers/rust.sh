@@ -1,6 +1,7 @@
 #!/bin/sh
 # Rust's driver. It calls rustc itself, and Cargo only for source that uses the workspace's package.
-# shellcheck disable=SC2154 # plan sets tests, shared, reads_files and crates.
+# shellcheck disable=SC2154 # plan sets tests, shared, reads_files, crates and main_at.
+# shellcheck disable=SC2034 # compiled.sh reads note.
 
 build() {
 	kit=/usr/local/lib/ctrbox/rust
@@ -10,16 +11,69 @@ build() {
 	if [ "$reads_files" = true ]; then
 		show_workspace || return
 	fi
+	builder=build_directly
 	if uses_package; then
-		build_with_cargo "$@"
-	else
-		build_directly "$@"
+		builder=build_with_cargo
 	fi
+
+	named=$(manifest_edition)
+	first=${named:-2021} second=2021
+	[ "$first" != 2021 ] || second=2024
+	log=/ctrbox/call/$first.log
+	attempt "$first" "$@"
+	status=$?
+	if [ $status -ne 0 ] && [ $status -le 128 ]; then
+		if attempt $second "$@"; then
+			[ -z "$named" ] || note="The source does not compile in edition $named, which Cargo.toml names, so it was built in edition $second."
+			return 0
+		fi
+		# Without a manifest, the edition with fewer errors is probably the one that was meant.
+		if [ -z "$named" ] && grep -q '^error' /ctrbox/call/$second.log && [ "$(errors $second)" -lt "$(errors "$first")" ]; then
+			log=/ctrbox/call/$second.log
+		fi
+	fi
+	[ ! -s "$log" ] || cat "$log"
+	return $status
+}
+
+errors() {
+	grep -c '^error' "/ctrbox/call/$1.log"
+}
+
+# manifest_edition prints the edition that the workspace's Cargo.toml names, if any.
+manifest_edition() {
+	[ -e /workspace/Cargo.toml ] || return 0
+	awk '
+		{ sub(/#.*/, ""); gsub(/[ \t\r"\047]/, "") }
+		/^\[/ { table = substr($0, 2, length($0) - 2) "." }
+		{ key = table $0 }
+		key ~ /^package\.edition=[0-9]+$/ { own = key }
+		key ~ /^workspace\.package\.edition=[0-9]+$/ { inherited = key }
+		END { key = own ? own : inherited; sub(/.*=/, "", key); print key }' /workspace/Cargo.toml
+}
+
+# attempt builds in one edition, and leaves the messages in EDITION.log.
+# Only the compiler can tell whether statements await, because a macro such as tokio::join! may do it for them.
+attempt() {
+	edition=$1
+	shift
+	("$builder" "$@") >"/ctrbox/call/$edition.log" 2>&1 && return
+	failure=$?
+	[ "$main_at" -ge 0 ] && grep -q '^error\[E0728]' "/ctrbox/call/$edition.log" || return $failure
+	{
+		head -c "$main_at" main.rs
+		printf 'async fn ctrbox_'
+		tail -c +$((main_at + 4)) main.rs
+		cat /ctrbox/bin/drivers/rust-async-main.rs
+	} >/ctrbox/call/async.rs && mv -f /ctrbox/call/async.rs main.rs || return
+	main_at=-1 crates="$crates tokio"
+	attempt "$edition" "$@"
 }
 
 build_directly() {
 	if [ -n "$crates" ] && [ -e "$layer/rustc.args" ]; then
 		set -- "$@" "@$layer/rustc.args"
+		! grep -q '^tokio=' "$layer/rustc.args" || set -- "$@" --cfg=ctrbox_tokio
 	fi
 	if [ -e "$kit/link.args" ]; then
 		set -- "$@" "@$kit/link.args"
@@ -30,7 +84,7 @@ build_directly() {
 	if only_declarations; then
 		set -- "$@" --emit=metadata
 	fi
-	rustc --edition=2021 -Ccodegen-units=1 -o /ctrbox/call/main "$@" main.rs
+	rustc --edition="$edition" -Ccodegen-units=1 -o /ctrbox/call/main "$@" main.rs
 }
 
 # rustc looks for modules and included files beside the source, so that moves to a folder of links.
@@ -55,10 +109,11 @@ build_with_cargo() {
 	rm -rf "$shadow" && mkdir -p "$shadow" && cd "$shadow" || return
 	{
 		cat /workspace/Cargo.toml
-		printf '\n[[example]]\nname = "ctrbox_main"\nedition = "2021"\npath = "%s/main.rs"\n' "$folder"
+		printf '\n[[example]]\nname = "ctrbox_main"\nedition = "%s"\npath = "%s/main.rs"\n' "$edition" "$folder"
 	} >Cargo.toml
 	[ ! -e /workspace/Cargo.lock ] || cat /workspace/Cargo.lock >Cargo.lock
 	ln -s /workspace/* /workspace/.cargo . 2>/dev/null
+	! grep -qE '^ *tokio *[=.]|^\[(dev-)?dependencies\.tokio]' Cargo.toml || set -- "$@" --cfg=ctrbox_tokio
 	set -- --example ctrbox_main -- "$@" --remap-path-prefix="$folder/="
 	[ ! -e "$layer/config.toml" ] || set -- --config "$layer/config.toml" "$@"
 	target=$HOME/.cache/ctrbox/target

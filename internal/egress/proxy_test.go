@@ -68,17 +68,16 @@ func (w *world) start(t *testing.T, options Options) *http.Client {
 	proxy, err := New(options)
 	socket := filepath.Join(t.TempDir(), "p")
 	outer, outerErr := net.Listen("unix", socket)
-	inner, innerErr := net.Listen("tcp", "127.0.0.1:0")
+	port, innerErr := forward.NewRelay(socket).Listen(nil)
 	if err := errors.Join(err, outerErr, innerErr); err != nil {
 		t.Fatal(err)
 	}
 	proxy.Start(outer)
-	go func() { _ = forward.Serve(inner, socket) }()
-	t.Cleanup(func() { _, _ = inner.Close(), proxy.Close() })
+	t.Cleanup(func() { _ = proxy.Close() })
 	trusted := options.Roots.Clone()
 	trusted.AppendCertsFromPEM(proxy.Authority())
 	return &http.Client{Transport: &http.Transport{
-		Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: inner.Addr().String()}), TLSClientConfig: &tls.Config{RootCAs: trusted},
+		Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: fmt.Sprint("127.0.0.1:", port)}), TLSClientConfig: &tls.Config{RootCAs: trusted},
 	}}
 }
 

@@ -91,7 +91,7 @@ func (g *Granter) Connect(ctx context.Context, needs sandbox.Needs, box *sandbox
 		return nil, err
 	}
 	g.Claim(needs, box)
-	env := append(forward.Env("127.0.0.1:"+strconv.Itoa(port)), "no_proxy="+strings.Join(direct, ","), "NO_PROXY="+strings.Join(direct, ","))
+	env := append(forward.Env(port), "no_proxy="+strings.Join(direct, ","), "NO_PROXY="+strings.Join(direct, ","))
 	if len(authorities) > 0 {
 		env = append(env, mirrors.BundleEnv(layout.Authorities)...)
 	}

@@ -17,10 +17,10 @@ const (
 	redialTimeout = 5 * time.Second
 )
 
-// Relay is Serve for a session's agent, which crashes if it needs a new thread in a full pids cgroup.
+// Relay passes each connection on to the proxy's socket. It dials anew for each one, so the socket may come later, or be replaced by another server's.
 //
-// Go starts another thread whenever a system call takes a moment, so each busy connection could need one.
-// A Relay avoids that: it reads and writes with raw system calls, and makes all others one at a time.
+// A session's agent crashes if it needs a new thread in a full pids cgroup, and Go starts one whenever a system call takes a moment.
+// So a Relay reads and writes with raw system calls, and makes all others one at a time.
 type Relay struct {
 	socketPath   string
 	slots        chan struct{}
@@ -52,6 +52,7 @@ func (r *Relay) Listen(loopback []string) (int, error) {
 	return listener.Addr().(*net.TCPAddr).Port, nil
 }
 
+// serve relays a listener's connections. With a target, it first asks the proxy to connect there, for clients that know of no proxy.
 func (r *Relay) serve(listener net.Listener, target string) {
 	r.listeners++
 	go func() {

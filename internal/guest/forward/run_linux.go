@@ -19,6 +19,7 @@ func Run(args []string, socketPath string) (int, error) {
 	if split < 0 || split == len(args)-1 {
 		return 0, errors.New("usage: forward [HOST:PORT…] -- COMMAND…")
 	}
+	relay := NewRelay(socketPath)
 	for _, target := range args[:split] {
 		listener, err := net.Listen("tcp", target)
 		if errors.Is(err, syscall.EADDRINUSE) {
@@ -27,17 +28,16 @@ func Run(args []string, socketPath string) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		go func() { _ = tunnel(listener, socketPath, target) }()
+		relay.serve(listener, target)
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := relay.Listen(nil)
 	if err != nil {
 		return 0, err
 	}
-	go func() { _ = Serve(listener, socketPath) }()
 
 	syscall.Umask(0o022)
 	command := exec.Command(args[split+1], args[split+2:]...)
-	command.Env = append(os.Environ(), Env(listener.Addr().String())...)
+	command.Env = append(os.Environ(), Env(port)...)
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	if err := command.Start(); err != nil {
 		return 0, err

@@ -12,6 +12,7 @@ import (
 	"github.com/containerd/containerd/v2/defaults"
 
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/async/retry"
 	"ctrbox/internal/state"
 	"ctrbox/internal/sys/lock"
 )
@@ -46,10 +47,8 @@ func chooseAddress(ctx context.Context, private *daemon) (string, error) {
 				"the sessions and images of %s are in the system's containerd, which does not answer at %s; start it (sudo systemctl start containerd), "+
 					`then try again. To go on without them, set address = "private" in ctrbox's configuration`, private.stateDir, address)
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, 50*time.Millisecond) {
 			return "", ctx.Err()
-		case <-time.After(50 * time.Millisecond):
 		}
 	}
 	return address, nil

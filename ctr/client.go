@@ -5,6 +5,7 @@
 package ctr
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"os"
@@ -67,10 +68,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 			return nil, fault.Wrap(err, fault.Unavailable, "cannot make the state folder (%v); run as root, or choose another", err)
 		}
 	}
-	c := &Client{address: strings.TrimPrefix(options.Address, "unix://"), namespace: options.Namespace, runDir: options.RunDir}
-	if c.namespace == "" {
-		c.namespace = "ctrbox"
-	}
+	c := &Client{address: strings.TrimPrefix(options.Address, "unix://"), namespace: cmp.Or(options.Namespace, "ctrbox"), runDir: options.RunDir}
 	private := &daemon{stateDir: options.StateDir, runDir: options.RunDir}
 	if c.address == "" {
 		var err error

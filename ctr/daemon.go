@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/async/retry"
 	"ctrbox/internal/sys/lock"
 	"ctrbox/internal/sys/mounts"
 	"ctrbox/internal/sys/programs"
@@ -168,10 +169,8 @@ func (d *daemon) stop(ctx context.Context) error {
 		return err
 	}
 	for isListening(d.socket()) || holdsFiles(pid) {
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, 10*time.Millisecond) {
 			return errors.Join(ctx.Err(), syscall.Kill(pid, syscall.SIGKILL))
-		case <-time.After(10 * time.Millisecond):
 		}
 	}
 	return nil

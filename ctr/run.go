@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -42,15 +43,12 @@ func (c *Client) Run(ctx context.Context, task Task, output io.Writer) (code int
 	if err != nil {
 		return 0, errors.Join(err, writer.Close())
 	}
-	copied := make(chan struct{})
-	go func() {
-		defer close(copied)
-		_, _ = io.Copy(output, reader)
-	}()
+	var copying sync.WaitGroup
+	copying.Go(func() { _, _ = io.Copy(output, reader) })
 	defer func() {
 		_ = writer.Close()
 		_ = reader.SetReadDeadline(time.Now().Add(time.Second))
-		<-copied
+		copying.Wait()
 		_ = reader.Close()
 	}()
 

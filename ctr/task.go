@@ -15,6 +15,8 @@ import (
 	"github.com/containerd/errdefs/pkg/errgrpc"
 	"github.com/containerd/typeurl/v2"
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"ctrbox/internal/async/retry"
 )
 
 const (
@@ -140,10 +142,8 @@ func (c *Client) removeTask(ctx context.Context, id string) error {
 		if errdefs.IsUnavailable(err) && attempt > 2 {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, time.Duration(attempt)*20*time.Millisecond) {
 			return errors.Join(err, ctx.Err())
-		case <-time.After(time.Duration(attempt) * 20 * time.Millisecond):
 		}
 	}
 }

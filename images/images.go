@@ -11,6 +11,7 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -58,9 +59,7 @@ type Store struct {
 
 // New is for ctrbox itself, which has the state folder open already. Other programs use Open.
 func New(client *ctr.Client, dir *state.Dir, options Options) *Store {
-	if options.Log == nil {
-		options.Log = zap.NewNop()
-	}
+	options.Log = cmp.Or(options.Log, zap.NewNop())
 	return &Store{
 		client: client, dir: dir, options: options, slimRef: "debian:13-slim",
 		records: client.Containerd().ImageService(), content: client.Containerd().ContentStore(),

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"ctrbox/internal/api/stored"
+	"ctrbox/internal/async/retry"
 )
 
 // Stats counts a pool's items: Total, Available, InUse, ByLanguage (by Group), Healthy and Unhealthy. Hits and Misses count calls.
@@ -50,15 +51,8 @@ func (p *Pool[T]) StatsOf(owner string) Stats {
 }
 
 func (p *Pool[T]) watch() {
-	ticks := time.NewTicker(p.options.CheckEvery)
-	defer ticks.Stop()
-	for {
-		select {
-		case <-p.ctx.Done():
-			return
-		case <-ticks.C:
-			p.change(p.checkIdle)
-		}
+	for retry.Sleep(p.ctx, p.options.CheckEvery) {
+		p.change(p.checkIdle)
 	}
 }
 

@@ -10,10 +10,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/async/retry"
 	"ctrbox/internal/build/builder"
 )
 
@@ -121,17 +123,14 @@ func (inst *installation) run(ctx context.Context, name phase) error {
 	defer cancel()
 	tooLarge := failed(" within %d MiB of disk; install less, or ask the operator to raise packages.disk", options.Limits.WorkspaceBytes>>20)
 	ctx, stop := context.WithCancelCause(ctx)
-	watched := make(chan struct{})
-	go func() {
-		defer close(watched)
-		stop(inst.watchDisk(ctx, tooLarge))
-	}()
+	var watching sync.WaitGroup
+	watching.Go(func() { stop(inst.watchDisk(ctx, tooLarge)) })
 
 	var output builder.Tail
 	code, err := inst.execute(ctx, name, &output)
 	stopped := context.Cause(ctx)
 	stop(nil)
-	<-watched
+	watching.Wait()
 	inst.timeLeft -= time.Since(began)
 
 	reason := output.String()
@@ -165,12 +164,7 @@ func (inst *installation) watchDisk(ctx context.Context, tooLarge error) error {
 		return int64(disk.Bavail) * disk.Bsize
 	}
 	limit := inst.store.options.Limits.WorkspaceBytes
-	for countAt := free() - limit/4; ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(watchEvery):
-		}
+	for countAt := free() - limit/4; retry.Sleep(ctx, watchEvery); {
 		if err := inst.store.dir.CheckSpace(0); err != nil {
 			return err
 		}
@@ -181,4 +175,5 @@ func (inst *installation) watchDisk(ctx context.Context, tooLarge error) error {
 			countAt = now - limit/16
 		}
 	}
+	return nil
 }

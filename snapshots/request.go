@@ -2,7 +2,6 @@ package snapshots
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -13,6 +12,7 @@ import (
 
 	"ctrbox/images"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/state"
 	"ctrbox/runtimes"
 )
 
@@ -125,10 +125,7 @@ func (p plan) key(r resolution) string {
 	return hash(p.inputs, hash(r.lines...))
 }
 
-func hash(parts ...string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return hex.EncodeToString(sum[:])
-}
+func hash(parts ...string) string { return state.Digest(sha256.Size, parts...) }
 
 var scriptDigests sync.Map
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -60,12 +61,9 @@ func (b *bench) check(err error) {
 // run measures, cleans up, and reports whether all went well.
 func (b *bench) run(measure func(*bench)) bool {
 	finish := func(work func()) {
-		done := make(chan struct{})
-		go func() {
-			defer close(done)
-			work()
-		}()
-		<-done
+		var working sync.WaitGroup
+		working.Go(work)
+		working.Wait()
 	}
 	finish(func() { measure(b) })
 	for len(b.cleanups) > 0 {

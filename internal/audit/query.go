@@ -2,11 +2,14 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"slices"
 	"time"
+
+	"ctrbox/internal/async/retry"
 )
 
 const (
@@ -58,9 +61,7 @@ func (q Query) validate() error {
 
 // Recent returns the latest events that match, oldest first, whichever process wrote them.
 func (l *Log) Recent(q Query) ([]Event, error) {
-	if q.Count == 0 {
-		q.Count = DefaultCount
-	}
+	q.Count = cmp.Or(q.Count, DefaultCount)
 	events, _, err := l.latest(q)
 	return events, err
 }
@@ -74,14 +75,7 @@ func (l *Log) Follow(ctx context.Context, q Query, visit func(Event)) error {
 	for _, event := range events {
 		visit(event)
 	}
-	ticker := time.NewTicker(followPeriod)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
+	for retry.Sleep(ctx, followPeriod) {
 		segments, err := l.folder.segments()
 		if err != nil {
 			return fmt.Errorf("follow the audit log: %w", err)
@@ -97,6 +91,7 @@ func (l *Log) Follow(ctx context.Context, q Query, visit func(Event)) error {
 			return fmt.Errorf("follow the audit log: %w", err)
 		}
 	}
+	return nil
 }
 
 // latest returns the last q.Count matches, and the position up to which it looked.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"reflect"
 	"strconv"
@@ -83,14 +84,11 @@ func (c *Config) readFile(named string) error {
 // fields maps each key to its field.
 func fields(table reflect.Value, prefix string) map[string]reflect.Value {
 	all := map[string]reflect.Value{}
-	for i := range table.NumField() {
-		key, field := prefix+table.Type().Field(i).Tag.Get("toml"), table.Field(i)
-		if field.Kind() != reflect.Struct {
+	for declared, field := range table.Fields() {
+		if key := prefix + declared.Tag.Get("toml"); field.Kind() == reflect.Struct {
+			maps.Copy(all, fields(field, key+"."))
+		} else {
 			all[key] = field
-			continue
-		}
-		for inner, value := range fields(field, key+".") {
-			all[inner] = value
 		}
 	}
 	return all

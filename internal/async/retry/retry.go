@@ -1,11 +1,22 @@
-// Package retry repeats clean-up that failed, for example while containerd was down. The sweep removes
-// only what dead servers left, so a live server must finish its own clean-up.
+// Package retry repeats work. Sleep paces a loop, and a List repeats clean-up that failed, for example while containerd was down.
+// The sweep removes only what dead servers left, so a live server must finish its own clean-up.
 package retry
 
 import (
+	"context"
 	"sync"
 	"time"
 )
+
+// Sleep waits for a time, and reports whether that passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
 
 const pause = 2 * time.Second
 

@@ -14,10 +14,8 @@ var bundleVariables = []string{
 
 // BundleEnv returns the variables that make clients trust the CA bundle at path.
 func BundleEnv(path string) []string {
-	env := make([]string, len(bundleVariables))
-	for i, name := range bundleVariables {
-		env[i] = name + "=" + path
-	}
+	var env variables
+	env.set(path, bundleVariables...)
 	return env
 }
 

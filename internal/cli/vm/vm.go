@@ -105,8 +105,7 @@ func (m Machine) asRoot(ctx context.Context, args ...string) (*exec.Cmd, error) 
 
 // lastLine returns what a tool said last, which is why it failed.
 func lastLine(err error) string {
-	var exited *exec.ExitError
-	if errors.As(err, &exited) && len(exited.Stderr) > 0 {
+	if exited, ok := errors.AsType[*exec.ExitError](err); ok && len(exited.Stderr) > 0 {
 		lines := strings.Split(strings.TrimSpace(string(exited.Stderr)), "\n")
 		return lines[len(lines)-1]
 	}

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"ctrbox/internal/async/retry"
 	"ctrbox/internal/egress"
 	"ctrbox/internal/state"
 	"ctrbox/internal/sys/sockets"
@@ -92,10 +93,8 @@ func (g *Gateway) watch(ctx context.Context) {
 				}
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, checkEvery) {
 			return
-		case <-time.After(checkEvery):
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 )
 
@@ -160,12 +161,10 @@ func (c *Conn) Send(message any) error {
 
 // QueueBody buffers a whole body until the next Flush.
 func (c *Conn) QueueBody(body []byte) error {
-	for len(body) > 0 {
-		chunk := body[:min(len(body), chunkBytes)]
+	for chunk := range slices.Chunk(body, chunkBytes) {
 		if err := c.queue(Data, chunk); err != nil {
 			return err
 		}
-		body = body[len(chunk):]
 	}
 	return c.queue(Data, nil)
 }

@@ -12,6 +12,7 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/async/retry"
 	"ctrbox/internal/config"
 )
 
@@ -82,10 +83,8 @@ func (c *Client) connect(ctx context.Context) (*clientConn, error) {
 		if c.current == nil || !c.current.endedWithin(restartTimeout) {
 			return nil, err
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, redialEvery) {
 			return nil, ctx.Err()
-		case <-time.After(redialEvery):
 		}
 	}
 	return c.current, nil

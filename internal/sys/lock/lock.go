@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"ctrbox/internal/async/retry"
 )
 
 // ErrHeld is the answer of Try for a lock that someone else holds.
@@ -51,10 +53,8 @@ func (f File) await(ctx context.Context, name string, kind int16) (func(), error
 		if !errors.Is(err, ErrHeld) {
 			return unlock, err
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, pause) {
 			return nil, ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 }

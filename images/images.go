@@ -57,6 +57,15 @@ type Store struct {
 	slimRef string
 }
 
+// Open returns a Store on a state folder, and a function that closes that folder. It needs root, and does not talk to containerd.
+func Open(client *ctr.Client, stateDir string, options Options) (*Store, func() error, error) {
+	dir, err := state.Open(stateDir)
+	if err != nil {
+		return nil, nil, err
+	}
+	return New(client, dir, options), dir.Close, nil
+}
+
 // New is for ctrbox itself, which has the state folder open already. Other programs use Open.
 func New(client *ctr.Client, dir *state.Dir, options Options) *Store {
 	options.Log = cmp.Or(options.Log, zap.NewNop())

@@ -103,6 +103,22 @@ type Store struct {
 	installs *jobs.Group[*Hold]
 }
 
+// Open returns a Store on a state folder, and a function that closes both. It needs root,
+// and does not talk to containerd.
+//
+// The client's namespace should not be one that ctrbox uses: this Store would evict the layers of its sessions.
+func Open(client *ctr.Client, stateDir string, options Options) (*Store, func() error, error) {
+	dir, err := state.Open(stateDir)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := New(client, dir, options)
+	return s, func() error {
+		s.Close()
+		return dir.Close()
+	}, nil
+}
+
 // New is for ctrbox itself, which has the state folder open already, and must Close the Store. Other programs use Open.
 func New(client *ctr.Client, dir *state.Dir, options Options) *Store {
 	defaults := Defaults()

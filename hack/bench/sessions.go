@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"strings"
 	"time"
 
 	"ctrbox/internal/e2e/testbed"
@@ -28,6 +30,17 @@ func (b *bench) alternateSessionCalls(servers ...*testbed.Server) []samples {
 		}
 	}
 	return took
+}
+
+// measureTransports times the same session call over stdio, through the relay of a user who is not root, and over HTTP.
+func measureTransports(b *bench) {
+	const user = 64101
+	bed := b.bed("CTRBOX_POOL_MIN=0")
+	token := strings.TrimSpace(bed.Must("token", "add", "bench"))
+	daemon := bed.Listen("--listen", "127.0.0.1:0")
+	took := b.alternateSessionCalls(serve(bed), daemon.User(user).Serve(), daemon.OverHTTP(http.DefaultClient, token))
+	b.compare("a session call through the relay over one on stdio", "ms", took[1].median(), took[0].median(), atMost(2))
+	b.compare("a session call over HTTP over one on stdio", "ms", took[2].median(), took[0].median(), atMost(2))
 }
 
 func measureSessions(b *bench) {

@@ -6,14 +6,18 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"ctrbox/internal/api/fault"
 )
@@ -44,6 +48,38 @@ func Load(file string, flags map[string]string) (*Config, error) {
 		}
 	}
 	return c, c.validate()
+}
+
+// Given returns, by key, the settings that are set by ctrbox's own variables or by these flags.
+func Given(flags map[string]string) map[string]string {
+	given := map[string]string{}
+	for key := range fields(reflect.ValueOf(Default()).Elem(), "") {
+		for _, value := range []string{os.Getenv(Variable(key)), flags[key]} {
+			if value = strings.TrimSpace(value); value != "" {
+				given[key] = value
+			}
+		}
+	}
+	return given
+}
+
+// CheckSame refuses any given setting that differs from c. Ignoring it could leave a caller with looser limits than they asked for.
+func (c *Config) CheckSame(given map[string]string) error {
+	if _, named := given["config"]; named {
+		return fault.New(fault.Blocked, "the daemon reads only root's configuration; drop --config and CTRBOX_CONFIG")
+	}
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		own := fields(reflect.ValueOf(c).Elem(), "")[key]
+		if own.IsValid() {
+			theirs := reflect.New(own.Type()).Elem()
+			if set(theirs, given[key]) == nil && reflect.DeepEqual(theirs.Interface(), own.Interface()) {
+				continue
+			}
+		}
+		return fault.New(fault.Blocked, "the setting %.60s is the daemon's, and only root can change it; drop its flag or %.60s, or have root set it in %s",
+			key, Variable(key), DefaultFile)
+	}
+	return nil
 }
 
 // Variable returns the environment variable for a key such as "limits.memory".
@@ -79,6 +115,17 @@ func (c *Config) readFile(named string) error {
 		return fault.New(fault.InvalidArgument, "%s: %v", path, err)
 	}
 	return nil
+}
+
+// TextReader reads a text file as UTF-8, also one that a Windows program saved with a byte order mark or as UTF-16.
+func TextReader(file io.Reader) io.Reader {
+	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+}
+
+// DecodeText is TextReader for a whole file.
+func DecodeText(content []byte) (string, error) {
+	decoded, err := io.ReadAll(TextReader(bytes.NewReader(content)))
+	return string(decoded), err
 }
 
 // fields maps each key to its field.

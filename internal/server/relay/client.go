@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
+	"net"
 	"reflect"
 	"strings"
 	"sync"
@@ -28,6 +30,32 @@ type Route interface {
 	Dial(context.Context) (io.ReadWriteCloser, error)
 	// Explain turns a failed dial or handshake into a fault that names the remedy.
 	Explain(error) error
+}
+
+// DefaultSocket is where the systemd unit's daemon listens.
+const DefaultSocket = "/run/ctrbox/ctrbox.sock"
+
+// Socket is the Route to a daemon: its socket's path, which may start with unix://.
+type Socket string
+
+// Dial connects.
+func (s Socket) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
+	return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(string(s), "unix://"))
+}
+
+// Explain turns a failure to connect into a fault that names the remedy.
+func (s Socket) Explain(err error) error {
+	var mismatch MismatchError
+	switch {
+	case errors.As(err, &mismatch):
+		return fault.New(fault.Unavailable,
+			"the daemon at %s does not match this ctrbox: %v; run `sudo systemctl restart ctrbox`, and start this command again", s, mismatch)
+	case errors.Is(err, fs.ErrPermission):
+		return fault.New(fault.Unavailable, "you are not in the group that may use the daemon at %s; "+
+			"join it with `sudo usermod -aG ctrbox $USER` (`ls -l` on the socket shows the group), then log in again", s)
+	}
+	return fault.Wrap(err, fault.Unavailable, "ctrbox needs root to start containers, and no daemon answers at %s; "+
+		"run it with sudo, or start the daemon: `sudo systemctl enable --now ctrbox`, or `sudo ctrbox serve --listen %[1]s`", s)
 }
 
 // Client passes calls to a server, and connects again after that has restarted. It is safe for concurrent use.

@@ -127,7 +127,11 @@ func (t ticket) wait(ctx context.Context, caller api.Caller) error {
 		t.leaveQuick()
 	}
 	if t.turnAhead != nil && t.order != Target {
-		await(ctx, t.turnAhead)
+		waiting, cancel := caller.Patient(ctx, 0)
+		defer cancel()
+		if !await(waiting, t.turnAhead) && api.OutOfPatience(waiting) {
+			return fault.New(fault.Busy, "earlier calls to this session are still under way, so this one did nothing; repeat it, or interrupt the session")
+		}
 	}
 	return ctx.Err()
 }
@@ -171,9 +175,12 @@ func (d *Dispatcher) join(which lane) (<-chan struct{}, func()) {
 	})
 }
 
-func await(ctx context.Context, done <-chan struct{}) {
+// await reports whether done has closed.
+func await(ctx context.Context, done <-chan struct{}) bool {
 	select {
 	case <-done:
+		return true
 	case <-ctx.Done():
+		return false
 	}
 }

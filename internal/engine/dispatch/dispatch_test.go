@@ -122,3 +122,15 @@ func TestAFullQueueRefusesOnlyTheOwnerWhoFilledIt(t *testing.T) {
 		}
 	})
 }
+
+func TestATurnIsAwaitedOnlyAsLongAsTheCallersPatience(t *testing.T) {
+	inLine(t, 10, func(l *line) {
+		l.submit("long", Turn)
+		l.submitAs(l.t.Context(), api.Caller{Owner: "ada", Patience: time.Minute, Since: time.Now()}, "impatient", Place{"s", Turn})
+		time.Sleep(time.Minute)
+		l.finish("", "long")
+		if !fault.Is(l.errs["impatient"], fault.Busy) {
+			l.t.Errorf("got %v", l.errs)
+		}
+	})
+}

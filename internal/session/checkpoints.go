@@ -125,30 +125,37 @@ type ForkOptions struct {
 }
 
 // Fork creates the session that to names, with a copy of another's files and packages.
-func (m *Manager) Fork(ctx context.Context, from, to Ref, options ForkOptions) (fork *Session, err error) {
-	// Before any lock: two sessions that are forked to each other's names would wait for each other.
+func (m *Manager) Fork(ctx context.Context, from, to Ref, options ForkOptions) (*Session, error) {
+	// Each lock is taken once, and in the keys' order, so no fork waits for itself or for one in the other direction.
+	for _, key := range slices.Compact(slices.Sorted(slices.Values([]string{from.Key, to.Key}))) {
+		unlock, err := m.lockRecord(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		defer unlock()
+	}
 	if _, err := m.Get(ctx, to); err == nil {
 		return nil, fault.New(fault.AlreadyExists, "the session %q exists already; destroy it first, or choose another name for to", to.Text)
 	}
-	_, err = m.change(ctx, from, func(s *Session) error {
-		source := Checkpoint{Disk: s.Disk, Packages: s.Packages}
-		if strings.TrimSpace(options.Checkpoint) != "" {
-			if source, err = s.checkpoint(options.Checkpoint); err != nil {
-				return err
-			}
+	s, err := m.Get(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	source := Checkpoint{Disk: s.Disk, Packages: s.Packages}
+	if strings.TrimSpace(options.Checkpoint) != "" {
+		if source, err = s.checkpoint(options.Checkpoint); err != nil {
+			return nil, err
 		}
-		record := Record{
-			Runtime: s.Runtime, Env: s.Env, DiskBytes: s.DiskBytes, Packages: source.Packages,
-			Access: options.Access, TTLSeconds: cmp.Or(options.TTLSeconds, s.TTLSeconds),
-		}
-		if options.InheritHosts {
-			record.Hosts = m.Granter.StillOffered(s.Hosts)
-		}
-		m.touch(s)
-		fork, err = m.create(ctx, to, record, func(ctx context.Context) (string, error) { return m.Disks.Copy(ctx, source.Disk) })
-		return err
-	})
-	return fork, err
+	}
+	record := Record{
+		Runtime: s.Runtime, Env: s.Env, DiskBytes: s.DiskBytes, Packages: source.Packages,
+		Access: options.Access, TTLSeconds: cmp.Or(options.TTLSeconds, s.TTLSeconds),
+	}
+	if options.InheritHosts {
+		record.Hosts = m.Granter.StillOffered(s.Hosts)
+	}
+	m.touch(s)
+	return m.create(ctx, to, record, func(ctx context.Context) (string, error) { return m.Disks.Copy(ctx, source.Disk) })
 }
 
 // removeUnnamed removes those of the disks that a session's stored record does not name. It reads the

@@ -36,6 +36,8 @@ type world struct {
 	// exec answers OpExec, if it is set. asked lists the other requests to any agent.
 	exec  sandboxtest.Agent
 	asked []wire.Op
+	// booting, if set, is called before each new sandbox.
+	booting func()
 	// layerGone and withdrawn are what the provider and the granter find.
 	layerGone, withdrawn bool
 }
@@ -106,6 +108,9 @@ func (w *world) wasAsked(op wire.Op) bool {
 }
 
 func (w *world) NewSandbox(context.Context, api.Caller, sandbox.Needs, string) (*sandbox.Sandbox, error) {
+	if w.booting != nil {
+		w.booting()
+	}
 	return w.host.Start(w.Dir.NewName(), func(request wire.Request) *wire.Reply {
 		w.mu.Lock()
 		exec := w.exec

@@ -14,18 +14,19 @@ import (
 
 // Create makes the session that ref names, with an empty disk. The record gives its runtime, variables, packages, access and sizes.
 func (m *Manager) Create(ctx context.Context, ref Ref, record Record) (*Session, error) {
-	return m.create(ctx, ref, record, m.Disks.New)
-}
-
-func (m *Manager) create(ctx context.Context, ref Ref, record Record, newDisk func(context.Context) (string, error)) (_ *Session, err error) {
-	if ref.id != "" {
-		return nil, fault.New(fault.InvalidArgument, "%q has the form of a session's id; choose another name", ref.Text)
-	}
 	unlock, err := m.lockRecord(ctx, ref.Key)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
+	return m.create(ctx, ref, record, m.Disks.New)
+}
+
+// create needs the record lock.
+func (m *Manager) create(ctx context.Context, ref Ref, record Record, newDisk func(context.Context) (string, error)) (_ *Session, err error) {
+	if ref.id != "" {
+		return nil, fault.New(fault.InvalidArgument, "%q has the form of a session's id; choose another name", ref.Text)
+	}
 	if err := m.claimName(ctx, ref); err != nil {
 		return nil, err
 	}

@@ -104,3 +104,19 @@ func TestATurnIsAwaitedOnlyAsLongAsTheCallersPatience(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAForkToTheNameThatIsBeingCreatedDoesNotWaitForItself(t *testing.T) {
+	w := newWorld(t)
+	forked := make(chan error)
+	w.booting = func() {
+		go func() {
+			_, err := w.Fork(t.Context(), w.ref("s"), w.ref("s"), ForkOptions{})
+			forked <- err
+		}()
+		time.Sleep(50 * time.Millisecond) // It lets the fork begin first. The other order must give the same answer.
+	}
+	w.add("s", Record{})
+	if err := <-forked; !fault.Is(err, fault.AlreadyExists) {
+		t.Errorf("got %v", err)
+	}
+}

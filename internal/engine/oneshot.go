@@ -96,7 +96,10 @@ func (e *Engine) runLeased(ctx context.Context, x *execution, lease *provision.L
 	}
 	if hasMounts {
 		// Nothing may write to the host's files, or hold a lock on one, after the reply.
-		lease.Item.Halt()
+		if unhalted := lease.Item.Halt(); unhalted != nil {
+			err = fault.Wrap(unhalted, fault.Unavailable,
+				"the code ran, but its processes could not be seen to end, and may still write to the mounted folders; check those, and the server's log")
+		}
 	}
 	trusted := err == nil && !outcome.OutOfMemory && !outcome.TimedOut && len(outcome.Denied) == 0 && !hasMounts && !x.destructive
 	if trusted {

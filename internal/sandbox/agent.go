@@ -47,6 +47,9 @@ func (s *Sandbox) ask(ctx context.Context, request wire.Request, limit time.Dura
 
 // converse runs an exchange. A ctx that runs out means ErrLost; one that is cancelled gives its own error.
 func (s *Sandbox) converse(ctx context.Context, e exchange) (wire.Reply, error) {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return wire.Reply{}, ctx.Err()
+	}
 	l, err := s.connect()
 	if err != nil {
 		return wire.Reply{}, err

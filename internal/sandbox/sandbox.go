@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -21,6 +22,9 @@ import (
 	"ctrbox/internal/sys/sockets"
 	"ctrbox/oci"
 )
+
+// haltTimeout allows for a process that is in the middle of a write.
+const haltTimeout = 5 * time.Second
 
 // Sandbox is a handle on one container.
 type Sandbox struct {
@@ -174,11 +178,15 @@ func (s *Sandbox) Interrupt(ctx context.Context, call string) (bool, error) {
 	return reply.Interrupted, err
 }
 
-// Halt kills every process at once, and waits a moment for them to end. The sandbox must then be closed.
-func (s *Sandbox) Halt() {
-	for began := time.Now(); time.Since(began) < time.Second; time.Sleep(time.Millisecond) {
-		if pids, _ := s.cgroup.Processes(); len(pids) == 0 {
-			return
+// Halt kills every process at once, and fails unless it has seen them all end. The sandbox must then be closed.
+func (s *Sandbox) Halt() error {
+	for began := time.Now(); ; time.Sleep(time.Millisecond) {
+		pids, err := s.cgroup.Processes()
+		if len(pids) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+			return nil
+		}
+		if time.Since(began) > haltTimeout {
+			return cmp.Or(err, fmt.Errorf("%d processes do not end", len(pids)))
 		}
 		s.cgroup.Kill()
 	}

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -14,6 +17,7 @@ import (
 	"ctrbox/internal/guest/wire"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/sandbox/sandboxtest"
+	"ctrbox/oci"
 )
 
 func answering(t *testing.T, reply *wire.Reply) *sandbox.Sandbox {
@@ -111,5 +115,32 @@ func TestASandboxWithMountsIsNeverScrubbed(t *testing.T) {
 	box.ExposeWorkspace()
 	if err := box.Scrub(t.Context()); err == nil || !strings.Contains(err.Error(), "folders of the host") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestHaltDoesNotTakeAnUnreadableCgroupForAnEmptyOne(t *testing.T) {
+	t.Parallel()
+	host := sandboxtest.New(t)
+	host.Dir.CgroupParent = "/../../../.." + t.TempDir() // It leads out of the cgroup filesystem.
+	box := host.Factory.Adopt("box", oci.Limits{})
+	if err := box.Halt(); err != nil {
+		t.Errorf("a cgroup that is gone gave %v", err)
+	}
+	if err := os.MkdirAll(filepath.Join(host.Dir.CgroupParent, "box", "cgroup.procs"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := box.Halt(); !errors.Is(err, syscall.EISDIR) {
+		t.Errorf("a cgroup that cannot be read gave %v", err)
+	}
+}
+
+func TestACallThatIsCancelledAlreadyIsNotSent(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	box := answering(t, &wire.Reply{Outcome: &wire.Outcome{}})
+	for range 200 {
+		if _, err := box.Run(ctx, sandbox.Call{}); !errors.Is(err, context.Canceled) {
+			t.Fatalf("got %v", err)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,6 +57,9 @@ func (e *Engine) execute(caller api.Caller, request api.ExecuteRequest) (task, e
 		}}, nil
 	case len(request.Mounts) > 0:
 		return task{}, fault.New(fault.InvalidArgument, "a session gets its mounts when it is created; leave out the mount, or the session")
+	case !x.hasCode() && len(request.Stdin)+len(request.Files)+len(request.Env) > 0:
+		return task{}, fault.New(fault.InvalidArgument, "stdin, files and env go with code, and a call without code only waits; "+
+			"send them together with the code, or have running code read a file that you write with sandbox_file_ops")
 	}
 	return e.inSession(caller, request.Session, dispatch.Turn, func(ctx context.Context, b *backend, ref session.Ref) (any, error) {
 		outcome, err := e.runInSession(ctx, b, ref, x)
@@ -154,7 +158,8 @@ func (e *Engine) recordEnd(x *execution, outcome sandbox.Outcome) {
 }
 
 func (e *Engine) recordFailure(ctx context.Context, x *execution, failure *fault.Error) {
-	if !x.started {
+	// A session's code goes on when its caller has merely gone. The call that collects it records its end.
+	if !x.started || x.who.Session != "" && errors.Is(context.Cause(ctx), api.ErrDetached) {
 		return
 	}
 	// Only the code is recorded, since the message may quote what the interpreter printed.

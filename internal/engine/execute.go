@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"go.uber.org/zap"
+
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
@@ -134,6 +136,9 @@ func (e *Engine) finish(ctx context.Context, x *execution, outcome sandbox.Outco
 		e.recordFailure(ctx, x, asFault(err))
 		return nil, err
 	}
+	if outcome.KilledEarlier || outcome.OutOfMemory && !outcome.Running {
+		e.logMemoryKill(x.who, outcome.MemoryKill)
+	}
 	// Code that is still running has its end recorded by the call that collects it.
 	if !outcome.Running {
 		e.recordEnd(x, outcome)
@@ -150,11 +155,20 @@ func (e *Engine) recordEnd(x *execution, outcome sandbox.Outcome) {
 	if outcome.TimedOut {
 		event = x.who.Failure(audit.ExecuteTimeout, audit.Warn, details, "the timeout stopped the code")
 	}
-	if outcome.OutOfMemory {
-		event.Severity, details["oomKilled"] = audit.Warn, true
+	if outcome.OutOfMemory || outcome.KilledEarlier {
+		event.Severity, details["oomKilled"], details["memoryLimit"] = audit.Warn, outcome.OutOfMemory, outcome.MemoryKill
 	}
 	event.Duration = x.caller.Elapsed()
 	e.events.Record(event)
+}
+
+func (e *Engine) logMemoryKill(who audit.Subject, cause sandbox.MemoryKill) {
+	level := zap.InfoLevel
+	if cause == sandbox.SharedLimit {
+		level = zap.WarnLevel // Only the operator can mend this one.
+	}
+	e.log.Log(level, "a process was killed for lack of memory",
+		zap.String("limit", string(cause)), zap.String("owner", who.Owner), zap.String("session", who.Session))
 }
 
 func (e *Engine) recordFailure(ctx context.Context, x *execution, failure *fault.Error) {

@@ -8,6 +8,7 @@ import (
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/engine/dispatch"
 	"ctrbox/internal/engine/provision"
+	"ctrbox/internal/engine/render"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
 )
@@ -30,6 +31,10 @@ func (e *Engine) install(caller api.Caller, request api.InstallRequest) (task, e
 		result := &api.InstallResult{
 			Success: true, Cached: added.Cached, InstalledPackages: request.Packages, Resolved: map[string]string{},
 			StateLost: b.sessions.TakeStateLost(ctx, s), Duration: caller.Elapsed(),
+		}
+		if s.MemoryKill != "" {
+			result.Notes = []string{render.MemoryNote(s.MemoryKill, s.Box.Limits, true)}
+			e.logMemoryKill(s.Subject(), s.MemoryKill)
 		}
 		for _, member := range slices.Backward(added.Resolved) {
 			result.Resolved[member.Name] = member.Version

@@ -54,7 +54,10 @@ type Call struct {
 // Outcome is the agent's account of a call, made safe, and what the kernel saw meanwhile.
 type Outcome struct {
 	wire.Outcome
-	OutOfMemory, OutOfPids bool
+	// OutOfMemory and OutOfPids say which limits the call met. KilledEarlier says that a process was killed for memory between calls.
+	OutOfMemory, OutOfPids, KilledEarlier bool
+	// MemoryKill is the cause of the latest kill.
+	MemoryKill MemoryKill
 	// WorkspaceFull and ScratchFull say which writable places are full now.
 	WorkspaceFull, ScratchFull bool
 	// Denied names the forbidden system calls that were tried.
@@ -125,6 +128,9 @@ func (s *Sandbox) outcome(ctx context.Context, e exchange, before wire.Counters)
 	}
 	now := s.counters()
 	outcome.OutOfMemory, outcome.OutOfPids = now.OOMKills > before.OOMKills, now.RefusedForks > before.RefusedForks
+	var taken int64
+	outcome.MemoryKill, taken = s.takeKills(now.OOMKills)
+	outcome.KilledEarlier = before.OOMKills > taken
 	outcome.WorkspaceFull, outcome.ScratchFull = !s.pooled && nearlyFull(s.folder.path("workspace")), nearlyFull(string(s.folder))
 	outcome.Denied = s.factory.denials.Take(s.ID)
 	return outcome, err

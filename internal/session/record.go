@@ -35,6 +35,8 @@ type Record struct {
 	Sandbox Placement `json:"sandbox"`
 	// StateLost says that the interpreter was replaced, and that no call has reported it yet.
 	StateLost bool `json:"stateLost,omitempty"`
+	// MemoryKill, beside StateLost, says that the old sandbox had a process killed for memory.
+	MemoryKill sandbox.MemoryKill `json:"memoryKill,omitempty"`
 	// Destroying marks a record that is kept only until all that it names is removed.
 	Destroying bool `json:"destroying,omitempty"`
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -88,6 +89,7 @@ func (m *Manager) needsRemount(s *Session) bool {
 
 // restart replaces a session's sandbox, keeps its files, and saves the record with StateLost set. It needs the record lock.
 func (m *Manager) restart(ctx context.Context, s *Session) error {
+	s.MemoryKill = cmp.Or(s.Box.TakeMemoryKill(), s.MemoryKill)
 	if err := s.Box.Close(); err != nil {
 		return err
 	}
@@ -106,7 +108,7 @@ func (m *Manager) restart(ctx context.Context, s *Session) error {
 // Its failure is passed over: after a reply that says so, the loss is then only reported twice.
 func (m *Manager) setStateLost(ctx context.Context, s *Session, lost bool) {
 	_, _ = m.change(ctx, s.ref(), func(latest *Session) error {
-		latest.StateLost = lost
+		latest.StateLost, latest.MemoryKill = lost, ""
 		return m.save(ctx, latest)
 	})
 }

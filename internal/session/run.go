@@ -43,6 +43,9 @@ func (t *Turn) Run(ctx context.Context, s *Session, code Code) (_ *Session, outc
 	}
 	if err == nil && m.TakeStateLost(ctx, s) {
 		outcome.StateLost = true
+		if s.MemoryKill != "" {
+			outcome.KilledEarlier, outcome.MemoryKill = true, s.MemoryKill
+		}
 	}
 	return s, outcome, err
 }

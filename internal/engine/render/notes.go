@@ -8,6 +8,7 @@ import (
 
 	"ctrbox/internal/config"
 	"ctrbox/internal/sandbox"
+	"ctrbox/oci"
 	"ctrbox/runtimes"
 )
 
@@ -45,8 +46,9 @@ func (x *Execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 	add(outcome.Interrupted && !outcome.TimedOut, "The code was interrupted.")
 	add(outcome.Running,
 		"The code is still running. Call sandbox_execute with the session and no code to wait for more, or interrupt it with sandbox_session.")
-	add(outcome.OutOfMemory,
-		"A process was killed at the sandbox's memory limit of %s. Work on the data in smaller pieces.", config.Size(limits.MemoryBytes))
+	if outcome.OutOfMemory || outcome.KilledEarlier {
+		notes = append(notes, MemoryNote(outcome.MemoryKill, limits, !outcome.OutOfMemory))
+	}
 	add(outcome.OutOfPids, "The sandbox reached its limit of %d processes and threads (pids). Start fewer at once.", limits.Pids)
 
 	noSpace := slices.ContainsFunc(noSpacePhrases, outcome.Stderr.Contains)
@@ -68,6 +70,18 @@ func (x *Execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 	add(shown.invalid, "The output was not valid UTF-8, and each invalid byte is shown as U+FFFD. Encode binary data, or write it to a file.")
 	add(slices.ContainsFunc(noNetworkPhrases, outcome.Stderr.Contains), "%s", x.noNetworkNote())
 	return notes
+}
+
+// MemoryNote says why a process was killed: during this call, or earlier.
+func MemoryNote(cause sandbox.MemoryKill, limits oci.Limits, earlier bool) string {
+	killed := "A process was killed"
+	if earlier {
+		killed = "Before this call, a process of the session was killed"
+	}
+	if cause == sandbox.SharedLimit {
+		return killed + " because all sandboxes together ran out of memory (limits.total_memory). Destroy or reset sessions that you no longer need."
+	}
+	return fmt.Sprintf("%s at the sandbox's memory limit of %s. Work on the data in smaller pieces.", killed, config.Size(limits.MemoryBytes))
 }
 
 // missingNote gives the call that installs what a failed program lacked, or "".

@@ -43,6 +43,9 @@ type agent struct {
 	language, shell *interpreter
 	// cancelled holds the ids of the latest interrupts that found no call. An interrupt has its own connection, so it can overtake its call.
 	cancelled []string
+	// scored is the worker that has runningOOMScore, if any. idleTimer takes that away.
+	scored    *worker
+	idleTimer *time.Timer
 
 	mu      sync.Mutex
 	session bool
@@ -62,6 +65,7 @@ func Run(boot wire.Boot) error {
 	}
 	a := &agent{boot: boot, reaper: startReaper(), fileOps: make(chan struct{}, maxFileOps)}
 	a.background = &background{capture: wire.Capture{Limit: maxBackgroundBytes}}
+	a.idleTimer = time.AfterFunc(idleAfter, a.scoreAsIdle)
 	a.useEnv(nil)
 	a.markActive()
 	booted := make(chan error, 1)

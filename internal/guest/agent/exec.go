@@ -87,6 +87,7 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 			r.shellFiles = openFiles(w.pid)
 		}
 	}
+	a.scoreAsRunning(w, r.earlierPIDs)
 	a.setCurrentCall(next)
 	w.call.Store(next)
 	w.send(request)

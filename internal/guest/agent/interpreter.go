@@ -50,7 +50,7 @@ func (in *interpreter) readyWorker() (*worker, error) {
 	if err != nil {
 		return nil, in.bootFailure(err)
 	}
-	preferForOOMKill(booting.pid)
+	setOOMScore(idleOOMScore, booting.pid)
 	limit := time.NewTimer(bootTimeout)
 	defer limit.Stop()
 	select {

@@ -147,11 +147,6 @@ func (r *reaper) spawn(path string, argv, env []string, fds []int) (*process, er
 	})
 }
 
-// preferForOOMKill makes the OOM killer take this process and its children before the agent.
-func preferForOOMKill(pid int) {
-	_ = os.WriteFile(procPath(pid, "oom_score_adj"), []byte("1000"), 0)
-}
-
 // await waits until a process's exit is reported. After endTimeout it takes the process for killed.
 func (r *reaper) await(p *process) {
 	limit := time.NewTimer(endTimeout)

@@ -72,6 +72,9 @@ func (r *supervisor) supervise() {
 	}
 	r.agent.markActive()
 	close(r.call.ended)
+	if r.session {
+		r.agent.idleTimer.Reset(idleAfter)
+	}
 	if r.session && exited {
 		r.agent.warm(r.interpreter)
 	}

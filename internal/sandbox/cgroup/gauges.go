@@ -53,6 +53,15 @@ func (g Group) closeGauges() {
 // OOMKills counts the processes that the kernel has killed for memory.
 func (g Group) OOMKills() int64 { return g.read(oomKills) }
 
+// MemoryLimitHits grows whenever the group runs into its own memory limit, and not when it runs into its parent's.
+// Under v1 it also grows when dropping file caches was enough.
+func (g Group) MemoryLimitHits() int64 {
+	if Unified() {
+		return host.Number(g.file("", "", "memory.events"), "oom ")
+	}
+	return host.Number(g.file("memory", "memory.failcnt", ""), "") + host.Number(g.file("memory", "memory.memsw.failcnt", ""), "")
+}
+
 // RefusedForks counts the processes and threads that the pids limit has refused.
 func (g Group) RefusedForks() int64 { return g.read(refusedForks) }
 

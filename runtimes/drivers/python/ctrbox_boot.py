@@ -41,9 +41,9 @@ def set_dumpable(dumpable: int) -> None:
 
 
 def prefer_for_oom_kill() -> None:
-    """Have the OOM killer take this process and its children before the agent."""
+    """Have the OOM killer take this process before the agent, which raises the score of a child that runs a call."""
     score = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
-    os.write(score, b"1000")
+    os.write(score, b"250")
     os.close(score)
 
 

@@ -31,6 +31,8 @@ const (
 	Active  = "active"
 	Paused  = "paused"
 	Stopped = "stopped"
+	// Damaged is only listed: the session's record cannot be read.
+	Damaged = "damaged"
 )
 
 // Session describes one session.

@@ -61,6 +61,8 @@ func connect(ctx context.Context, with shared) (*backend, error) {
 	if err := b.assemble(with); err != nil {
 		return nil, errors.Join(err, b.client.Close())
 	}
+	// This comes before any call, or a session whose record was lost would be answered with not_found. The sweep reports a failure.
+	_ = b.sessions.Recover(ctx)
 	ctx, b.stop = context.WithCancel(context.WithoutCancel(ctx))
 	b.background.Go(func() { b.sweeper.Repeat(ctx, with.log) })
 	if with.lifetime == api.Server {
@@ -98,11 +100,7 @@ func (b *backend) assemble(with shared) error {
 		Sandboxes: b.sandboxes, Images: b.images, Layers: b.layers, OnDemand: with.lifetime == api.OneCall,
 	})
 	b.granter = &access.Granter{Offers: with.offers, Dir: b.dir, ContainerdSocket: b.client.Address(), Gateways: gateway.NewKeeper(), Log: with.log}
-	daemon := b.client.Address()
-	if b.client.IsPrivate() {
-		daemon = ctr.Private
-	}
-	b.disks = disk.NewStore(b.dir, b.client.Namespace()+"-"+state.Digest(4, daemon), settings.SandboxLimits().WorkspaceBytes)
+	b.disks = disk.NewStore(b.dir, session.DiskScope(b.client), settings.SandboxLimits().WorkspaceBytes)
 	b.sessions, err = session.NewManager(session.Options{
 		Store: records, Dir: b.dir, Sandboxes: b.sandboxes, Disks: b.disks, Provider: b.provider, Granter: b.granter,
 		Events: with.events, Limits: settings.Limits, Serving: with.lifetime == api.Server,

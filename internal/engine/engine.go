@@ -10,8 +10,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"path/filepath"
-	"sync"
 	"sync/atomic"
 
 	"go.uber.org/zap"
@@ -19,7 +17,6 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/async/jobs"
-	"ctrbox/internal/audit"
 	"ctrbox/internal/config"
 	"ctrbox/internal/engine/access"
 	"ctrbox/internal/engine/dispatch"
@@ -27,7 +24,6 @@ import (
 	"ctrbox/internal/engine/provision"
 	"ctrbox/internal/engine/screen"
 	"ctrbox/internal/engine/sweep"
-	"ctrbox/internal/state"
 )
 
 // Engine is safe for concurrent use.
@@ -118,44 +114,4 @@ func (e *Engine) Reset(ctx context.Context) error {
 		return e.answer(ctx, errors.Join(b.client.Explain(err, "remove everything"), b.client.Close()))
 	}
 	return errors.Join(b.client.StopDaemon(ctx), e.Close(), sweep.RemoveFolders(b.dir))
-}
-
-// stateFolder opens the state folder and its audit log when they are first needed. After a failure it tries again.
-type stateFolder struct {
-	config *config.Config
-
-	mu  sync.Mutex
-	dir *state.Dir
-	log *audit.Log
-}
-
-func (f *stateFolder) open() (*state.Dir, *audit.Log, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.dir == nil {
-		dir, err := state.Open(f.config.StateDir)
-		if err != nil {
-			return nil, nil, err
-		}
-		options := audit.Options{MaxFileBytes: int64(f.config.Audit.FileSize), MaxAge: f.config.Audit.MaxAge.Std()}
-		if f.log, err = audit.Open(filepath.Join(dir.Path, "audit"), options); err != nil {
-			return nil, nil, errors.Join(err, dir.Close())
-		}
-		f.dir = dir
-	}
-	return f.dir, f.log, nil
-}
-
-func (f *stateFolder) auditLog() (*audit.Log, error) {
-	_, log, err := f.open()
-	return log, err
-}
-
-func (f *stateFolder) close() (err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.dir != nil {
-		err, f.dir = errors.Join(f.log.Close(), f.dir.Close()), nil
-	}
-	return err
 }

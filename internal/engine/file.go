@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 
 	"ctrbox/internal/api"
@@ -33,6 +34,10 @@ func (e *Engine) file(caller api.Caller, request api.FileRequest) (task, error) 
 			result, err = call.Do(ctx, s.Box)
 			return err
 		})
+		// The agent takes any lack of space for a full workspace.
+		if err != nil && call.Operation == "write" {
+			err = cmp.Or(b.dir.CheckSpace(0), err)
+		}
 		if s != nil {
 			e.events.Record(fileEvent(s.Subject(), call, result, err))
 		}

@@ -50,6 +50,7 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 		return outcome, err
 	}
 	x.who.Sandbox, x.shown.Session, x.shown.Limits, x.shown.Hosts = s.Box.ID, x.request.Session, s.Box.Limits, e.offers.StillOffered(s.Hosts)
+	x.shown.StateDiskFull = b.dir.CheckSpace(0) != nil
 	outcome.Notes = append(outcome.Notes, b.granter.Notes(s.Needs(), s.Box)...)
 	if left := time.Until(s.ExpiresAt); left < expiryWarning && !outcome.Running {
 		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The session expires after %.0f s without use. sandbox_session can extend it.", left.Seconds()))

@@ -18,7 +18,7 @@ const bootAttempts = 3
 func (m *Manager) boot(ctx context.Context, s *Session) error {
 	disk, err := m.Disks.Mount(ctx, s.Disk)
 	if err != nil {
-		return err
+		return s.explainDamage(err)
 	}
 	for attempt := 1; ; attempt++ {
 		box, err := m.Provider.NewSandbox(ctx, s.caller, s.Needs(), disk)
@@ -32,6 +32,7 @@ func (m *Manager) boot(ctx context.Context, s *Session) error {
 				MemoryBytes: box.Limits.MemoryBytes, CPUs: box.Limits.CPUs, Pids: box.Limits.Pids,
 			}
 			box.Limits = s.limits()
+			s.writeLabel(disk)
 			return nil
 		}
 		_ = box.Close()

@@ -3,6 +3,8 @@ package session
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +15,7 @@ import (
 
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/sandbox"
+	"ctrbox/internal/session/disk"
 )
 
 // Checkpoint is a session's files and packages as they once were. Its disk is never mounted.
@@ -75,9 +78,12 @@ func (m *Manager) Checkpoint(ctx context.Context, ref Ref, text string) (s *Sess
 		}
 		saved := Checkpoint{Name: name, CreatedAt: time.Now().UTC(), Packages: s.Packages}
 		if saved.Disk, err = m.Disks.Copy(ctx, s.Disk); err != nil {
-			return err
+			return s.explainDamage(err)
 		}
-		defer m.removeUnnamed(ctx, s, saved.Disk, old.Disk)
+		defer m.settleDisks(ctx, ref.Key, saved.Disk, old.Disk)
+		if replaced {
+			_ = m.Disks.Mark(old.Disk)
+		}
 		others := slices.DeleteFunc(slices.Clone(s.Checkpoints), func(other Checkpoint) bool { return other.Name == name })
 		s.Checkpoints = append(others, saved)
 		s.usedAt(time.Now())
@@ -99,12 +105,13 @@ func (m *Manager) Restore(ctx context.Context, ref Ref, name string) (*Session, 
 		if err != nil {
 			return err
 		}
-		disk, err := m.Disks.Copy(ctx, saved.Disk)
+		copied, err := m.copyDisk(ctx, s, saved)
 		if err != nil {
 			return err
 		}
-		defer m.removeUnnamed(ctx, s, s.Disk, disk)
-		s.Disk, s.Packages = disk, saved.Packages
+		defer m.settleDisks(ctx, ref.Key, s.Disk, copied)
+		_ = m.Disks.Mark(s.Disk)
+		s.Disk, s.Packages = copied, saved.Packages
 		return m.restart(ctx, s)
 	})
 	if err == nil {
@@ -155,26 +162,37 @@ func (m *Manager) Fork(ctx context.Context, from, to Ref, options ForkOptions) (
 		record.Hosts = m.Granter.StillOffered(s.Hosts)
 	}
 	m.touch(s)
-	return m.create(ctx, to, record, func(ctx context.Context) (string, error) { return m.Disks.Copy(ctx, source.Disk) })
+	return m.create(ctx, to, record, func(ctx context.Context) (string, error) { return m.copyDisk(ctx, s, source) })
 }
 
-// removeUnnamed removes those of the disks that a session's stored record does not name. It reads the
-// record again, as a write may have worked although its answer was lost, and tries again later where it cannot.
-func (m *Manager) removeUnnamed(ctx context.Context, s *Session, disks ...string) {
-	key := s.key()
-	remove := func() error {
-		stored, err := m.Store.get(context.WithoutCancel(ctx), key)
-		if err != nil {
-			return err
+// copyDisk returns a mounted copy of a checkpoint's disk, or of the present one. So damage shows before anything has changed.
+func (m *Manager) copyDisk(ctx context.Context, s *Session, source Checkpoint) (string, error) {
+	copied, err := m.Disks.Copy(ctx, source.Disk)
+	if err == nil {
+		if _, err = m.Disks.Mount(ctx, copied); err != nil {
+			_ = m.Disks.Remove(copied)
 		}
-		for _, disk := range disks {
-			if disk != "" && (stored == nil || !slices.ContainsFunc(stored.states(), func(named Checkpoint) bool { return named.Disk == disk })) {
-				_ = m.Disks.Remove(disk)
-			}
-		}
-		return nil
 	}
-	if remove() != nil {
-		m.unfinished.Add(strings.Join(disks, " "), remove)
+	if errors.Is(err, disk.ErrDamaged) {
+		what := "present disk"
+		if source.Name != "" {
+			what = fmt.Sprintf("checkpoint %q", source.Name)
+		}
+		err = fault.Wrap(err, fault.Unavailable,
+			"the %s of the session %q is damaged or missing, so nothing was changed; its checkpoints are: %s", what, s.Name, s.checkpointNames())
+	}
+	return copied, err
+}
+
+// explainDamage adds what the caller can do about a damaged disk. Any other error passes through.
+func (s *Session) explainDamage(err error) error {
+	known, ok := errors.AsType[*fault.Error](err)
+	switch {
+	case !ok || !errors.Is(err, disk.ErrDamaged):
+		return err
+	case len(s.Checkpoints) == 0:
+		return fault.Wrap(known.Cause, known.Code, "%s. The session has no checkpoint to restore, but you can destroy it and create it again", known.Message)
+	default:
+		return fault.Wrap(known.Cause, known.Code, "%s. Or restore one of the session's checkpoints: %s", known.Message, s.checkpointNames())
 	}
 }

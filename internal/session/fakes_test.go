@@ -3,6 +3,8 @@ package session
 import (
 	"context"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -163,6 +165,8 @@ type fakeDisks struct {
 
 	mu  sync.Mutex
 	ids []string
+	// marked holds the ids that have a mark.
+	marked sync.Map
 }
 
 func (d *fakeDisks) IDs() []string {
@@ -185,8 +189,23 @@ func (d *fakeDisks) Remove(id string) error {
 	return nil
 }
 
-func (d *fakeDisks) Copy(ctx context.Context, _ string) (string, error) { return d.New(ctx) }
-func (d *fakeDisks) Mount(context.Context, string) (string, error)      { return "", nil }
+func (d *fakeDisks) Copy(ctx context.Context, _ string) (string, error) {
+	id, _ := d.New(ctx)
+	return id, d.Mark(id)
+}
+
+func (d *fakeDisks) Mount(_ context.Context, id string) (string, error) {
+	return filepath.Join(d.dir.Path, id), os.MkdirAll(filepath.Join(d.dir.Path, id), 0o700)
+}
+
+func (d *fakeDisks) Marked(id string) bool {
+	_, marked := d.marked.Load(id)
+	return marked
+}
+
+func (d *fakeDisks) Precious(_ context.Context, id string, _ bool) bool { return !d.Marked(id) }
+func (d *fakeDisks) Mark(id string) error                               { d.marked.Store(id, true); return nil }
+func (d *fakeDisks) Unmark(id string) error                             { d.marked.Delete(id); return nil }
 func (d *fakeDisks) Failed(string) bool                                 { return false }
 func (d *fakeDisks) ThawAbandoned(string)                               {}
 

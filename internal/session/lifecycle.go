@@ -55,6 +55,9 @@ func (m *Manager) create(ctx context.Context, ref Ref, record Record, newDisk fu
 		return nil, err
 	}
 	m.cache.put(&s.Record)
+	if m.Disks.Marked(s.Disk) {
+		m.settleDisks(ctx, ref.Key, s.Disk)
+	}
 	return s, nil
 }
 
@@ -67,7 +70,7 @@ func (m *Manager) undoCreate(ctx context.Context, s *Session) {
 		_ = m.Disks.Remove(s.Disk)
 		return
 	}
-	m.removeUnnamed(ctx, s, s.Disk)
+	m.settleDisks(ctx, s.key(), s.Disk)
 }
 
 // claimName fails if the name is taken. A session of that name that is over is removed.
@@ -92,7 +95,7 @@ func (m *Manager) admit(ctx context.Context, owner string) (func(), error) {
 	if err != nil {
 		return nil, err
 	}
-	sessions, err := m.List(ctx, api.Caller{Owner: owner})
+	sessions, err := m.list(ctx, api.Caller{Owner: owner})
 	if err == nil && len(sessions) >= m.Limits.Sessions {
 		err = fault.New(fault.Busy, "you have %d sessions, which is the limit (limits.sessions); destroy one first", len(sessions))
 	}
@@ -105,7 +108,19 @@ func (m *Manager) admit(ctx context.Context, owner string) (func(), error) {
 
 // Destroy removes a session at once, whatever it is doing.
 func (m *Manager) Destroy(ctx context.Context, ref Ref) (*Session, error) {
-	return m.change(ctx, ref, func(s *Session) error { return m.remove(ctx, s) })
+	destroy := func() (*Session, error) {
+		return m.change(ctx, ref, func(s *Session) error { return m.remove(ctx, s) })
+	}
+	s, err := destroy()
+	if !errors.Is(err, errDamaged) {
+		return s, err
+	}
+	// If the record can be rebuilt, the session's disk goes with it.
+	_ = m.Recover(ctx)
+	if s, err = destroy(); !errors.Is(err, errDamaged) {
+		return s, err
+	}
+	return &Session{Record: Record{Name: ref.Text, Owner: ref.caller.Owner, Destroying: true}}, m.Store.remove(ctx, ref.Key)
 }
 
 // retire removes a session that is over.
@@ -142,26 +157,22 @@ func (m *Manager) remove(ctx context.Context, s *Session) (err error) {
 	return m.Store.remove(ctx, s.key())
 }
 
-// Sweep removes the sessions that are over, and the disks that dead servers left without a record.
+// Sweep removes the sessions that are over, and deals with the disks that have no record.
 // It returns the ids of the sandboxes that sessions hold.
 func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 	m.saveUses(ctx)
-	// Servers are found dead before the records are read. In the other order, one could record a disk in between.
-	orphans := map[string]bool{}
-	for _, disk := range m.Disks.IDs() {
-		orphans[disk] = !m.Dir.Alive(state.ServerOf(disk))
-	}
+	errs := []error{m.Recover(ctx)}
 	records, err := m.Store.all(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var errs []error
 	keys, held := map[string]bool{}, map[string]bool{}
 	for _, record := range records {
 		keys[record.key()], held[record.Sandbox.ID] = true, true
-		for _, kept := range record.states() {
-			orphans[kept.Disk] = false
+		if record.damaged {
+			continue
 		}
+		m.clearMarks(ctx, record)
 		m.Disks.ThawAbandoned(record.Disk)
 		if s := m.session(record, api.Caller{}); s.over(ctx) {
 			if err := m.expire(ctx, record.key()); !errors.Is(err, lock.ErrHeld) {
@@ -172,11 +183,6 @@ func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 		}
 	}
 	m.cache.keepOnly(keys)
-	for disk, orphan := range orphans {
-		if orphan {
-			errs = append(errs, m.Disks.Remove(disk))
-		}
-	}
 	return held, errors.Join(errs...)
 }
 

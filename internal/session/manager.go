@@ -50,6 +50,10 @@ type Disks interface {
 	Copy(ctx context.Context, from string) (id string, err error)
 	Mount(ctx context.Context, id string) (folder string, err error)
 	Remove(id string) error
+	Mark(id string) error
+	Marked(id string) bool
+	Unmark(id string) error
+	Precious(ctx context.Context, id string, makerIsDead bool) bool
 	Failed(id string) bool
 	ThawAbandoned(id string)
 }
@@ -135,6 +139,10 @@ func (m *Manager) Get(ctx context.Context, ref Ref) (*Session, error) {
 		return nil, err
 	}
 	if record != nil && ref.means(record) {
+		if record.damaged {
+			return nil, fault.Wrap(errDamaged, fault.Unavailable,
+				"the record of the session %q is damaged; list the sessions, which rebuilds it from its disk where that is possible, or destroy it", ref.Text)
+		}
 		if s := m.session(record, ref.caller); !s.over(ctx) {
 			return s, nil
 		}
@@ -143,7 +151,12 @@ func (m *Manager) Get(ctx context.Context, ref Ref) (*Session, error) {
 }
 
 // List returns the sessions that a caller may see, oldest first.
-func (m *Manager) List(ctx context.Context, caller api.Caller) (sessions []*Session, _ error) {
+func (m *Manager) List(ctx context.Context, caller api.Caller) ([]*Session, error) {
+	_ = m.Recover(ctx) // The sweep reports its failures.
+	return m.list(ctx, caller)
+}
+
+func (m *Manager) list(ctx context.Context, caller api.Caller) (sessions []*Session, _ error) {
 	records, err := m.Store.all(ctx)
 	for _, record := range records {
 		if s := m.session(record, caller); s.ref().means(record) && !s.over(ctx) {

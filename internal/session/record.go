@@ -1,11 +1,13 @@
 package session
 
 import (
+	"slices"
 	"strings"
 	"time"
 
 	"ctrbox/internal/audit"
 	"ctrbox/internal/sandbox"
+	"ctrbox/internal/state"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
 )
@@ -39,6 +41,9 @@ type Record struct {
 	MemoryKill sandbox.MemoryKill `json:"memoryKill,omitempty"`
 	// Destroying marks a record that is kept only until all that it names is removed.
 	Destroying bool `json:"destroying,omitempty"`
+
+	// damaged marks a stand-in for a record that cannot be read. It names no disk and no sandbox, and is never stored.
+	damaged bool
 }
 
 // Placement describes a session's sandbox.
@@ -76,6 +81,12 @@ func (r *Record) ttl() time.Duration { return time.Duration(r.TTLSeconds) * time
 func (r *Record) key() string {
 	key, _, _ := strings.Cut(r.ID, "-")
 	return key
+}
+
+// complete is false for a record with a gap that would make it expire at once, or lead to the wrong files.
+func (r *Record) complete() bool {
+	return idForm.MatchString(r.ID) && r.Owner != "" && r.Runtime != "" && r.TTLSeconds > 0 && !r.ExpiresAt.IsZero() && state.IsName(r.Sandbox.ID) &&
+		!slices.ContainsFunc(r.states(), func(kept Checkpoint) bool { return !state.IsName(kept.Disk) })
 }
 
 // usedAt notes a use, which never brings the expiry closer.

@@ -38,7 +38,7 @@ func ParseRef(caller api.Caller, text string) (Ref, error) {
 		ref.Text, ref.Key, ref.id = id[0], id[1], id[0]
 		return ref, nil
 	}
-	ref.Key = state.Digest(10, caller.Owner, ref.Text)
+	ref.Key = keyOf(caller.Owner, ref.Text)
 	switch name := ref.Text; {
 	case name == "":
 		return ref, fault.New(fault.InvalidArgument, `the session's name is missing; give one, such as "analysis"`)
@@ -51,12 +51,18 @@ func ParseRef(caller api.Caller, text string) (Ref, error) {
 	return ref, nil
 }
 
+func keyOf(owner, name string) string { return state.Digest(10, owner, name) }
+
 func unfitForName(r rune) bool {
 	return r == '/' || r == '\\' || r == utf8.RuneError || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 }
 
 // means reports whether the record under the ref's key is the one meant, and the caller's to see.
 func (r Ref) means(record *Record) bool {
+	if record.damaged {
+		// The key comes from the owner and the name, so whoever arrives at it by name is the owner.
+		return r.id == "" || r.caller.Admin || r.caller.Owner == api.RootOwner
+	}
 	return (r.id == "" || record.ID == r.id) && (record.Owner == r.caller.Owner || r.caller.Admin)
 }
 

@@ -25,6 +25,8 @@ func (s *Session) ref() Ref { return Ref{Text: s.Name, Key: s.key(), id: s.ID, c
 // State is one of api's states.
 func (s *Session) State() string {
 	switch status := s.Box.Status(); {
+	case s.damaged:
+		return api.Damaged
 	case status == ctr.Stopped || !s.current:
 		return api.Stopped
 	case status == ctr.Paused:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/errdefs"
@@ -102,7 +103,7 @@ func (s *Store) get(ctx context.Context, key string) (*Record, error) {
 	return decode(container)
 }
 
-// all fails on any record that it cannot read, since what no record names gets swept.
+// all fails if any record has a newer format, since this ctrbox cannot tell what that one holds.
 func (s *Store) all(ctx context.Context) ([]*Record, error) {
 	found, err := s.containers.List(ctx, fmt.Sprintf("labels.%q==%s,labels.%q==%s", state.LabelState, s.dir.ID, state.LabelKind, Kind))
 	if err != nil {
@@ -117,14 +118,20 @@ func (s *Store) all(ctx context.Context) ([]*Record, error) {
 	return all, nil
 }
 
+// decode returns a stand-in for a damaged record, so that it costs no other session anything.
 func decode(container containers.Container) (*Record, error) {
 	var record Record
-	stored := container.Extensions[extension]
-	if stored == nil || json.Unmarshal(stored.GetValue(), &record) != nil || record.ID == "" {
-		return nil, fault.New(fault.Unavailable, "the session record %s is damaged; delete that container with ctr", container.ID)
+	var stored []byte
+	if value := container.Extensions[extension]; value != nil {
+		stored = value.GetValue()
 	}
+	err := json.Unmarshal(stored, &record)
 	if record.Format > format {
 		return nil, fault.New(fault.Unavailable, "a session was written by a newer ctrbox; upgrade this one, or restart this server")
+	}
+	key := container.ID[strings.LastIndexByte(container.ID, '-')+1:]
+	if err != nil || !record.complete() || record.key() != key {
+		return &Record{ID: key + "-00000000", Name: "(damaged)", ExpiresAt: never(), damaged: true}, nil
 	}
 	return &record, nil
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,9 +9,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/sys/lock"
 	"ctrbox/oci"
 )
 
@@ -21,6 +24,9 @@ const (
 	lastCandidateID  = 0x7ff0_0000
 )
 
+// ErrLostIdentity is the cause of Open's failure if state.json is damaged, or is missing from a folder that is in use. See RestoreIdentity.
+var ErrLostIdentity = errors.New("state.json is lost")
+
 // identity is the content of state.json.
 type identity struct {
 	Format  int    `json:"format"`
@@ -28,7 +34,10 @@ type identity struct {
 	FirstID uint32 `json:"firstId"`
 }
 
-func (d *Dir) identity() (identity, error) {
+var idForm = regexp.MustCompile(`^[0-9a-f]{12}$`)
+
+// identity reads state.json, or writes a new folder's. A replacement that is not zero is written in place of a lost one.
+func (d *Dir) identity(replacement identity) (identity, error) {
 	var known identity
 	unlock, err := d.Lock(context.Background(), "identity")
 	if err != nil {
@@ -38,24 +47,34 @@ func (d *Dir) identity() (identity, error) {
 
 	path := filepath.Join(d.Path, "state.json")
 	content, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return newIdentity(path)
+	if errors.Is(err, fs.ErrNotExist) && len(Names(filepath.Join(d.Path, "disks")))+len(Names(filepath.Join(d.Run, "sandboxes"))) == 0 {
+		return writeIdentity(path, replacement)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return known, err
 	}
-	if err := json.Unmarshal(content, &known); err != nil || known.ID == "" || known.FirstID == 0 {
-		return known, fault.Wrap(err, fault.Unavailable, "%s is damaged; restore it from a backup, or choose another state folder", path)
-	}
+	unreadable := json.Unmarshal(content, &known) != nil || !idForm.MatchString(known.ID) || known.FirstID < firstCandidateID
 	if known.Format > format {
 		return known, fault.New(fault.Unavailable, "the state folder %s was written by a newer ctrbox; upgrade this one", d.Path)
 	}
-	return known, nil
+	switch {
+	case !unreadable:
+		return known, nil
+	case replacement.Format != 0:
+		return writeIdentity(path, replacement)
+	}
+	return known, fault.Wrap(ErrLostIdentity, fault.Unavailable, "%s is missing or damaged; run `ctrbox sessions`, which rebuilds it", path)
 }
 
-func newIdentity(path string) (identity, error) {
-	fresh := identity{Format: format, ID: RandomID(6), FirstID: firstCandidateID}
-	for rangeInUse(fresh.FirstID) {
+// RestoreIdentity writes a lost state.json again, unless another process has done so. An empty id, or a firstID of 0, is chosen anew.
+func RestoreIdentity(path, run, id string, firstID uint32) error {
+	_, err := (&Dir{File: lock.File(filepath.Join(path, "locks")), Path: path, Run: run}).identity(identity{format, id, firstID})
+	return err
+}
+
+func writeIdentity(path string, known identity) (identity, error) {
+	fresh := identity{Format: format, ID: cmp.Or(known.ID, RandomID(6)), FirstID: cmp.Or(known.FirstID, firstCandidateID)}
+	for known.FirstID == 0 && rangeInUse(fresh.FirstID) {
 		if fresh.FirstID += oci.IDCount; fresh.FirstID > lastCandidateID {
 			return fresh, fault.New(fault.Unavailable,
 				"no range of %d ids is free for sandboxes; narrow the ranges in /etc/subuid and /etc/subgid", oci.IDCount)

@@ -87,7 +87,7 @@ func open(path string) (*Dir, error) {
 		return nil, err
 	}
 	d := &Dir{File: lock.File(filepath.Join(path, "locks")), Path: path, Run: run, Server: RandomID(5)}
-	identity, err := d.identity()
+	identity, err := d.identity(identity{})
 	if err != nil {
 		return nil, err
 	}
@@ -143,11 +143,14 @@ func (d *Dir) Hold(name string) error {
 	return nil
 }
 
-var nameForm = regexp.MustCompile(`^[0-9a-f]{10}-`)
+var nameForm = regexp.MustCompile(`^[0-9a-f]{10}-[^/]*$`)
+
+// IsName reports whether a text has the form of NewName's names.
+func IsName(text string) bool { return nameForm.MatchString(text) }
 
 // Orphaned reports whether a name comes from NewName of a server that is dead.
 func (d *Dir) Orphaned(name string) bool {
-	return nameForm.MatchString(name) && !d.Alive(ServerOf(name))
+	return IsName(name) && !d.Alive(ServerOf(name))
 }
 
 // Alive reports whether the server with this id still runs.

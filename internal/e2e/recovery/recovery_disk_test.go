@@ -5,6 +5,7 @@ package recovery
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -49,11 +50,18 @@ func recoveryFromAFullDisk(t *testing.T, bed *testbed.Bed) {
 		fifo, _ = filepath.Glob(filepath.Join(bed.StateDir, "run/sandboxes/*/tmp/go"))
 		return len(fifo) == 1
 	})
+	// A disk with writes still pending would fail too, whenever the kernel came to them.
+	for _, point := range testbed.DiskMountPoints(bed) {
+		recoveryRun(t, "fsfreeze", "--freeze", point)
+		recoveryRun(t, "fsfreeze", "--unfreeze", point)
+	}
 	makeRoom := recoveryFill(t, bed)
 	recoveryCheck(t, os.WriteFile(fifo[0], []byte("\n"), 0))
-	if got := server.Execute(testbed.Args{"session": "writer"}); got.ExitCode == 0 {
-		t.Errorf("the writer's disk did not fail: %s", got.Text())
+	got := server.Execute(testbed.Args{"session": "writer"})
+	if got.ExitCode == 0 || strings.Contains(got.Text(), "workspace has reached") {
+		t.Errorf("the writer's disk did not fail, or its own limit is blamed: %s", got.Text())
 	}
+	testbed.HasNote(t, got, "The host's disk", "is full")
 
 	for tool, calls := range map[string][]testbed.Args{
 		"sandbox_session":  {{"action": "create", "name": "new", "language": "python"}},

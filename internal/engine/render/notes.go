@@ -54,8 +54,10 @@ func (x *Execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 	noSpace := slices.ContainsFunc(noSpacePhrases, outcome.Stderr.Contains)
 	scratch := config.Size(sandbox.ScratchBytes(limits))
 	if x.Session != "" {
-		add(outcome.WorkspaceFull || noSpace && !outcome.ScratchFull,
+		add(outcome.WorkspaceFull || noSpace && !outcome.ScratchFull && !x.StateDiskFull,
 			"The workspace has reached its disk limit of %s. Delete files that are no longer needed.", config.Size(limits.WorkspaceBytes))
+		add(x.StateDiskFull, "The host's disk that holds the workspace is full, so writes may have failed or been lost. "+
+			"Destroy sessions that you no longer need, or have the operator make room.")
 		add(outcome.ScratchFull, "/tmp and /dev/shm have reached their limit of %s. Delete files there, or use the workspace, which is on disk.", scratch)
 	} else {
 		add(outcome.ScratchFull || noSpace,

@@ -27,6 +27,8 @@ type Execution struct {
 	Session   string
 	Limits    oci.Limits
 	MaxOutput int
+	// StateDiskFull says that the host has no room left for the session's writes.
+	StateDiskFull bool
 	// Streamed says that the caller has had the output already.
 	Streamed bool
 	// Hosts are those that the session reaches. HostsOnOffer says that the operator offers some.

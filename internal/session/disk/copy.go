@@ -16,13 +16,13 @@ import (
 
 const freezeTimeout = 30 * time.Second
 
-// Copy returns the id of a new disk, not mounted, that holds what a disk held at one instant.
+// Copy returns the id of a new disk, marked and not mounted, that holds what a disk held at one instant.
 // Writes to the disk wait meanwhile. The cost follows the space in use, not the disk's size.
 func (s *Store) Copy(ctx context.Context, from string) (string, error) {
 	id := s.dir.NewName()
 	if err := s.copy(ctx, from, id); err != nil {
 		_ = s.Remove(id)
-		return "", explain(err, "copy")
+		return "", s.explain(err, "copy")
 	}
 	return id, nil
 }
@@ -30,9 +30,12 @@ func (s *Store) Copy(ctx context.Context, from string) (string, error) {
 func (s *Store) copy(ctx context.Context, from, to string) error {
 	source, err := os.Open(s.image(from))
 	if err != nil {
-		return err
+		return s.damaged(from, err)
 	}
 	defer source.Close()
+	if err := s.Mark(to); err != nil {
+		return err
+	}
 	target, err := os.OpenFile(s.image(to), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err

@@ -1,10 +1,14 @@
 // Package disk keeps sessions' disks: sparse ext4 images, loop-mounted, each with a hard size.
 //
-// A disk has a "workspace" and a "home" folder. Its id names the server that made it, so that a disk
-// to which no session's record points can be swept once that server is dead.
+// A disk has a "workspace" and a "home" folder, and its id names the server that made it.
+//
+// That no record names a disk is no reason to delete it, since records can be lost. The reason must come from the disk:
+// it holds no file, or it has a mark. A mark is an empty file beside the image. It lies there while the disk is being made,
+// while a copy waits to be recorded, and while the disk is being replaced or removed.
 package disk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -22,7 +27,13 @@ import (
 	"ctrbox/internal/sys/programs"
 )
 
-const imageSuffix = ".ext4"
+const (
+	imageSuffix = ".ext4"
+	markSuffix  = ".disposable"
+)
+
+// folders are those of a disk that its sandbox sees.
+var folders = []string{"workspace", "home"}
 
 // Store makes, mounts and removes disks.
 type Store struct {
@@ -48,15 +59,14 @@ func (s *Store) image(id string) string { return filepath.Join(s.images, id+imag
 
 func (s *Store) mountPoint(id string) string { return filepath.Join(s.dir.Run, "disks", id) }
 
-// IDs lists every disk, spare ones included.
-func (s *Store) IDs() []string {
-	var ids []string
+// IDs lists every disk, spare ones included, and those of which only the mark is left.
+func (s *Store) IDs() (ids []string) {
 	for _, name := range state.Names(s.images) {
-		if id, found := strings.CutSuffix(name, imageSuffix); found {
-			ids = append(ids, id)
+		if suffix := filepath.Ext(name); suffix == imageSuffix || suffix == markSuffix {
+			ids = append(ids, strings.TrimSuffix(name, suffix))
 		}
 	}
-	return ids
+	return slices.Compact(ids)
 }
 
 // New returns the id of an empty disk.
@@ -121,9 +131,12 @@ func (s *Store) create(ctx context.Context) (string, error) {
 	if err == nil {
 		err = s.makeFolders(ctx, id)
 	}
+	if err == nil {
+		err = s.Unmark(id)
+	}
 	if err != nil {
 		_ = s.Remove(id)
-		return "", explain(err, "make")
+		return "", s.explain(err, "make")
 	}
 	return id, nil
 }
@@ -136,7 +149,7 @@ func (s *Store) format(ctx context.Context, id string) error {
 	if err := os.MkdirAll(s.images, 0o700); err != nil {
 		return err
 	}
-	if err := errors.Join(os.WriteFile(s.image(id), nil, 0o600), os.Truncate(s.image(id), s.size)); err != nil {
+	if err := errors.Join(s.Mark(id), os.WriteFile(s.image(id), nil, 0o600), os.Truncate(s.image(id), s.size)); err != nil {
 		return err
 	}
 	// The file is all holes, so the inode tables and the journal need no zeroing, and take no space.
@@ -145,7 +158,7 @@ func (s *Store) format(ctx context.Context, id string) error {
 	if err != nil {
 		return fmt.Errorf("mkfs.ext4: %w: %s", err, output)
 	}
-	return state.Sync(s.images)
+	return nil
 }
 
 func (s *Store) makeFolders(ctx context.Context, id string) error {
@@ -154,7 +167,7 @@ func (s *Store) makeFolders(ctx context.Context, id string) error {
 		return err
 	}
 	errs := []error{os.WriteFile(filepath.Join(point, probeFile), nil, 0o600)}
-	for _, name := range []string{"workspace", "home"} {
+	for _, name := range folders {
 		folder := filepath.Join(point, name)
 		errs = append(errs, os.Mkdir(folder, 0o755), os.Chmod(folder, 0o755),
 			os.Chown(folder, int(s.dir.FirstID)+layout.UID, int(s.dir.FirstID)+layout.GID))
@@ -164,11 +177,14 @@ func (s *Store) makeFolders(ctx context.Context, id string) error {
 
 // Remove unmounts and deletes a disk. It can be repeated.
 func (s *Store) Remove(id string) error {
+	_ = s.Mark(id) // A full state disk has no room for it, and this removal may be what makes room.
 	if err := s.Unmount(id); err != nil {
 		return err
 	}
-	if err := os.Remove(s.image(id)); !errors.Is(err, fs.ErrNotExist) {
-		return explain(err, "delete")
+	for _, path := range []string{s.image(id), s.mark(id)} {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return s.explain(err, "delete")
+		}
 	}
 	return nil
 }
@@ -176,14 +192,13 @@ func (s *Store) Remove(id string) error {
 // Unmount keeps a disk's files and frees its loop device, once no sandbox has it. It can be repeated.
 func (s *Store) Unmount(id string) error {
 	s.ThawAbandoned(id) // A frozen filesystem would outlast its last mount.
-	return explain(mounts.RemovePoint(s.mountPoint(id)), "unmount")
+	return s.explain(mounts.RemovePoint(s.mountPoint(id)), "unmount")
 }
 
-func explain(err error, verb string) error {
-	var known *fault.Error
-	if err == nil || errors.As(err, &known) || errors.Is(err, context.Canceled) {
+func (s *Store) explain(err error, verb string) error {
+	if err == nil || errors.As(err, new(*fault.Error)) || errors.Is(err, context.Canceled) {
 		return err
 	}
-	return fault.Wrap(err, fault.Unavailable,
-		"could not %s a session's disk; check that the state disk has room and that the host has loop devices (`ctrbox doctor`)", verb)
+	return cmp.Or(s.dir.CheckSpace(0),
+		fault.Wrap(err, fault.Unavailable, "could not %s a session's disk; repeat the call, and if this lasts, see the server's log", verb))
 }

@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"ctrbox/internal/api/fault"
 )
 
 const (
@@ -40,16 +44,31 @@ func (s *Store) Mount(ctx context.Context, id string) (string, error) {
 	if mounted, _ := mountinfo.Mounted(point); mounted {
 		return point, nil
 	}
-	return point, explain(mountImage(ctx, s.image(id), point), "mount")
+	return point, s.explain(s.mountImage(ctx, id), "mount")
 }
 
-func mountImage(ctx context.Context, path, point string) error {
+// ErrDamaged is the cause of a fault about an image that is missing, or whose filesystem the kernel refuses.
+var ErrDamaged = errors.New("the disk image is damaged")
+
+// damaged returns other errors as they are.
+func (s *Store) damaged(id string, err error) error {
+	switch cause := errors.Join(ErrDamaged, err); {
+	case errors.Is(err, fs.ErrNotExist):
+		return fault.Wrap(cause, fault.Unavailable, "the disk image %s is missing; put it back from a backup", s.image(id))
+	case s.dir.CheckSpace(0) == nil && slices.Contains([]error{unix.EINVAL, unix.EUCLEAN, unix.EBADMSG, unix.EIO}, err):
+		return fault.Wrap(cause, fault.Unavailable, "the disk image %s is damaged; the operator may be able to repair it with e2fsck", s.image(id))
+	}
+	return err
+}
+
+func (s *Store) mountImage(ctx context.Context, id string) error {
+	point := s.mountPoint(id)
 	if err := os.MkdirAll(point, 0o700); err != nil {
 		return err
 	}
-	image, err := os.OpenFile(path, os.O_RDWR, 0)
+	image, err := os.OpenFile(s.image(id), os.O_RDWR, 0)
 	if err != nil {
-		return err
+		return s.damaged(id, err)
 	}
 	defer image.Close()
 	if err := awaitRelease(ctx, image); err != nil {
@@ -57,14 +76,12 @@ func mountImage(ctx context.Context, path, point string) error {
 	}
 	device, err := attachLoop(image)
 	if err != nil {
-		return err
+		return fault.Wrap(err, fault.Unavailable, "a session's disk needs a loop device, and none could be set up; see `ctrbox doctor`")
 	}
 	defer device.Close()
-	// With discard, deleting a file gives its space back to the host.
-	if err := unix.Mount(device.Name(), point, "ext4", unix.MS_NOSUID|unix.MS_NODEV, "discard,noinit_itable,errors=remount-ro"); err != nil {
-		return fmt.Errorf("mount %s: %w", path, err)
-	}
-	return nil
+	// With discard, deleting a file gives its space back to the host. With noatime, reading needs no room there.
+	const flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME
+	return s.damaged(id, unix.Mount(device.Name(), point, "ext4", flags, "discard,noinit_itable,errors=remount-ro"))
 }
 
 // awaitRelease locks the image. A loop device holds that lock as long as it exists, so a mount that
@@ -110,5 +127,5 @@ func attachLoop(image *os.File) (*os.File, error) {
 		// Somebody else took the device first, or it is still on its way out.
 		time.Sleep(time.Millisecond)
 	}
-	return nil, fmt.Errorf("set up a loop device: %w", err)
+	return nil, err
 }

@@ -1,0 +1,63 @@
+package session
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/containerd/typeurl/v2"
+	"google.golang.org/protobuf/types/known/anypb"
+)
+
+// store replaces a session's stored record with other bytes.
+func (w *world) store(s *Session, content string) {
+	container, _ := w.records.Get(w.t.Context(), w.Store.containerID(s.key()))
+	container.Extensions = map[string]typeurl.Any{extension: &anypb.Any{Value: []byte(content)}}
+	_, _ = w.records.Update(w.t.Context(), container)
+	w.cache.forget(s.key())
+}
+
+func TestARecordWithAnyGapIsRebuiltAndItsDiskKept(t *testing.T) {
+	for _, gap := range []string{`"id"`, `"owner"`, `"runtime"`, `"ttl"`, `"expiresAt"`, `"disk"`, `"sandbox"`, `}`} {
+		w := newWorld(t)
+		s := w.add("s", Record{Env: []string{"A=1"}})
+		whole, _ := json.Marshal(s.Record)
+		w.store(s, strings.Replace(string(whole), gap, `"other"`, 1))
+		if _, err := w.Get(t.Context(), w.ref("s")); !errors.Is(err, errDamaged) {
+			t.Errorf("without %s: got %v", gap, err)
+		}
+		if _, err := w.Sweep(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if got := w.must(w.Get(t.Context(), w.ref("s"))); got.Disk != s.Disk || !slices.Equal(got.Env, s.Env) || time.Until(got.ExpiresAt) < 1000*time.Hour {
+			t.Errorf("without %s: got %+v", gap, got.Record)
+		}
+		w.runsWithLoss("s", true)
+	}
+}
+
+func TestARecoveredDiskDoesNotDisplaceANewSessionOfItsName(t *testing.T) {
+	w := newWorld(t)
+	old := w.add("s", Record{})
+	_ = w.Store.remove(t.Context(), old.key())
+	fresh := w.add("s", Record{})
+	listed, err := w.List(t.Context(), ada)
+	if err != nil || len(listed) != 2 || listed[0].ID != fresh.ID || listed[1].Name != "recovered-"+old.Disk || listed[1].Disk != old.Disk {
+		t.Errorf("got %+v: %v", listed, err)
+	}
+}
+
+func TestOnlyADeadServersDisposableDiskIsRemoved(t *testing.T) {
+	w := newWorld(t)
+	s := w.add("s", Record{})
+	const dead = "0123456789-1"
+	live, _ := w.disks.Copy(t.Context(), s.Disk)
+	w.disks.ids = append(w.disks.ids, dead)
+	_, _ = w.disks.Mark(dead), w.disks.Mark(s.Disk)
+	if _, err := w.Sweep(t.Context()); err != nil || !slices.Equal(w.disks.IDs(), []string{s.Disk, live}) || w.disks.Marked(s.Disk) {
+		t.Errorf("the disks %v are left: %v", w.disks.IDs(), err)
+	}
+}

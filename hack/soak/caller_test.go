@@ -74,6 +74,7 @@ func (c *caller) run() {
 	}{
 		{20, c.oneShot}, {25, func() { c.evaluate() }}, {18, c.write}, {4, c.writeFromCode}, {14, func() { c.read(c.random.IntN(len(c.files))) }},
 		{3, c.delete}, {6, c.appendToLog}, {2, c.timeOut}, {2, c.pauseAndResume}, {2, c.get}, {1, c.reset}, {1, c.replace}, {2, c.install},
+		{4, c.cancel},
 	} {
 		deck = append(deck, slices.Repeat([]func(){step.do}, step.weight)...)
 	}
@@ -241,4 +242,30 @@ func (c *caller) install() {
 		c.wrong("installing "+name, reply)
 	}
 	c.packages[name] = true
+}
+
+// cancel cancels a call at a random moment, from before it has been read to well after its code has begun.
+func (c *caller) cancel() {
+	server, token := c.world.server(c.random.IntN(2)), c.token()
+	args := testbed.Args{"session": c.name, "code": fmt.Sprintf("import time; time.sleep(20); open(%q, 'w').close()", token)}
+	if c.random.IntN(4) == 0 {
+		args = testbed.Args{"language": "bash", "code": "sleep 600", "timeout": 600_000} // One that ran on would spoil the last count.
+	}
+	call := server.Begin("sandbox_execute", args)
+	time.Sleep(time.Duration(c.random.IntN(1<<c.random.IntN(18))) * time.Microsecond)
+	_ = call.Cancel()
+	c.world.count("cancelled")
+	c.mayHaveMissedLoss = true
+	// This call follows the cancelled one, so it is answered only once that has stopped or run to its end.
+	c.persist("follow a cancelled call", func() bool {
+		reply, answered := c.world.call(server, "sandbox_execute", testbed.Args{"session": c.name, "code": fmt.Sprintf("import os; os.path.exists(%q)", token)})
+		if answered && reply.Execution().Result != "False" && !refused(reply, "paused") {
+			c.wrong("cancelled code ran on", reply)
+		}
+		// On a host with no CPU to spare, an interpreter can miss the 2 s that it has to heed an interrupt.
+		if reply.Execution().StateLost && reply.Execution().Duration > 2000 || !answered {
+			c.sandbox = ""
+		}
+		return answered || c.world.wasKilled(server)
+	})
 }

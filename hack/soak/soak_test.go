@@ -45,7 +45,7 @@ func TestSoak(t *testing.T) {
 	t.Logf("seed %d (repeat with SOAKFLAGS=-seed=%[1]d)", *seed)
 	registry := testbed.NewRegistry()
 	defer registry.Close()
-	for i := range packageCount {
+	for i := range victimPackage + 1 {
 		registry.AddPython(testbed.Release{Name: packageName(i), Version: "1.0"})
 	}
 	bed := testbed.Private(t, []string{"python", "bash"}, append(registry.Env(),

@@ -47,6 +47,8 @@ type world struct {
 	slowest  time.Duration
 	outcomes map[string]int
 	mishaps  map[string]int
+	// damages counts the stored files that were damaged. Only wreak uses it.
+	damages int
 }
 
 func newWorld(t *testing.T, bed *testbed.Bed) *world {
@@ -76,6 +78,12 @@ func (w *world) doom(kind string, victim any) {
 	w.lastKill = time.Now()
 }
 
+func (w *world) count(outcome string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.outcomes[outcome]++
+}
+
 func (w *world) sinceKill() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -97,12 +105,12 @@ func (w *world) calmDown() {
 	close(w.due)
 }
 
-// wreak kills something whenever that is due, each sort once before any comes again.
+// wreak kills or damages something whenever that is due, each sort once before any comes again.
 func (w *world) wreak(random *rand.Rand) {
 	var order []int
 	for call := range w.due {
 		if len(order) == 0 {
-			order = random.Perm(3)
+			order = random.Perm(4)
 		}
 		time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
 		switch pick := random.IntN(1 << 20); order[0] {
@@ -114,6 +122,8 @@ func (w *world) wreak(random *rand.Rand) {
 			w.killServer(pick % 2)
 		case 1:
 			w.killShims(pick)
+		case 2:
+			w.damage()
 		default:
 			w.doom("containerd", nil)
 			w.bed.End(syscall.SIGKILL, w.bed.ContainerdPID())
@@ -177,6 +187,6 @@ func (w *world) call(server *testbed.Server, tool string, args testbed.Args) (mc
 }
 
 func (w *world) summary(took time.Duration) string {
-	return fmt.Sprintf("%d calls from %d callers in %v, the slowest in %v\noutcomes: %v\nkilled: %v",
+	return fmt.Sprintf("%d calls from %d callers in %v, the slowest in %v\noutcomes: %v\nkilled or damaged: %v",
 		w.made, *callers, took.Round(time.Second), w.slowest.Round(time.Millisecond), w.outcomes, w.mishaps)
 }

@@ -63,7 +63,11 @@ type Finding = patterns.Finding
 // Scanner returns a function that finds the language's built-in patterns and the extra ones, each once, in order of first use.
 // The function is safe for concurrent use, and takes linear time on any source.
 func (r *Runtime) Scanner(extra ...Pattern) (func(source string) []Finding, error) {
-	return r.screening.Scanner(extra)
+	scan, err := r.screening.Scanner(extra)
+	return func(source string) []Finding {
+		defer oneAtATime(source)()
+		return scan(source)
+	}, err
 }
 
 // Driver is the program that starts with a sandbox, waits for calls, and runs their code.

@@ -43,7 +43,7 @@ func (e *Engine) runOneShot(ctx context.Context, x *execution) (outcome sandbox.
 	}
 	// A one-shot's variables go to a fresh interpreter, which reads them as it starts.
 	x.call.BootEnv, x.input.Env, x.input.Layer = x.input.Env, nil, added.Set.Language.Layer
-	x.call.Program = r.Prepare(x.input)
+	x.call.Program = r.Program(x.input)
 	for attempt := 1; ; attempt++ {
 		lease, err := b.borrow(ctx, x.caller, needs, added)
 		if err != nil {

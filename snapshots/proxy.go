@@ -2,9 +2,7 @@ package snapshots
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
-	"net"
 	"path"
 	"path/filepath"
 	"slices"
@@ -47,30 +45,18 @@ func (s *Store) startProxy(ctx context.Context, p plan, folder string) (_ *build
 	}
 	settings, isDefault := settings.For(p.Installer.Name)
 	proxy := &builderProxy{folder: folder, settings: settings.Anonymous()}
-	registries := settings.Registries()
-	for _, registry := range registries {
-		if token := settings.Token(registry); token != "" {
-			registry.User = egress.Token(token)
-		}
-	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(settings.CABundle)
-	proxy.Proxy, err = egress.New(egress.Options{
-		Policy: egress.Policy{
-			AnyHost: len(s.options.Hosts) == 0, Hosts: s.options.Hosts, HostsSetting: "packages.hosts",
-			Private: s.options.Private, PrivateSetting: "packages.private_addresses",
-			Registries: registries, FirstIsRegistry: isDefault && !slices.ContainsFunc(p.Image.Env, bypassesRegistry),
-		},
-		Upstream: egress.Upstream{HTTP: settings.HTTPProxy, HTTPS: settings.HTTPSProxy, NoProxy: settings.NoProxy},
-		Roots:    roots,
-	})
+	proxy.Proxy, err = egress.New(settings.ProxyOptions(egress.Policy{
+		AnyHost: len(s.options.Hosts) == 0, Hosts: s.options.Hosts, HostsSetting: "packages.hosts",
+		Private: s.options.Private, PrivateSetting: "packages.private_addresses",
+		FirstIsRegistry: isDefault && !slices.ContainsFunc(p.Image.Env, bypassesRegistry),
+	}))
 	if err != nil {
 		return nil, err
 	}
 	proxy.settings.CABundle = slices.Concat(settings.CABundle, proxy.Authority())
 	// apt uses its proxy for every address.
 	if !p.Installer.System {
-		proxy.loopback = loopbackMirrors(settings)
+		proxy.loopback = settings.Loopback()
 	}
 	err = writeFiles(folder, map[string]string{
 		path.Base(bundleFile):  string(proxy.settings.CABundle),
@@ -94,15 +80,6 @@ func (s *Store) startProxy(ctx context.Context, p plan, folder string) (_ *build
 func bypassesRegistry(pair string) bool {
 	name, _, _ := strings.Cut(pair, "=")
 	return name == "GOPROXY" || name == "GOPRIVATE" || name == "GONOPROXY"
-}
-
-func loopbackMirrors(settings mirrors.Settings) (addresses []string) {
-	for _, registry := range settings.Registries() {
-		if host := registry.Hostname(); host == "localhost" || net.ParseIP(host).IsLoopback() {
-			addresses = append(addresses, net.JoinHostPort(host, egress.Port(registry)))
-		}
-	}
-	return addresses
 }
 
 func (proxy *builderProxy) env() []string {

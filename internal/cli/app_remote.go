@@ -111,13 +111,13 @@ func (a *app) remote(lifetime api.Lifetime) (*relay.Client, error) {
 }
 
 // inMachine makes a command, and those below it, run in the virtual machine where there is one.
-func (a *app) inMachine(command *cobra.Command) *cobra.Command {
+func (a *app) inMachine(command *cobra.Command) {
 	for _, below := range command.Commands() {
 		a.inMachine(below)
 	}
 	here := command.RunE
 	if here == nil {
-		return command
+		return
 	}
 	command.RunE = func(command *cobra.Command, args []string) error {
 		m, err := a.machine()
@@ -129,7 +129,6 @@ func (a *app) inMachine(command *cobra.Command) *cobra.Command {
 		}
 		return passExitCode(a.routeTo(*m).Run(command.Context(), stdout, withoutFlags(os.Args[1:], "--vm", "--address", "--config")...))
 	}
-	return command
 }
 
 func passExitCode(err error) error {

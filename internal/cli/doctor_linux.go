@@ -77,11 +77,7 @@ func runChecks(ctx context.Context, a *app, offline bool, report func(...doctor.
 		const why = "only root reaches containerd; `sudo ctrbox doctor` shows it"
 		report(doctor.Skip("containerd", why), doctor.Skip("snapshotter", why))
 	}
-	var images *api.ImageResult
-	service, err := a.service(ctx, api.OneCall)
-	if err == nil {
-		images, err = api.Do(ctx, service, terminalUser, api.ImageRequest{Action: "list"})
-	}
+	images, err := ask(ctx, a, api.ImageRequest{Action: "list"})
 	if err != nil {
 		report(doctor.Failed(server, err))
 		stop(fmt.Sprintf("the %s does not answer", server))
@@ -93,5 +89,5 @@ func runChecks(ctx context.Context, a *app, offline bool, report func(...doctor.
 		return
 	}
 	smallest := slices.MinFunc(images.Ready, func(a, b stored.Image) int { return cmp.Compare(a.Size, b.Size) })
-	report(doctor.Run(ctx, service, terminalUser, smallest.Name))
+	report(doctor.Run(ctx, a.opened, terminalUser, smallest.Name))
 }

@@ -152,9 +152,7 @@ func (a *agent) await(conn *wire.Conn, c *call, wait time.Duration) (*wire.Outco
 	gone := conn.Watch()
 	var expired <-chan time.Time
 	if wait > 0 {
-		timer := time.NewTimer(wait)
-		defer timer.Stop()
-		expired = timer.C
+		expired = time.After(wait)
 	}
 	select {
 	case <-c.ended:

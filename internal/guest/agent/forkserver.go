@@ -77,15 +77,13 @@ func (s *forkServer) listen() {
 func (s *forkServer) fork(fds []int) (*process, error) {
 	s.signal(syscall.SIGCONT)
 	err := sockets.SendDescriptors(s.socket, fds...)
-	limit := time.NewTimer(bootTimeout)
-	defer limit.Stop()
 	select {
 	case child := <-s.forked:
 		return child, nil
 	case <-s.exited:
 		s.printed.drain()
 		return nil, s.exitError()
-	case <-limit.C:
+	case <-time.After(bootTimeout):
 		s.signal(syscall.SIGKILL)
 		return nil, errors.Join(errors.New("it took too long"), err)
 	}

@@ -51,15 +51,13 @@ func (in *interpreter) readyWorker() (*worker, error) {
 		return nil, in.bootFailure(err)
 	}
 	setOOMScore(idleOOMScore, booting.pid)
-	limit := time.NewTimer(bootTimeout)
-	defer limit.Stop()
 	select {
 	case <-booting.ready:
 		in.worker = booting
 		return booting, nil
 	case <-booting.exited:
 		err = booting.exitError()
-	case <-limit.C:
+	case <-time.After(bootTimeout):
 		booting.signal(syscall.SIGKILL)
 		err = errors.New("it took too long")
 	}

@@ -149,11 +149,9 @@ func (r *reaper) spawn(path string, argv, env []string, fds []int) (*process, er
 
 // await waits until a process's exit is reported. After endTimeout it takes the process for killed.
 func (r *reaper) await(p *process) {
-	limit := time.NewTimer(endTimeout)
-	defer limit.Stop()
 	select {
 	case <-p.exited:
-	case <-limit.C:
+	case <-time.After(endTimeout):
 		r.markExited(p.pid, syscall.WaitStatus(syscall.SIGKILL))
 	}
 }

@@ -84,19 +84,15 @@ func (r *supervisor) supervise() {
 func (r *supervisor) awaitEnd() (int, bool) {
 	for r.timeLeft = r.call.Timeout; r.timeLeft > 0; {
 		began := time.Now()
-		tick := time.NewTimer(min(r.timeLeft, timeoutTick))
 		select {
 		case code := <-r.call.done:
-			tick.Stop()
 			return code, true
 		case <-r.worker.exited:
-			tick.Stop()
 			return r.exitCode(), true
 		case <-r.call.stop:
-			tick.Stop()
 			r.call.markInterrupted()
 			return 0, false
-		case <-tick.C:
+		case <-time.After(min(r.timeLeft, timeoutTick)):
 		}
 		spent := time.Since(began)
 		if r.session {

@@ -1,8 +1,12 @@
 package runtimes
 
 import (
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+
+	"ctrbox/internal/guest/layout"
 )
 
 // request encodes a call for its driver as key=value fields, each ended by a NUL, and then an
@@ -16,4 +20,43 @@ func request(call Call, extra ...string) []byte {
 		fields = append(fields, "env="+variable)
 	}
 	return []byte(strings.Join(append(fields, extra...), "\x00") + "\x00\x00")
+}
+
+var shellVariable = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+
+// compiledProgram prepares a call for the Go or Rust driver. Those are POSIX shell, which cannot read NUL-ended fields.
+// So the call goes into a script that drivers/compiled.sh reads, and the request is one newline. Each setting is NAME=value.
+func compiledProgram(call Call, name, source string, onlyDeclarations bool, settings ...string) Program {
+	script := "only_declarations() { " + strconv.FormatBool(onlyDeclarations) + "; }\nplan() {\n"
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		script += key + "=" + shellWords(value) + "\n"
+	}
+	script += "}\n"
+	// The compiler sees the variables too, except those whose names a shell cannot hold.
+	var command []string
+	for _, variable := range call.Env {
+		if shellVariable.MatchString(variable) {
+			script += "export " + shellWords(variable) + "\n"
+		} else {
+			command = append(command, variable)
+		}
+	}
+	if command != nil {
+		command = slices.Concat([]string{"env", "--"}, command)
+	}
+	script += "set -- " + shellWords(slices.Concat(command, []string{layout.Call + "/main"}, call.Args)...) + "\n"
+	return Program{
+		Files:   map[string][]byte{name: []byte(source), "call.sh": []byte(script)},
+		Request: []byte("\n"),
+	}
+}
+
+// shellWords quotes each text as one word, in which the shell expands nothing.
+func shellWords(texts ...string) string {
+	words := make([]string, len(texts))
+	for i, text := range texts {
+		words[i] = "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	}
+	return strings.Join(words, " ")
 }

@@ -16,6 +16,7 @@ import (
 	"runtime/debug"
 	"sync"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -96,6 +97,27 @@ func harden() error {
 	signal.Notify(make(chan os.Signal, 1))
 	reserveThreads(spareThreads)
 	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
+}
+
+// denyOpenat2 adds the seccomp filter that oci.Policy.NoSetID needs, since no filter can see the file mode that openat2 is given.
+// It must run before any other process starts. Callers of openat2 fall back on openat.
+func denyOpenat2() error {
+	const compare, verdict = unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, unix.BPF_RET | unix.BPF_K
+	// The profile has already killed a caller of another architecture.
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the call's number
+		{Code: compare, K: unix.SYS_OPENAT2, Jf: 1},
+		{Code: verdict, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+		{Code: compare, K: unix.SYS_SECCOMP, Jf: 1},
+		{Code: verdict, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+		{Code: verdict, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 || thread != 0 {
+		return fmt.Errorf("add a seccomp filter: thread %d: %w", int(thread), errno)
+	}
+	return nil
 }
 
 // reserveThreads starts threads in advance, which Go then keeps. Go crashes if it cannot start one later, as in a full pids cgroup.

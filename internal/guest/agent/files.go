@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/moby/sys/mountinfo"
+
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/guest/wire"
@@ -97,6 +99,16 @@ func deletePath(root *os.Root, name string, recursive bool) error {
 		return err
 	}
 	return syncFolder(root, path.Dir(name))
+}
+
+// checkNoMountIn refuses to delete a folder of the workspace that is, or contains, a mount from the host.
+func checkNoMountIn(name string) error {
+	found, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path.Join(layout.Workspace, name)))
+	if err == nil && len(found) > 0 {
+		return fault.New(fault.InvalidArgument,
+			"%q is a folder mounted from the host, so %q was not deleted; delete the files in it one by one if you mean to", found[0].Mountpoint, name)
+	}
+	return err
 }
 
 // lister pages through a folder in the order of its names, and stats only the entries on the page.

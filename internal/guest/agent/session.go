@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"ctrbox/internal/guest/forward"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/guest/wire"
 )
 
@@ -65,6 +67,14 @@ func (a *agent) becomeSession(env []string) error {
 	a.useEnv(env)
 	go a.warm(a.language)
 	return nil
+}
+
+// startForwarding returns the loopback port that leads to the server's proxy.
+func startForwarding(loopback []string) (int, error) {
+	relay := forward.NewRelay(layout.ProxySocket)
+	port, err := relay.Listen(loopback)
+	reserveThreads(spareThreads + relay.Threads())
+	return port, err
 }
 
 func (a *agent) reset() error {

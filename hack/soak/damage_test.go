@@ -26,21 +26,31 @@ const (
 	victimPackage = packageCount
 )
 
-// damage spoils or removes one stored file, each sort in turn, and then has the victim removed.
-func (w *world) damage() {
+// keepDamaging runs beside the callers and the kills.
+func (w *world) keepDamaging() {
+	for turn, more := int(*seed%1000), true; more; turn, more = turn+1, !w.over() {
+		w.damage(turn)
+	}
+}
+
+// damage spoils or removes one stored file, each sort in its turn, and then has the victim removed.
+func (w *world) damage(turn int) {
 	id := w.bed.ID()
-	w.insist("sandbox_session", testbed.Args{"action": "create", "name": victim, "language": "python", "packages": []string{packageName(victimPackage)}})
+	w.insist("sandbox_session", testbed.Args{"action": "create", "name": victim, "language": "python"})
+	// A build may never end between two kills, so once the layer has been damaged the victim may have to do without it.
+	w.call(w.server(1), "sandbox_install", testbed.InstallArgs(victim, packageName(victimPackage)))
 	w.insist("sandbox_file_ops", testbed.FileOp(victim, "write", "f", "content", "x"))
 	w.insist("sandbox_session", testbed.Args{"action": "checkpoint", "name": victim, "checkpoint": "saved"})
 	container, record := w.victimsRecord()
 	targets := [][2]string{
-		{"state.json", "state.json"}, {"records", ""}, {"audit files", "audit/*"}, {"layers' files", "layers/" + record.Packages.Language.Layer + "*"},
+		{"state.json", "state.json"}, {"records", ""}, {"audit files", "audit/*"}, {"layers' files", "layers/*/" + record.Packages.Language.Layer + "*"},
 		{"disks", "disks/*/" + record.Disk + ".ext4"}, {"checkpoints", "disks/*/" + record.Checkpoints[0].Disk + ".ext4"},
 	}
-	turn := w.damages + int(*seed%1000)
-	w.damages++
 	kind, pattern := targets[turn%len(targets)][0], targets[turn%len(targets)][1]
-	w.doom(kind, nil)
+	if kind == "layers' files" && record.Packages.Language.Layer == "" {
+		kind, pattern = targets[0][0], targets[0][1]
+	}
+	w.count("damage to " + kind)
 	paths, _ := filepath.Glob(filepath.Join(w.bed.StateDir, pattern))
 	switch round := turn / len(targets); {
 	case kind == "records":
@@ -79,13 +89,10 @@ func (w *world) insist(tool string, args testbed.Args) {
 }
 
 func (w *world) withRecords(use func(containers.Store) error) {
-	client, err := w.bed.Containerd()
-	if err == nil {
-		err = errors.Join(use(client.Containerd().ContainerService()), client.Close())
-	}
-	if err != nil {
-		w.t.Fatal(err)
-	}
+	testbed.Eventually(w.t, "containerd answers", func() bool {
+		client, err := w.bed.Containerd()
+		return err == nil && errors.Join(use(client.Containerd().ContainerService()), client.Close()) == nil
+	})
 }
 
 func (w *world) victimsRecord() (container containers.Container, record session.Record) {

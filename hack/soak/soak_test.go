@@ -58,12 +58,14 @@ func TestSoak(t *testing.T) {
 
 	began := time.Now()
 	w.server(0).Create(sharedSession, "bash")
+	w.server(0).Create(victim, "python", testbed.WithPackages(packageName(victimPackage)))
 	crowd := make([]*caller, *callers)
 	var running sync.WaitGroup
 	for i := range crowd {
 		crowd[i] = newCaller(w, i)
 		running.Go(crowd[i].run)
 	}
+	running.Go(w.keepDamaging)
 	go func() {
 		running.Wait()
 		w.calmDown()

@@ -42,13 +42,12 @@ type world struct {
 	killed map[any]bool
 	made   int
 	// calm is set once nothing more is killed.
-	calm     bool
-	lastKill time.Time
-	slowest  time.Duration
-	outcomes map[string]int
-	mishaps  map[string]int
-	// damages counts the stored files that were damaged. Only wreak uses it.
-	damages int
+	calm        bool
+	lastKill    time.Time
+	slowest     time.Duration
+	slowestCall string
+	outcomes    map[string]int
+	mishaps     map[string]int
 }
 
 func newWorld(t *testing.T, bed *testbed.Bed) *world {
@@ -105,12 +104,12 @@ func (w *world) calmDown() {
 	close(w.due)
 }
 
-// wreak kills or damages something whenever that is due, each sort once before any comes again.
+// wreak kills something whenever that is due, each sort once before any comes again.
 func (w *world) wreak(random *rand.Rand) {
 	var order []int
 	for call := range w.due {
 		if len(order) == 0 {
-			order = random.Perm(4)
+			order = random.Perm(3)
 		}
 		time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
 		switch pick := random.IntN(1 << 20); order[0] {
@@ -122,8 +121,6 @@ func (w *world) wreak(random *rand.Rand) {
 			w.killServer(pick % 2)
 		case 1:
 			w.killShims(pick)
-		case 2:
-			w.damage()
 		default:
 			w.doom("containerd", nil)
 			w.bed.End(syscall.SIGKILL, w.bed.ContainerdPID())
@@ -182,11 +179,13 @@ func (w *world) call(server *testbed.Server, tool string, args testbed.Args) (mc
 		default:
 		}
 	}
-	w.slowest = max(w.slowest, time.Since(began))
+	if took := time.Since(began); took > w.slowest {
+		w.slowest, w.slowestCall = took, fmt.Sprintf("%s %.200s: %.200s", tool, fmt.Sprint(args), text)
+	}
 	return reply, outcome == right
 }
 
 func (w *world) summary(took time.Duration) string {
-	return fmt.Sprintf("%d calls from %d callers in %v, the slowest in %v\noutcomes: %v\nkilled or damaged: %v",
-		w.made, *callers, took.Round(time.Second), w.slowest.Round(time.Millisecond), w.outcomes, w.mishaps)
+	return fmt.Sprintf("%d calls from %d callers in %v, the slowest in %v (%s)\noutcomes: %v\nkilled: %v",
+		w.made, *callers, took.Round(time.Second), w.slowest.Round(time.Millisecond), w.slowestCall, w.outcomes, w.mishaps)
 }

@@ -62,7 +62,8 @@ class Activity {
    * @param {() => void} onIdle */
   whenIdle(last, onIdle) {
     if (!this.#call) return;
-    Object.assign(this.#call, { last, onIdle }).poll.unref();
+    Object.assign(this.#call, { last, onIdle });
+    this.#holdLoopForIntervals();
     this.#busyAt = performance.now();
   }
 
@@ -83,11 +84,24 @@ class Activity {
     this.#call?.onIdle?.();
   }
 
+  #valueIsPending() {
+    const last = this.#call?.last;
+    return last instanceof Promise && this.#engine.peek(last).pending;
+  }
+
+  /** Keeps the event loop alive while one of the call's intervals may still settle the promise that is its last value. */
+  #holdLoopForIntervals() {
+    if (!this.#call?.onIdle) return;
+    const { intervals, poll } = this.#call;
+    if (this.#valueIsPending() && [...intervals].some((interval) => !interval._destroyed)) poll.ref();
+    else poll.unref();
+  }
+
   #isBusy() {
     if (!this.#call) return true;
-    const { timers, requests, last, onIdle } = this.#call;
+    const { timers, requests, onIdle } = this.#call;
     const engine = this.#engine;
-    let busy = !onIdle || requests.size > 0 || engine.hasRequests() || engine.isTesting() || (last instanceof Promise && engine.peek(last).pending);
+    let busy = !onIdle || requests.size > 0 || engine.hasRequests() || engine.isTesting() || this.#valueIsPending();
     for (const timer of timers) {
       if (timer._destroyed) timers.delete(timer);
       else busy ||= timer.hasRef();
@@ -96,6 +110,7 @@ class Activity {
   }
 
   #poll() {
+    this.#holdLoopForIntervals();
     if (this.#isBusy()) this.#busyAt = performance.now();
     else if (!this.#watchingPool && performance.now() - this.#busyAt > (this.#loopHeld ? SHORT_GRACE_MS : GRACE_MS)) this.#endUnlessPoolWorks();
   }
@@ -146,6 +161,7 @@ class Activity {
         // A test may be waiting for it, and an empty event loop would cancel that test.
         if (!this.#engine.isTesting()) interval.unref();
         this.#call?.intervals.add(interval);
+        this.#holdLoopForIntervals();
         return interval;
       },
     });

@@ -25,8 +25,7 @@ var knownFailures = []struct{ phrase, explanation string }{
 // Explain turns an error of containerd's or runc's into one that says what to do. The action completes
 // "could not …". The raw error stays reachable through errors.Unwrap, for the log.
 func (c *Client) Explain(err error, action string) error {
-	var explained *fault.Error
-	if err == nil || errors.As(err, &explained) || errors.Is(err, context.Canceled) {
+	if err == nil || fault.Known(err) || errors.Is(err, context.Canceled) {
 		return err
 	}
 	for _, known := range knownFailures {

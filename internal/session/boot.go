@@ -36,7 +36,7 @@ func (m *Manager) boot(ctx context.Context, s *Session) error {
 			return nil
 		}
 		_ = box.Close()
-		if attempt == bootAttempts || ctx.Err() != nil || errors.As(err, new(*fault.Error)) {
+		if attempt == bootAttempts || ctx.Err() != nil || fault.Known(err) {
 			return m.Store.explain(err, "start the session's sandbox")
 		}
 	}

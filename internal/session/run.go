@@ -7,6 +7,7 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/async/retry"
 	"ctrbox/internal/sandbox"
 	"ctrbox/runtimes"
 )
@@ -108,10 +109,7 @@ func watch(ctx context.Context, box *sandbox.Sandbox, call sandbox.Call, longest
 			if !paused {
 				ran += tick
 			}
-			select {
-			case <-watched.Done():
-			case <-time.After(tick):
-			}
+			retry.Sleep(watched, tick)
 		}
 	})
 	return watched, func() { check.Stop(); cancel(nil) }

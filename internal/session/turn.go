@@ -3,10 +3,10 @@ package session
 import (
 	"context"
 	"errors"
-	"time"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/async/retry"
 	"ctrbox/internal/sandbox"
 )
 
@@ -73,13 +73,8 @@ func (t *Turn) BeginInstall(ctx context.Context) (_ *Session, done func(), _ err
 	}
 	installing, done := context.WithCancel(ctx)
 	go func(s Session) {
-		for {
-			select {
-			case <-installing.Done():
-				return
-			case <-time.After(s.ttl() / 4):
-				t.m.touch(&s)
-			}
+		for retry.Sleep(installing, s.ttl()/4) {
+			t.m.touch(&s)
 		}
 	}(*s)
 	return s, done, nil

@@ -73,8 +73,7 @@ func Open(path string) (*Dir, error) {
 		return nil, fault.New(fault.Unavailable, "ctrbox needs root to start containers; run it with sudo")
 	}
 	dir, err := open(path)
-	var known *fault.Error
-	if err != nil && !errors.As(err, &known) {
+	if err != nil && !fault.Known(err) {
 		return nil, fault.New(fault.Unavailable,
 			"cannot use the state folder %s (%v); make room there, or choose another with CTRBOX_STATE_DIR", path, err)
 	}

@@ -45,6 +45,9 @@ func Wrap(cause error, code Code, format string, args ...any) error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...), Cause: cause}
 }
 
+// Known reports whether err is a fault, and so is already fit for a caller.
+func Known(err error) bool { return errors.As(err, new(*Error)) }
+
 // Is reports whether err is a fault of the given class.
 func Is(err error, code Code) bool {
 	var known *Error

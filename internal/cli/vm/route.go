@@ -76,10 +76,9 @@ func (r Route) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
 
 // Explain turns a failure to connect into a fault that names the remedy.
 func (r Route) Explain(err error) error {
-	var known *fault.Error
 	var mismatch relay.MismatchError
 	switch {
-	case errors.As(err, &known):
+	case fault.Known(err):
 		return err
 	case errors.As(err, &mismatch):
 		return fault.New(fault.Unavailable, "ctrbox in the virtual machine %s does not match this one: %v; run `ctrbox setup`", r.Machine, mismatch)

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/ctr"
+	"ctrbox/internal/async/retry"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/sandbox/cgroup"
 	"ctrbox/internal/session"
@@ -59,10 +60,8 @@ func (s *Sweeper) Repeat(ctx context.Context, log *zap.Logger) {
 			log.Warn("the sweep left something", zap.Error(err))
 			pause = sweepRetry
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

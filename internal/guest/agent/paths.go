@@ -57,9 +57,8 @@ func leavesWorkspace(name string) error {
 
 // explainFileError says why an operation on the named path failed, and what to do.
 func explainFileError(name string, err error) error {
-	var known *fault.Error
 	switch {
-	case err == nil || errors.As(err, &known):
+	case err == nil || fault.Known(err):
 		return err
 	case errors.Is(err, fs.ErrNotExist):
 		return fault.New(fault.NotFound, "there is no %q in the workspace; list its folder to see what is there", name)

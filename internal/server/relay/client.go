@@ -131,7 +131,7 @@ func (c *Client) dial(ctx context.Context) (*clientConn, error) {
 		return l, nil
 	}
 	_ = conn.Close()
-	if known := new(fault.Error); errors.As(err, &known) {
+	if fault.Known(err) {
 		return nil, err
 	}
 	return nil, c.route.Explain(err)

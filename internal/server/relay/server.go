@@ -71,7 +71,7 @@ func (s *Server) Serve(ctx context.Context, stream io.ReadWriteCloser, caller ap
 // Refuse tells a client why it is not served, and closes stream.
 func Refuse(stream io.ReadWriteCloser, reason error) {
 	defer stream.Close()
-	if _, known := errors.AsType[*fault.Error](reason); !known {
+	if !fault.Known(reason) {
 		reason = fault.New(fault.Unavailable, "%v", reason)
 	}
 	if Greet(stream) == nil {

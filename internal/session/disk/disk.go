@@ -196,7 +196,7 @@ func (s *Store) Unmount(id string) error {
 }
 
 func (s *Store) explain(err error, verb string) error {
-	if err == nil || errors.As(err, new(*fault.Error)) || errors.Is(err, context.Canceled) {
+	if err == nil || fault.Known(err) || errors.Is(err, context.Canceled) {
 		return err
 	}
 	return cmp.Or(s.dir.CheckSpace(0),

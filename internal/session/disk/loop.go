@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/async/retry"
 )
 
 const (
@@ -94,10 +95,8 @@ func awaitRelease(ctx context.Context, image *os.File) error {
 		if !errors.Is(err, unix.EWOULDBLOCK) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, 10*time.Millisecond) {
 			return fmt.Errorf("%s is still mounted elsewhere: %w", image.Name(), ctx.Err())
-		case <-time.After(10 * time.Millisecond):
 		}
 	}
 }

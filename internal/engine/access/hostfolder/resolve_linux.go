@@ -118,9 +118,8 @@ func as(user *api.User, do func() error) error {
 }
 
 func explainResolve(err error, source string) error {
-	var known *fault.Error
 	switch {
-	case errors.As(err, &known):
+	case fault.Known(err):
 		return err
 	case errors.Is(err, fs.ErrNotExist):
 		return fault.New(fault.NotFound, "there is no folder %q on the host; check the path, or make the folder", source)

@@ -2,6 +2,11 @@
 // Its functions are pure: they look at no host and talk to no daemon.
 package oci
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Role says how much a container may do.
 type Role int
 
@@ -22,6 +27,43 @@ type Limits struct {
 	Pids        int64
 	// WorkspaceBytes is the size of a session's disk.
 	WorkspaceBytes int64
+}
+
+// Level is the operator's choice of how tight sandboxes are.
+type Level string
+
+// The security levels, tightest first.
+const (
+	Strict     Level = "strict"
+	Standard   Level = "standard"
+	Permissive Level = "permissive"
+)
+
+const (
+	mib = 1 << 20
+	gib = 1 << 30
+)
+
+// ParseLevel returns the level with the given name, in any letter case.
+func ParseLevel(name string) (Level, error) {
+	switch level := Level(strings.ToLower(strings.TrimSpace(name))); level {
+	case Strict, Standard, Permissive:
+		return level, nil
+	default:
+		return "", fmt.Errorf("unknown security level %q: use %s, %s or %s", name, Strict, Standard, Permissive)
+	}
+}
+
+// Limits returns the level's default limits. A level that ParseLevel would refuse gets the tightest.
+func (l Level) Limits() Limits {
+	switch l {
+	case Permissive:
+		return Limits{MemoryBytes: 1 * gib, CPUs: 2, Pids: 512, WorkspaceBytes: 8 * gib}
+	case Standard:
+		return Limits{MemoryBytes: 512 * mib, CPUs: 1, Pids: 100, WorkspaceBytes: 1 * gib}
+	default:
+		return Limits{MemoryBytes: 256 * mib, CPUs: 0.5, Pids: 64, WorkspaceBytes: 256 * mib}
+	}
 }
 
 // Bind shows a host folder or file in the container, with neither set-uid files nor devices.

@@ -32,7 +32,7 @@ func (m *Manager) boot(ctx context.Context, s *Session) error {
 				MemoryBytes: box.Limits.MemoryBytes, CPUs: box.Limits.CPUs, Pids: box.Limits.Pids,
 			}
 			box.Limits = s.limits()
-			s.writeLabel(disk)
+			m.writeLabel(s.Record)
 			return nil
 		}
 		_ = box.Close()

@@ -80,14 +80,10 @@ func (m *Manager) Checkpoint(ctx context.Context, ref Ref, text string) (s *Sess
 		if saved.Disk, err = m.Disks.Copy(ctx, s.Disk); err != nil {
 			return s.explainDamage(err)
 		}
-		defer m.settleDisks(ctx, ref.Key, saved.Disk, old.Disk)
-		if replaced {
-			_ = m.Disks.Mark(old.Disk)
-		}
 		others := slices.DeleteFunc(slices.Clone(s.Checkpoints), func(other Checkpoint) bool { return other.Name == name })
 		s.Checkpoints = append(others, saved)
 		s.usedAt(time.Now())
-		return m.save(ctx, s)
+		return m.switchDisks(ctx, s, saved.Disk, old.Disk, m.save)
 	})
 	return s, replaced, err
 }
@@ -109,10 +105,9 @@ func (m *Manager) Restore(ctx context.Context, ref Ref, name string) (*Session, 
 		if err != nil {
 			return err
 		}
-		defer m.settleDisks(ctx, ref.Key, s.Disk, copied)
-		_ = m.Disks.Mark(s.Disk)
+		old := s.Disk
 		s.Disk, s.Packages = copied, saved.Packages
-		return m.restart(ctx, s)
+		return m.switchDisks(ctx, s, copied, old, m.restart)
 	})
 	if err == nil {
 		m.TakeStateLost(ctx, s)

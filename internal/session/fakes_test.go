@@ -3,8 +3,6 @@ package session
 import (
 	"context"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -167,6 +165,9 @@ type fakeDisks struct {
 	ids []string
 	// marked holds the ids that have a mark.
 	marked sync.Map
+	labels sync.Map
+	// unmountable, if set, fails every mount.
+	unmountable error
 }
 
 func (d *fakeDisks) IDs() []string {
@@ -194,9 +195,13 @@ func (d *fakeDisks) Copy(ctx context.Context, _ string) (string, error) {
 	return id, d.Mark(id)
 }
 
-func (d *fakeDisks) Mount(_ context.Context, id string) (string, error) {
-	return filepath.Join(d.dir.Path, id), os.MkdirAll(filepath.Join(d.dir.Path, id), 0o700)
+func (d *fakeDisks) Label(id string) []byte {
+	label, _ := d.labels.LoadOrStore(id, []byte(nil))
+	return label.([]byte)
 }
+
+func (d *fakeDisks) SetLabel(id string, content []byte)            { d.labels.Store(id, content) }
+func (d *fakeDisks) Mount(context.Context, string) (string, error) { return "", d.unmountable }
 
 func (d *fakeDisks) Marked(id string) bool {
 	_, marked := d.marked.Load(id)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -56,7 +57,7 @@ func (m *Manager) create(ctx context.Context, ref Ref, record Record, newDisk fu
 	}
 	m.cache.put(&s.Record)
 	if m.Disks.Marked(s.Disk) {
-		m.settleDisks(ctx, ref.Key, s.Disk)
+		m.settleDisks(ctx, s.ID, s.Disk, "", true)
 	}
 	return s, nil
 }
@@ -70,7 +71,7 @@ func (m *Manager) undoCreate(ctx context.Context, s *Session) {
 		_ = m.Disks.Remove(s.Disk)
 		return
 	}
-	m.settleDisks(ctx, s.key(), s.Disk)
+	m.settleDisks(ctx, s.ID, s.Disk, "", false)
 }
 
 // claimName fails if the name is taken. A session of that name that is over is removed.
@@ -116,9 +117,19 @@ func (m *Manager) Destroy(ctx context.Context, ref Ref) (*Session, error) {
 		return s, err
 	}
 	// If the record can be rebuilt, the session's disk goes with it.
-	_ = m.Recover(ctx)
+	if err := m.Recover(ctx); err != nil {
+		return nil, err
+	}
 	if s, err = destroy(); !errors.Is(err, errDamaged) {
 		return s, err
+	}
+	unlock, err := m.lockRecord(ctx, ref.Key)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if _, err := m.Get(ctx, ref); !errors.Is(err, errDamaged) {
+		return nil, cmp.Or(err, fault.New(fault.Busy, "the session's record has just been rebuilt; repeat this call"))
 	}
 	return &Session{Record: Record{Name: ref.Text, Owner: ref.caller.Owner, Destroying: true}}, m.Store.remove(ctx, ref.Key)
 }

@@ -50,6 +50,8 @@ type Disks interface {
 	Copy(ctx context.Context, from string) (id string, err error)
 	Mount(ctx context.Context, id string) (folder string, err error)
 	Remove(id string) error
+	Label(id string) []byte
+	SetLabel(id string, content []byte)
 	Mark(id string) error
 	Marked(id string) bool
 	Unmark(id string) error

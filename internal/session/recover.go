@@ -5,10 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,24 +13,27 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
+	"ctrbox/internal/sandbox"
+	"ctrbox/internal/session/disk"
 	"ctrbox/internal/state"
 )
-
-// labelFile lies on a disk, outside the folders that the sandbox sees. It holds the session's record as it was at its last boot.
-const labelFile = "session.json"
 
 var errDamaged = errors.New("a session's record is damaged")
 
 // never is the expiry of a session that only destroy may remove.
 func never() time.Time { return time.Now().UTC().AddDate(100, 0, 0) }
 
-// writeLabel may fail, as on a full disk. The session can then be recovered only under another name.
-func (s *Session) writeLabel(mountPoint string) {
-	record, path := s.Record, filepath.Join(mountPoint, labelFile)
+// writeLabel stores the session's record on its disk. That may fail, as on a full disk. It can then be recovered only under another name.
+func (m *Manager) writeLabel(record Record) {
 	record.Format = format
 	content, _ := json.Marshal(record)
-	_ = os.Remove(path) // A fork must not keep its source's label.
-	_ = os.WriteFile(path, content, 0o600)
+	m.Disks.SetLabel(record.Disk, content)
+}
+
+// readLabel returns an empty record for a disk that has no label, or is not mounted.
+func (m *Manager) readLabel(disk string) (label Record) {
+	_ = json.Unmarshal(m.Disks.Label(disk), &label)
+	return label
 }
 
 // Recover deals with the disks that no record names. One that may hold somebody's files becomes a session again.
@@ -41,11 +41,7 @@ func (s *Session) writeLabel(mountPoint string) {
 func (m *Manager) Recover(ctx context.Context) error {
 	unnamed, err := m.unnamed(ctx, m.Disks.IDs()...)
 	for _, id := range unnamed {
-		// A server that holds this lock is dealing with the disk already.
-		if unlock, held := m.Dir.Try(m.lockName("disk", id)); held == nil {
-			err = errors.Join(err, m.recoverDisk(ctx, id))
-			unlock()
-		}
+		err = errors.Join(err, m.recoverDisk(ctx, id))
 	}
 	return err
 }
@@ -67,8 +63,23 @@ func (r *Record) names(disk string) bool {
 }
 
 func (m *Manager) recoverDisk(ctx context.Context, id string) error {
+	patient, cancel := context.WithTimeout(ctx, sandbox.Grace)
+	defer cancel()
+	unlock, err := m.Dir.Lock(patient, m.lockName("disk", id))
+	if err != nil {
+		return fault.Wrap(err, fault.Busy, "another server is still examining the disk %s; repeat this call", id)
+	}
+	defer unlock()
 	makerIsDead := m.Dir.Orphaned(id)
 	precious := state.IsName(id) && m.Disks.Precious(ctx, id, makerIsDead)
+	// An empty disk is kept too if it is that of a damaged record, whose sandbox may still run.
+	if label := m.readLabel(id); !precious && label.Disk == id && !m.Disks.Marked(id) {
+		stored, err := m.Store.get(ctx, label.key())
+		if err != nil {
+			return err
+		}
+		precious = stored != nil && stored.damaged
+	}
 	if !precious && !makerIsDead {
 		return nil
 	}
@@ -79,18 +90,18 @@ func (m *Manager) recoverDisk(ctx context.Context, id string) error {
 	if !precious {
 		return m.Disks.Remove(id)
 	}
-	var label Record
-	if mountPoint, err := m.Disks.Mount(ctx, id); err == nil {
-		var usage unix.Statfs_t
-		_ = unix.Statfs(mountPoint, &usage)
-		label.DiskBytes = int64(usage.Blocks) * usage.Bsize
-		content, _ := os.ReadFile(filepath.Join(mountPoint, labelFile))
-		_ = json.Unmarshal(content, &label)
+	// Any other failure may pass, and the label would then say whose disk it is.
+	mountPoint, err := m.Disks.Mount(ctx, id)
+	if err != nil && !errors.Is(err, disk.ErrDamaged) {
+		return err
 	}
+	var usage unix.Statfs_t
+	_ = unix.Statfs(mountPoint, &usage)
+	label := m.readLabel(id)
 	// Its packages are left out, as their layers may have gone with the record.
 	record := Record{
 		Owner: cmp.Or(label.Owner, api.RootOwner), Runtime: cmp.Or(label.Runtime, "bash"), Env: label.Env,
-		TTLSeconds: cmp.Or(label.TTLSeconds, 3600), Disk: id, DiskBytes: label.DiskBytes,
+		TTLSeconds: cmp.Or(label.TTLSeconds, 3600), Disk: id, DiskBytes: cmp.Or(label.DiskBytes, int64(usage.Blocks)*usage.Bsize),
 	}
 	// A checkpoint's label names the disk that it was copied from.
 	if label.Disk == id {
@@ -131,38 +142,53 @@ func (m *Manager) recordAgain(ctx context.Context, record Record) error {
 	return nil
 }
 
-// settleDisks follows a change of a record. Of the given disks it keeps those that the record names, and removes the others.
-// It reads the record again, since a write may have worked although its answer was lost. Where it cannot, it tries again later.
-func (m *Manager) settleDisks(ctx context.Context, key string, disks ...string) {
-	settle := func() error {
-		stored, err := m.Store.get(context.WithoutCancel(ctx), key)
-		if err != nil {
-			return err
-		}
-		for _, id := range disks {
-			switch {
-			case id == "":
-			case stored != nil && (stored.damaged || stored.names(id)):
-				err = errors.Join(err, m.Disks.Unmark(id))
-			default:
-				err = errors.Join(err, m.Disks.Remove(id))
+// switchDisks calls save, which records the added disk in place of the replaced one, if any. Then it removes whichever is not on record.
+func (m *Manager) switchDisks(ctx context.Context, s *Session, added, replaced string, save func(context.Context, *Session) error) error {
+	if replaced != "" {
+		_ = m.Disks.Mark(replaced)
+	}
+	err := save(ctx, s)
+	m.settleDisks(ctx, s.ID, added, replaced, err == nil)
+	return err
+}
+
+// settleDisks reads the record again unless it is known to be saved, since a write may have worked although its answer was lost.
+// Where it cannot, it tries again later. If the record has gone, the replaced disk stays: it is the one that the caller last knew.
+func (m *Manager) settleDisks(ctx context.Context, session, added, replaced string, saved bool) {
+	settle := func() (err error) {
+		keep, drop := added, replaced
+		if !saved {
+			stored, err := m.Store.get(context.WithoutCancel(ctx), (&Record{ID: session}).key())
+			if err != nil {
+				return err
 			}
+			if stored == nil || !stored.names(added) {
+				keep, drop = replaced, added
+			}
+		}
+		if keep != "" {
+			err = m.Disks.Unmark(keep)
+		}
+		if drop != "" {
+			err = errors.Join(err, m.Disks.Remove(drop))
 		}
 		return err
 	}
 	if settle() != nil {
-		m.unfinished.Add(strings.Join(disks, " "), settle)
+		m.unfinished.Add(added, settle)
 	}
 }
 
-// clearMarks settles the disks of a record whose server was killed before it could.
+// clearMarks unmarks the disks that a record names, where a server was killed before it could.
 func (m *Manager) clearMarks(ctx context.Context, record *Record) {
 	for _, kept := range record.states() {
 		if !m.Disks.Marked(kept.Disk) {
 			continue
 		}
 		if unlock, err := m.Dir.Try(m.lockName("record", record.key())); err == nil {
-			m.settleDisks(ctx, record.key(), kept.Disk)
+			if stored, _ := m.Store.get(ctx, record.key()); stored != nil && stored.names(kept.Disk) {
+				_ = m.Disks.Unmark(kept.Disk)
+			}
 			unlock()
 		}
 	}

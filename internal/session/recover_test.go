@@ -3,6 +3,7 @@ package session
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -59,5 +60,37 @@ func TestOnlyADeadServersDisposableDiskIsRemoved(t *testing.T) {
 	_, _ = w.disks.Mark(dead), w.disks.Mark(s.Disk)
 	if _, err := w.Sweep(t.Context()); err != nil || !slices.Equal(w.disks.IDs(), []string{s.Disk, live}) || w.disks.Marked(s.Disk) {
 		t.Errorf("the disks %v are left: %v", w.disks.IDs(), err)
+	}
+}
+
+func TestARestoreThatFailsAsTheRecordIsLostKeepsThePresentDisk(t *testing.T) {
+	w := newWorld(t)
+	present := w.add("s", Record{})
+	s, _, err := w.Checkpoint(t.Context(), w.ref("s"), "saved")
+	saved := w.must(s, err).Checkpoints[0].Disk
+	w.booting = func() {
+		_ = w.Store.remove(t.Context(), present.key())
+		w.records.refuse(io.ErrClosedPipe)
+	}
+	if _, err := w.Restore(t.Context(), w.ref("s"), "saved"); err == nil {
+		t.Fatal("the restore did not fail")
+	}
+	if !slices.Equal(w.disks.IDs(), []string{present.Disk, saved}) || w.disks.Marked(present.Disk) {
+		t.Errorf("the disks %v are left", w.disks.IDs())
+	}
+}
+
+func TestADiskThatCannotBeMountedNowIsLeftForLater(t *testing.T) {
+	w := newWorld(t)
+	s := w.add("s", Record{})
+	w.store(s, "{")
+	w.disks.unmountable = io.ErrClosedPipe
+	if _, err := w.Destroy(t.Context(), w.ref("s")); !errors.Is(err, io.ErrClosedPipe) || len(w.records.all) != 1 {
+		t.Errorf("there are %d records: %v", len(w.records.all), err)
+	}
+	w.disks.unmountable = nil
+	w.must(w.Destroy(t.Context(), w.ref("s")))
+	if len(w.disks.IDs())+len(w.records.all) > 0 || w.host.Exists(s.Box.ID) {
+		t.Errorf("the disks %v, a record or the sandbox are left", w.disks.IDs())
 	}
 }

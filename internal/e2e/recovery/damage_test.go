@@ -129,17 +129,21 @@ func TestADamagedRecordCostsOnlyItself(t *testing.T) {
 	bed := testbed.New(t)
 	server := bed.Serve()
 	lifetimeSeed(server, "bystander")
-	damaged := []testbed.Session{lifetimeSeed(server, "rebuilt"), server.Create("by name", "bash"), server.Create("by id", "bash")}
+	damaged := []testbed.Session{lifetimeSeed(server, "rebuilt"), server.Create("empty", "bash")}
+	for _, name := range []string{"by name", "by id"} {
+		disk := newDisk(bed, func() { damaged = append(damaged, server.Create(name, "bash")) })
+		recoveryCheck(t, os.Remove(filepath.Join(mountPointOf(bed, disk), "session.json")))
+	}
 	server.Create("expiring", "bash", testbed.Args{"ttl": 1})
 	server.Stop()
 	for _, session := range damaged {
 		damageRecord(t, bed, session)
 	}
 
-	// The empty sessions' disks are swept, so nothing is left to rebuild their records from.
+	// The two empty disks without a label are swept, so nothing is left to rebuild their records from.
 	testbed.Eventually(t, "a session has expired", func() bool {
 		bed.Must("sessions")
-		return len(testbed.DiskFiles(bed)) == 2
+		return len(testbed.DiskFiles(bed)) == 3
 	})
 	server = bed.Serve()
 	server.Do("sandbox_inspect", nil, nil)
@@ -151,7 +155,7 @@ func TestADamagedRecordCostsOnlyItself(t *testing.T) {
 	if left.State != "damaged" {
 		t.Fatalf("the damaged session is listed as %+v", left)
 	}
-	for _, name := range []string{left.ID, "bystander", "rebuilt"} {
+	for _, name := range []string{left.ID, "bystander", "rebuilt", "empty"} {
 		server.Act("destroy", name)
 	}
 	server.Stop()

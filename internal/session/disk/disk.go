@@ -186,6 +186,8 @@ func (s *Store) Remove(id string) error {
 			return s.explain(err, "delete")
 		}
 	}
+	// Otherwise a power cut could bring the image back, and with it the session.
+	_ = state.Sync(s.images)
 	return nil
 }
 

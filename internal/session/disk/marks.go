@@ -52,3 +52,19 @@ func holdsFiles(folder string) bool {
 		return err
 	}) != nil
 }
+
+// labelFile lies on a disk, beside the folders that the sandbox sees.
+const labelFile = "session.json"
+
+// Label returns what SetLabel has stored, if the disk is mounted.
+func (s *Store) Label(id string) []byte {
+	content, _ := os.ReadFile(filepath.Join(s.mountPoint(id), labelFile))
+	return content
+}
+
+// SetLabel stores a few bytes on a mounted disk. If there is no room for them, the old label is gone all the same.
+func (s *Store) SetLabel(id string, content []byte) {
+	path := filepath.Join(s.mountPoint(id), labelFile)
+	_ = os.Remove(path)
+	_ = os.WriteFile(path, content, 0o600)
+}

@@ -54,6 +54,8 @@ type Call struct {
 // Outcome is the agent's account of a call, made safe, and what the kernel saw meanwhile.
 type Outcome struct {
 	wire.Outcome
+	// Sandbox is the id of a session's sandbox that ran the call, which may have been replaced since.
+	Sandbox string
 	// OutOfMemory and OutOfPids say which limits the call met. KilledEarlier says that a process was killed for memory between calls.
 	OutOfMemory, OutOfPids, KilledEarlier bool
 	// MemoryKill is the cause of the latest kill.
@@ -116,7 +118,7 @@ func (s *Sandbox) outcome(ctx context.Context, e exchange, before wire.Counters)
 	if err == nil && reply.Outcome == nil {
 		err = fmt.Errorf("%w: a reply without an outcome", ErrLost)
 	}
-	if err != nil && !errors.Is(err, ErrLost) {
+	if err != nil && (!errors.Is(err, ErrLost) || errors.Is(err, ErrUnreachable)) {
 		return Outcome{}, err
 	}
 	var outcome Outcome

@@ -15,7 +15,7 @@ const (
 	SharedLimit MemoryKill = "limits.total_memory"
 )
 
-// killsMark, in a sandbox's folder, holds the counts at the last kill that a server has taken. It is a symlink, which a full folder still has room for.
+// killsMark, in a sandbox's folder, holds the counts that the last outcome saw. It is a symlink, which a full folder still has room for.
 const killsMark = "kills-taken"
 
 // TakeMemoryKill returns the cause of any kill that no server has taken yet.
@@ -28,20 +28,24 @@ func (s *Sandbox) TakeMemoryKill() MemoryKill {
 }
 
 // takeKills returns the cause of the latest kill, and how many kills had been taken before.
-func (s *Sandbox) takeKills(kills int64) (_ MemoryKill, taken int64) {
-	if kills == 0 {
-		return "", 0
+func (s *Sandbox) takeKills(kills int64) (cause MemoryKill, taken int64) {
+	if kills == 0 && s.pooled {
+		return "", 0 // A mark would fail its scrub.
 	}
 	var hitsThen int64
-	mark, _ := os.Readlink(s.folder.path(killsMark))
-	var cause MemoryKill
-	if _, _ = fmt.Sscan(mark, &taken, &hitsThen, &cause); kills == taken {
-		return cause, taken
-	}
-	cause = SharedLimit
 	hits := s.cgroup.MemoryLimitHits()
-	if hits > hitsThen {
+	if kills+hits > 0 {
+		mark, _ := os.Readlink(s.folder.path(killsMark))
+		_, _ = fmt.Sscan(mark, &taken, &hitsThen, &cause)
+	}
+	switch {
+	case kills == taken && hits == hitsThen:
+		return cause, taken
+	case kills == taken:
+	case hits > hitsThen:
 		cause = OwnLimit
+	default:
+		cause = SharedLimit
 	}
 	_ = os.Remove(s.folder.path(killsMark))
 	_ = os.Symlink(fmt.Sprintln(kills, hits, cause), s.folder.path(killsMark))

@@ -106,9 +106,9 @@ func (m *Manager) restart(ctx context.Context, s *Session) error {
 
 // setStateLost stores whether the next reply has to say that the interpreter was replaced.
 // Its failure is passed over: after a reply that says so, the loss is then only reported twice.
-func (m *Manager) setStateLost(ctx context.Context, s *Session, lost bool) {
+func (m *Manager) setStateLost(ctx context.Context, s *Session, lost bool, cause sandbox.MemoryKill) {
 	_, _ = m.change(ctx, s.ref(), func(latest *Session) error {
-		latest.StateLost, latest.MemoryKill = lost, ""
+		latest.StateLost, latest.MemoryKill = lost, cause
 		return m.save(ctx, latest)
 	})
 }
@@ -116,7 +116,7 @@ func (m *Manager) setStateLost(ctx context.Context, s *Session, lost bool) {
 // TakeStateLost reports whether the interpreter was replaced since a reply last said so. The caller's reply must say it.
 func (m *Manager) TakeStateLost(ctx context.Context, s *Session) bool {
 	if s.StateLost {
-		m.setStateLost(ctx, s, false)
+		m.setStateLost(ctx, s, false, "")
 	}
 	return s.StateLost
 }

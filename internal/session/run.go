@@ -28,6 +28,7 @@ func (t *Turn) Run(ctx context.Context, s *Session, code Code) (_ *Session, outc
 	m := t.m
 	s, err = m.try(ctx, s, func(s *Session) (err error) {
 		outcome, err = m.run(ctx, s, code)
+		outcome.Sandbox = s.Box.ID
 		return err
 	})
 	switch {
@@ -85,7 +86,10 @@ func (m *Manager) cancel(ctx context.Context, s *Session, call string) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	if rest, err := s.Box.Wait(ctx, time.Millisecond); err == nil && rest.StateLost {
-		m.setStateLost(ctx, s, true)
+		if !rest.OutOfMemory && !rest.KilledEarlier {
+			rest.MemoryKill = ""
+		}
+		m.setStateLost(ctx, s, true, rest.MemoryKill)
 	}
 }
 

@@ -22,6 +22,8 @@ func TestAtTheTotalMemoryLimitTheCallThatAsksFailsAndIsToldWhy(t *testing.T) {
 	for _, name := range append(bystanders, "last") {
 		server.Create(name, "python")
 	}
+	// File caches run into the session's own limit, which must not get the blame later.
+	server.Eval("last", "head -c 600M /dev/zero >big; rm big", testbed.Args{"language": "bash", "timeout": 120_000})
 	const take = "data = b'x' * (350 << 20)"
 	for _, name := range bystanders {
 		if got := server.Eval(name, take); got.ExitCode != 0 {
@@ -67,6 +69,24 @@ func TestAtTheTotalMemoryLimitTheCallThatAsksFailsAndIsToldWhy(t *testing.T) {
 		t.Error("no idle session was killed, so this shows nothing")
 	}
 	testbed.Contains(t, server.Log(), "killed for lack of memory", "limits.total_memory")
+}
+
+func TestASessionThatStoppedAfterAKillForMemoryIsToldTheCause(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t).WithConfig("[limits]\nmemory = \"64MiB\"")
+	server := bed.Serve()
+	server.Create("s", "bash")
+	server.Eval("s", "mkfifo /tmp/go; (read </tmp/go; tail /dev/zero; touch /tmp/done) &")
+	fifo, _ := filepath.Glob(filepath.Join(bed.StateDir, "run/sandboxes/*/tmp/go"))
+	if err := os.WriteFile(fifo[0], []byte("\n"), 0); err != nil {
+		t.Fatal(err)
+	}
+	testbed.Eventually(t, "the process has ended", func() bool { return syscall.Access(filepath.Join(fifo[0], "../done"), 0) == nil })
+	bed.End(syscall.SIGKILL, bed.Processes(testbed.LatestEvent(bed, "SESSION_CREATE").ContainerID)...)
+	got := server.Eval("s", "true")
+	if testbed.HasNote(t, got, "Before this call", "memory limit of 64 MiB"); !got.StateLost {
+		t.Errorf("got %s", got.Text())
+	}
 }
 
 // hasRunningScore reports whether the OOM killer would take one of a session's processes for a running call's.

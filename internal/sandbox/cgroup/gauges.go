@@ -11,9 +11,12 @@ import (
 type gauge struct{ controller, v1, v2, prefix string }
 
 var (
-	oomKills     = gauge{"memory", "memory.oom_control", "memory.events", "oom_kill "}
-	refusedForks = gauge{"pids", "pids.events", "pids.events", "max "}
-	freezing     = gauge{"freezer", "freezer.self_freezing", "cgroup.freeze", ""}
+	oomKills       = gauge{"memory", "memory.oom_control", "memory.events", "oom_kill "}
+	ownOOMs        = gauge{"memory", "", "memory.events", "oom "}
+	memoryFailures = gauge{"memory", "memory.failcnt", "", ""}
+	swapFailures   = gauge{"memory", "memory.memsw.failcnt", "", ""}
+	refusedForks   = gauge{"pids", "pids.events", "pids.events", "max "}
+	freezing       = gauge{"freezer", "freezer.self_freezing", "cgroup.freeze", ""}
 
 	openGauges linger.Cache[descriptor]
 )
@@ -22,7 +25,7 @@ type descriptor int
 
 func (d descriptor) Close() error { return unix.Close(int(d)) }
 
-func (g Group) key(of gauge) string { return string(g) + " " + of.controller }
+func (g Group) key(of gauge) string { return string(g) + " " + of.v1 }
 
 // read returns 0 for a group that is gone.
 func (g Group) read(of gauge) int64 {
@@ -45,7 +48,7 @@ func (g Group) read(of gauge) int64 {
 }
 
 func (g Group) closeGauges() {
-	for _, of := range []gauge{oomKills, refusedForks, freezing} {
+	for _, of := range []gauge{oomKills, ownOOMs, memoryFailures, swapFailures, refusedForks, freezing} {
 		openGauges.Drop(g.key(of))
 	}
 }
@@ -57,9 +60,9 @@ func (g Group) OOMKills() int64 { return g.read(oomKills) }
 // Under v1 it also grows when dropping file caches was enough.
 func (g Group) MemoryLimitHits() int64 {
 	if Unified() {
-		return host.Number(g.file("", "", "memory.events"), "oom ")
+		return g.read(ownOOMs)
 	}
-	return host.Number(g.file("memory", "memory.failcnt", ""), "") + host.Number(g.file("memory", "memory.memsw.failcnt", ""), "")
+	return g.read(memoryFailures) + g.read(swapFailures)
 }
 
 // RefusedForks counts the processes and threads that the pids limit has refused.

@@ -31,11 +31,6 @@ var pythonHints = []hint{
 	},
 }
 
-var javascriptHints = []hint{{
-	regexp.MustCompile(`JavaScript heap out of memory`),
-	"The heap reached the sandbox's memory limit. Work on the data in smaller pieces.",
-}}
-
 var typescriptHints = []hint{{
 	regexp.MustCompile(`outside of the test runner`),
 	`Pass the tests in files, as NAME.test.ts, and run "bun test" with the language "bash" in a typescript session.`,

@@ -57,7 +57,6 @@ var javascript = &Runtime{
 	Installer: &Installer{Name: "npm", Parse: parseNpmSpec, Script: "js/install-npm.sh", aliases: []string{"bun"}},
 	screening: patterns.JavaScript,
 	wording:   wording{title: "JavaScript", short: "JS", installer: "npm for JavaScript", returnsValue: true},
-	hints:     javascriptHints,
 }
 
 func nodeEnv(cpus int, memory int64) []string {
@@ -74,11 +73,12 @@ func nodeEnv(cpus int, memory int64) []string {
 
 // scriptRequest is CallRequest of drivers/js/types.d.ts, without its texts.
 type scriptRequest struct {
-	Session bool         `json:"session"`
-	Layer   string       `json:"layer"`
-	Args    []string     `json:"args"`
-	Env     []string     `json:"env"`
-	Script  *ecma.Script `json:"script,omitempty"`
+	Session  bool         `json:"session"`
+	Layer    string       `json:"layer"`
+	Args     []string     `json:"args"`
+	Env      []string     `json:"env"`
+	LimitEnv []string     `json:"limitEnv,omitempty"`
+	Script   *ecma.Script `json:"script,omitempty"`
 }
 
 // A request's parts are divided and ended by bytes that UTF-8 never uses. parseRequest in drivers/js/common.js reads them.
@@ -97,7 +97,7 @@ func prepareScript(call Call, dialect ecma.Dialect) Program {
 	source := strings.ToValidUTF8(call.Source, "\ufffd")
 	script := rewrite(source, dialect)
 	// Strings and numbers always encode.
-	header, _ := json.Marshal(scriptRequest{call.Session, call.Layer, call.Args, call.Env, script})
+	header, _ := json.Marshal(scriptRequest{call.Session, call.Layer, call.Args, call.Env, call.LimitEnv, script})
 	texts := []string{source}
 	if script != nil {
 		if texts = append(texts, script.Prefix, script.Body); script.Cell != nil {

@@ -19,6 +19,9 @@ func request(call Call, extra ...string) []byte {
 	for _, variable := range call.Env {
 		fields = append(fields, "env="+variable)
 	}
+	for _, variable := range call.LimitEnv {
+		fields = append(fields, "limit_env="+variable)
+	}
 	return []byte(strings.Join(append(fields, extra...), "\x00") + "\x00\x00")
 }
 

@@ -92,6 +92,8 @@ type Call struct {
 	Args []string
 	// Env holds NAME=value pairs for this call of a session. A one-shot's variables are set when its driver starts.
 	Env []string
+	// LimitEnv holds the pairs that have changed with a session's limits. A driver that keeps state sets them whenever they differ from the last call's.
+	LimitEnv []string
 	// Layer names the attached package layer, and changes when the layer does. It is empty without one.
 	Layer string
 }

@@ -35,6 +35,9 @@ func UserOwner(uid uint32) string {
 // TokenOwner is the owner of what is done with the named token.
 func TokenOwner(name string) string { return "token:" + name }
 
+// IsTokenOwner reports whether an owner is the holder of a token.
+func IsTokenOwner(owner string) bool { return strings.HasPrefix(owner, TokenOwner("")) }
+
 // Caller says who asks, and how to keep them informed.
 type Caller struct {
 	// Owner is whom sessions and events belong to. The engine refuses an empty one.

@@ -16,6 +16,7 @@ type ExecuteRequest struct {
 	Env       map[string]string `json:"env,omitempty" help:"Environment variables for this call."`
 	Files     map[string]string `json:"files,omitempty" help:"Text files, by path, to write to /workspace first."`
 	MaxOutput *int64            `json:"maxOutput,omitempty" help:"Bytes kept of each stream and of result. Default 24576, at most 262144."`
+	Resources Resources         `json:"resources,omitzero" help:"Other limits for a one-shot, like {\"memory\": \"2GiB\"}. No disk."`
 
 	// Args are the program's arguments.
 	Args []string `json:"-" cbor:"args"`

@@ -16,7 +16,7 @@ type InspectResult struct {
 	Cache       *CacheStats       `json:"cache,omitempty" help:"The package layers of this host."`
 	Sessions    *SessionStats     `json:"sessions,omitempty" help:"Your sessions, by state."`
 	Audit       *audit.Stats      `json:"audit,omitempty" help:"Totals of your audit events."`
-	Environment *Environment      `json:"environment,omitempty" help:"The level, the limits, each language's image, and the mounts and hosts on offer."`
+	Environment *Environment      `json:"environment,omitempty" help:"The level, the limits, the ceilings of resources, each language's image, and the mounts and hosts on offer."`
 }
 
 // SessionStats counts sessions by state.
@@ -29,9 +29,11 @@ type SessionStats struct {
 
 // Environment describes what code finds in a sandbox.
 type Environment struct {
-	Level  string               `json:"level"`
-	Limits Limits               `json:"limits"`
-	Images map[string]ImageInfo `json:"images"`
+	Level  string `json:"level"`
+	Limits Limits `json:"limits"`
+	// Ceilings are the most that the caller can ask for as resources. An image's own limits may be higher.
+	Ceilings Resources            `json:"ceilings"`
+	Images   map[string]ImageInfo `json:"images"`
 	// Mounts and Network are what sessions may ask for.
 	Mounts  []OfferedFolder `json:"mounts"`
 	Network []string        `json:"network"`

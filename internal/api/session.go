@@ -2,7 +2,7 @@ package api
 
 // SessionRequest is the input of sandbox_session.
 type SessionRequest struct {
-	Action string `json:"action" enum:"create,get,list,pause,resume,extend,destroy,interrupt,reset,checkpoint,restore,fork" help:"What to do."`
+	Action string `json:"action" enum:"create,get,list,pause,resume,extend,destroy,interrupt,reset,checkpoint,restore,fork,resize" help:"What to do."`
 
 	Name     string            `json:"name,omitempty" help:"The session's name or id. Every action but list needs it."`
 	Language string            `json:"language,omitempty" enum:"{languages}" help:"For create."`
@@ -13,6 +13,8 @@ type SessionRequest struct {
 	Mounts   []Mount           `json:"mounts,omitempty" help:"For create and fork: host folders to show in /workspace. See sandbox_inspect."`
 	Network  []string          `json:"network,omitempty" help:"For create and fork: host names that code may reach. See sandbox_inspect."`
 
+	Resources Resources `json:"resources,omitzero" help:"For create, fork and resize: limits, like {\"memory\": \"2GiB\", \"disk\": \"5GiB\"}."`
+
 	Checkpoint string `json:"checkpoint,omitempty" help:"For checkpoint and restore: its name. For fork: copy this checkpoint, and not the present files."`
 	To         string `json:"to,omitempty" help:"For fork: the new session's name."`
 }
@@ -22,8 +24,9 @@ type SessionResult struct {
 	Success bool   `json:"success"`
 	Message string `json:"message"`
 	// Data is a *Session, or a []Session for list.
-	Data  any      `json:"data,omitempty" help:"A session, or for list an array of them."`
-	Notes []string `json:"notes,omitempty" help:"Set if the call could not be audited."`
+	Data      any      `json:"data,omitempty" help:"A session, or for list an array of them."`
+	StateLost bool     `json:"stateLost,omitempty" help:"For resize: the interpreter had to restart; the files remain."`
+	Notes     []string `json:"notes,omitempty" help:"Set if the call could not be audited."`
 }
 
 // The states of a session.
@@ -50,6 +53,7 @@ type Session struct {
 	Mounts      []SessionMount `json:"mounts,omitempty"`
 	Network     []string       `json:"network,omitempty"`
 	Checkpoints []Checkpoint   `json:"checkpoints,omitempty"`
+	Resources   Resources      `json:"resources,omitzero"`
 	// Owner is set for an admin.
 	Owner string `json:"owner,omitempty"`
 }

@@ -34,6 +34,7 @@ const (
 	SessionCheckpoint Type = "SESSION_CHECKPOINT"
 	SessionRestore    Type = "SESSION_RESTORE"
 	SessionFork       Type = "SESSION_FORK"
+	SessionResize     Type = "SESSION_RESIZE"
 
 	PackageInstall        Type = "PACKAGE_INSTALL"
 	PackageInstallBlocked Type = "PACKAGE_INSTALL_BLOCKED"
@@ -63,7 +64,7 @@ func Types() []Type {
 	return []Type{
 		ExecuteStart, ExecuteEnd, ExecuteError, ExecuteTimeout, ExecuteBlocked,
 		SessionCreate, SessionDestroy, SessionPause, SessionResume, SessionExtend,
-		SessionInterrupt, SessionReset, SessionCheckpoint, SessionRestore, SessionFork,
+		SessionInterrupt, SessionReset, SessionCheckpoint, SessionRestore, SessionFork, SessionResize,
 		PackageInstall, PackageInstallBlocked, FileRead, FileWrite, FileDelete, NetworkConnect, NetworkBlocked,
 		ContainerCreate, ContainerDestroy, PoolAcquire, PoolRelease, SecurityViolation,
 	}

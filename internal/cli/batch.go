@@ -50,7 +50,7 @@ func runBatch(command *cobra.Command, a *app, jobs int, args []string) error {
 		}
 		defer input.Close()
 	}
-	for _, name := range []string{"language", "code", "session", "ml", "with", "timeout", "file", "env", "mount"} {
+	for _, name := range []string{"language", "code", "session", "ml", "with", "timeout", "file", "env", "mount", "memory", "cpus", "pids"} {
 		if command.Flags().Changed(name) {
 			return errors.New("--" + name + " does not go with --batch; put it in each line")
 		}

@@ -58,6 +58,7 @@ is passed on. 125 means that ctrbox itself failed. FILE may be "-", for standard
 	flags.BoolVar(&options.json, "json", false, "print the result of sandbox_execute, and not the streams")
 	flags.BoolVar(&options.batch, "batch", false, "read sandbox_execute arguments as JSON lines with an id, and print a result line for each")
 	flags.IntVarP(&options.jobs, "jobs", "j", 0, "with --batch: how many calls run at once (default: the number of CPUs)")
+	addResourceFlags(command, &options.request.Resources, false)
 	return command
 }
 

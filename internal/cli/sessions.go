@@ -21,11 +21,12 @@ func sessionsCommand(a *app) *cobra.Command {
 		}
 		return printSessions(result.Data.([]api.Session))
 	}
-	command := &cobra.Command{Use: "sessions", Short: "List, create and remove sessions", Args: cobra.NoArgs, RunE: list}
+	command := &cobra.Command{Use: "sessions", Short: "List, create, resize and remove sessions", Args: cobra.NoArgs, RunE: list}
 	command.PersistentFlags().BoolVar(&asJSON, "json", false, "print JSON")
 	command.AddCommand(
 		&cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List sessions", Args: cobra.NoArgs, RunE: list},
 		createSessionCommand(a, &asJSON),
+		resizeSessionCommand(a, &asJSON),
 		removeSessionsCommand(a, &asJSON),
 	)
 	return command
@@ -68,7 +69,30 @@ func createSessionCommand(a *app, asJSON *bool) *cobra.Command {
 	command.Flags().StringArrayVar(&mounts, "mount", nil, mountUsage)
 	command.Flags().StringSliceVar(&request.Network, "network", nil, "let it reach this host, which the settings must offer; can be repeated")
 	command.Flags().Int64Var(&ttl, "ttl", 3600, "seconds that the session lives unused")
+	addResourceFlags(command, &request.Resources, true)
 	return command
+}
+
+func resizeSessionCommand(a *app, asJSON *bool) *cobra.Command {
+	request := api.SessionRequest{Action: "resize"}
+	command := namedSessionCommand(a, asJSON, &request, "Change a session's limits while it runs")
+	addResourceFlags(command, &request.Resources, true)
+	return command
+}
+
+// namedSessionCommand sends a request about the session that its one argument names.
+func namedSessionCommand(a *app, asJSON *bool, request *api.SessionRequest, short string) *cobra.Command {
+	return &cobra.Command{
+		Use: request.Action + " NAME", Short: short, Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			request.Name = args[0]
+			result, err := ask(command.Context(), a, *request)
+			if err != nil {
+				return err
+			}
+			return printSessionResult(result, *asJSON)
+		},
+	}
 }
 
 func removeSessionsCommand(a *app, asJSON *bool) *cobra.Command {

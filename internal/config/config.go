@@ -43,6 +43,11 @@ type Limits struct {
 	CPUs      float64 `toml:"cpus"`
 	Pids      int64   `toml:"pids"`
 	Workspace Size    `toml:"workspace"`
+	// These four are the ceilings of what a call can ask for. Package room has their defaults.
+	MaxMemory    Size    `toml:"max_memory"`
+	MaxCPUs      float64 `toml:"max_cpus"`
+	MaxPids      int64   `toml:"max_pids"`
+	MaxWorkspace Size    `toml:"max_workspace"`
 	// TotalMemory caps all sandboxes together. It defaults to most of the host's.
 	TotalMemory Size `toml:"total_memory"`
 

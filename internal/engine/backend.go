@@ -15,6 +15,7 @@ import (
 	"ctrbox/internal/egress/gateway"
 	"ctrbox/internal/engine/access"
 	"ctrbox/internal/engine/provision"
+	"ctrbox/internal/engine/room"
 	"ctrbox/internal/engine/sweep"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/sandbox/cgroup"
@@ -50,7 +51,7 @@ func connect(ctx context.Context, with shared) (*backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cgroup.Group(dir.CgroupParent).LimitMemory(provision.TotalMemory(with.config)); err != nil {
+	if err := cgroup.Group(dir.CgroupParent).LimitMemory(room.TotalMemory(with.config)); err != nil {
 		return nil, err
 	}
 	b := &backend{dir: dir}
@@ -100,7 +101,8 @@ func (b *backend) assemble(with shared) error {
 		Sandboxes: b.sandboxes, Images: b.images, Layers: b.layers, OnDemand: with.lifetime == api.OneCall,
 	})
 	b.granter = &access.Granter{Offers: with.offers, Dir: b.dir, ContainerdSocket: b.client.Address(), Gateways: gateway.NewKeeper(), Log: with.log}
-	b.disks = disk.NewStore(b.dir, session.DiskScope(b.client), settings.SandboxLimits().WorkspaceBytes)
+	bounds := room.For(settings, api.RootOwner, nil)
+	b.disks = disk.NewStore(b.dir, session.DiskScope(b.client), disk.Sizes{Usual: bounds.Usual.WorkspaceBytes, Ceiling: bounds.Ceiling.WorkspaceBytes})
 	b.sessions, err = session.NewManager(session.Options{
 		Store: records, Dir: b.dir, Sandboxes: b.sandboxes, Disks: b.disks, Provider: b.provider, Granter: b.granter,
 		Events: with.events, Limits: settings.Limits, Serving: with.lifetime == api.Server,

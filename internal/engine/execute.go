@@ -59,6 +59,8 @@ func (e *Engine) execute(caller api.Caller, request api.ExecuteRequest) (task, e
 		}}, nil
 	case len(request.Mounts) > 0:
 		return task{}, fault.New(fault.InvalidArgument, "a session gets its mounts when it is created; leave out the mount, or the session")
+	case request.Resources != api.Resources{}:
+		return task{}, fault.New(fault.InvalidArgument, "a session has limits of its own; leave resources out, and change them with the action resize of sandbox_session")
 	case !x.hasCode() && len(request.Stdin)+len(request.Files)+len(request.Env) > 0:
 		return task{}, fault.New(fault.InvalidArgument, "stdin, files and env go with code, and a call without code only waits; "+
 			"send them together with the code, or have running code read a file that you write with sandbox_file_ops")
@@ -105,10 +107,11 @@ func (e *Engine) newExecution(caller api.Caller, request api.ExecuteRequest) (*e
 func (x *execution) hasCode() bool { return strings.TrimSpace(x.input.Source) != "" }
 
 // begin screens the code, and records its start.
-func (e *Engine) begin(x *execution, granted sandbox.Access) error {
+func (e *Engine) begin(x *execution, granted sandbox.Needs) error {
 	sum := sha256.Sum256([]byte(x.request.Code))
 	details := audit.Details{"codeHash": hex.EncodeToString(sum[:]), "codeLength": len(x.request.Code), "timeout": x.call.Timeout.Milliseconds()}
 	granted.AddTo(details)
+	granted.Resources.AddTo(details)
 	level, verdict := e.config.Security, e.screener.Check(x.shown.Runtime, x.input.Source)
 	if found := verdict.Refused; found != nil {
 		refusal := fault.New(fault.Blocked,
@@ -143,6 +146,7 @@ func (e *Engine) finish(ctx context.Context, x *execution, outcome sandbox.Outco
 	if !outcome.Running {
 		e.recordEnd(x, outcome)
 	}
+	x.shown.Ceiling = e.ceiling(x.who.Owner, cmp.Or(x.shown.SessionRuntime, x.shown.Runtime))
 	result := x.shown.Result(outcome)
 	result.Duration = x.caller.Elapsed()
 	return result, nil

@@ -41,7 +41,7 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 		if err := b.dir.CheckSpace(0); err != nil {
 			return outcome, err
 		}
-		if err := e.begin(x, sandbox.Access{}); err != nil {
+		if err := e.begin(x, sandbox.Needs{}); err != nil {
 			return outcome, err
 		}
 		code.Runtime = x.shown.Runtime

@@ -8,6 +8,8 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/engine/params"
+	"ctrbox/internal/engine/room"
+	"ctrbox/internal/sandbox"
 )
 
 // inspectors fill in one target each.
@@ -72,7 +74,7 @@ func (e *Engine) inspectEnvironment(ctx context.Context, caller api.Caller, resu
 	}
 	level, limits := e.config.SandboxLimits(), e.config.Limits
 	result.Environment = &api.Environment{
-		Level: string(e.config.Security),
+		Level: string(e.config.Security), Ceilings: sandbox.DescribeLimits(room.For(e.config, caller.Owner, nil).Ceiling),
 		Limits: api.Limits{
 			MemoryBytes: level.MemoryBytes, CPUs: level.CPUs, Pids: level.Pids, WorkspaceBytes: level.WorkspaceBytes,
 			RequestBytes: int64(limits.Request), CodeBytes: int64(limits.Code), Timeout: limits.Timeout.Std().Milliseconds(),

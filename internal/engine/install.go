@@ -11,6 +11,7 @@ import (
 	"ctrbox/internal/engine/render"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
+	"ctrbox/runtimes"
 )
 
 // install adds packages to a session.
@@ -33,7 +34,8 @@ func (e *Engine) install(caller api.Caller, request api.InstallRequest) (task, e
 			StateLost: b.sessions.TakeStateLost(ctx, s), Duration: caller.Elapsed(),
 		}
 		if s.MemoryKill != "" {
-			result.Notes = []string{render.MemoryNote(s.MemoryKill, s.Box.Limits, true)}
+			shown := render.Execution{Session: request.Session, Limits: s.Box.Limits, Ceiling: e.ceiling(s.Owner, runtimes.Find(s.Runtime))}
+			result.Notes = []string{shown.MemoryNote(s.MemoryKill, true)}
 			e.logMemoryKill(s.Subject(), s.MemoryKill)
 		}
 		for _, member := range slices.Backward(added.Resolved) {

@@ -28,13 +28,19 @@ func (e *Engine) runOneShot(ctx context.Context, x *execution) (outcome sandbox.
 	if needs.Access, err = e.offers.Check(x.caller, x.request.Mounts, nil); err != nil {
 		return outcome, err
 	}
+	if x.request.Resources.Disk != "" {
+		return outcome, fault.New(fault.InvalidArgument, "a one-shot has no disk, and its files can take half of its memory; ask for memory, or use a session")
+	}
+	if needs.Resources, err = e.grant(x.who, r, x.request.Resources); err != nil {
+		return outcome, err
+	}
 	added, err := e.firstPackages(ctx, x.caller, needs, x.request.Packages)
 	if err != nil {
 		return outcome, err
 	}
 	defer added.Release()
 	needs.Packages = added.Set
-	if err := e.begin(x, needs.Access); err != nil {
+	if err := e.begin(x, needs); err != nil {
 		return outcome, err
 	}
 	b, err := e.backend(ctx, x.caller)

@@ -20,7 +20,12 @@ func (c sessionCall) create(ctx context.Context) (*session.Session, string, erro
 	if err != nil {
 		return nil, "", err
 	}
-	record := session.Record{Owner: c.caller.Owner, Runtime: r.Name, Env: env, TTLSeconds: ttl, DiskBytes: c.e.config.SandboxLimits().WorkspaceBytes}
+	record := session.Record{Owner: c.caller.Owner, Runtime: r.Name, Env: env, TTLSeconds: ttl}
+	usualDisk := c.e.config.SandboxLimits().WorkspaceBytes
+	if record.Resources, err = c.grant(record.Subject(), r.Name, usualDisk); err != nil {
+		return nil, "", err
+	}
+	record.DiskBytes = cmp.Or(record.Resources.WorkspaceBytes, usualDisk)
 	if record.Access, err = c.e.offers.Check(c.caller, c.Mounts, c.Network); err != nil {
 		return nil, "", err
 	}
@@ -107,6 +112,9 @@ func (c sessionCall) fork(ctx context.Context) (*session.Session, string, error)
 	to, err := session.ParseRef(c.caller, c.To)
 	if err == nil {
 		options.Access, err = c.e.offers.Check(c.caller, c.Mounts, c.Network)
+	}
+	if err == nil {
+		options.Resources, err = c.grantToFork(ctx)
 	}
 	if err == nil && c.TTL != nil {
 		options.TTLSeconds, err = params.TTL(c.e.config.Limits, c.TTL)

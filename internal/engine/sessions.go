@@ -32,11 +32,14 @@ var sessionActions = map[string]sessionAction{
 	"destroy":   {dispatch.Quick, audit.SessionDestroy, sessionCall.destroy},
 	"interrupt": {dispatch.Quick, audit.SessionInterrupt, sessionCall.interrupt},
 	"reset":     {dispatch.Quick, audit.SessionReset, sessionCall.reset},
+	"resize":    {dispatch.Quick, audit.SessionResize, sessionCall.resize},
 
 	"checkpoint": {dispatch.Exclusive, audit.SessionCheckpoint, sessionCall.checkpoint},
 	"restore":    {dispatch.Exclusive, audit.SessionRestore, sessionCall.restore},
 	"fork":       {dispatch.Exclusive, audit.SessionFork, sessionCall.fork},
 }
+
+var takeResources = []string{"create", "fork", "resize"}
 
 // sessionCall is what an action works with.
 type sessionCall struct {
@@ -54,6 +57,8 @@ func (e *Engine) session(caller api.Caller, request api.SessionRequest) (_ task,
 		return task{}, err
 	case request.Action != "create" && request.Action != "fork" && len(request.Mounts)+len(request.Network) > 0:
 		return task{}, fault.New(fault.InvalidArgument, "only create and fork take mounts and network; fork the session to get its files with others")
+	case !slices.Contains(takeResources, request.Action) && request.Resources != api.Resources{}:
+		return task{}, fault.New(fault.InvalidArgument, "only create, fork and resize take resources; use the action resize to change them")
 	case request.Action == "list":
 		return task{do: func(ctx context.Context) (any, error) {
 			sessions, err := e.listSessions(ctx, caller)
@@ -101,6 +106,7 @@ func (c sessionCall) do(ctx context.Context, action sessionAction) (*api.Session
 		c.e.events.Record(event)
 	}
 	result := &api.SessionResult{Success: true, Message: fmt.Sprintf("The session %q %s", s.Name, sentence)}
+	result.StateLost = c.Action == "resize" && s.StateLost
 	if !s.Destroying {
 		result.Data = new(s.Describe())
 	}
@@ -114,6 +120,9 @@ func (c sessionCall) details(s *session.Session) audit.Details {
 	}
 	if c.Action == "create" || c.Action == "fork" {
 		s.AddTo(details)
+	}
+	if slices.Contains(takeResources, c.Action) {
+		s.Resources.AddTo(details)
 	}
 	if c.Action == "fork" {
 		details["from"] = c.ref.Text

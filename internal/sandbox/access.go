@@ -17,8 +17,9 @@ type Needs struct {
 	// Who is the subject of its audit events.
 	Who audit.Subject
 	// Runtime is a runtime's name.
-	Runtime  string
-	Packages Packages
+	Runtime   string
+	Packages  Packages
+	Resources Resources
 	Access
 }
 

@@ -43,8 +43,10 @@ type Call struct {
 	Shell bool
 	// BootEnv gives a one-shot a fresh interpreter with these variables.
 	BootEnv []string
-	Files   []File
-	Stdin   string
+	// LimitEnv holds the variables that a resize has changed since the sandbox started.
+	LimitEnv []string
+	Files    []File
+	Stdin    string
 	// Streams, if set, replaces Stdin and takes the output.
 	Streams       *api.Streams
 	Timeout, Wait time.Duration
@@ -82,6 +84,7 @@ func (o *Outcome) BlameProgram(call Call, overdue bool) bool {
 func (s *Sandbox) Run(ctx context.Context, call Call) (Outcome, error) {
 	spec := &wire.Call{
 		ID: call.ID, Shell: call.Shell, BootEnv: call.BootEnv, Timeout: call.Timeout, MaxOutput: call.MaxOutput, Before: s.scrubbed,
+		LimitEnv: call.LimitEnv,
 	}
 	if !s.pooled {
 		spec.Before = s.counters()

@@ -46,7 +46,7 @@ func (f folder) create(firstID uint32, size int64) error {
 		return err
 	}
 	// runc passes through as the root of the user namespace. The host's other users cannot.
-	options := fmt.Sprintf("size=%d,nr_inodes=%d,mode=0710,gid=%d", size, size/4096, firstID)
+	options := fmt.Sprintf("%s,mode=0710,gid=%d", sizeOptions(size), firstID)
 	if err := unix.Mount("ctrbox", string(f), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
 		return fmt.Errorf("mount a tmpfs: %w", err)
 	}
@@ -58,6 +58,20 @@ func (f folder) create(firstID uint32, size int64) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func sizeOptions(size int64) string { return fmt.Sprintf("size=%d,nr_inodes=%d", size, size/4096) }
+
+// resize fails if the folder holds more than that.
+func (f folder) resize(size int64) error {
+	return os.NewSyscallError("resize a tmpfs", unix.Mount("", string(f), "", unix.MS_REMOUNT|unix.MS_NOSUID|unix.MS_NODEV, sizeOptions(size)))
+}
+
+// usedBytes is the least size that holds the folder's files.
+func (f folder) usedBytes() int64 {
+	var usage unix.Statfs_t
+	_ = unix.Statfs(string(f), &usage)
+	return max(int64(usage.Blocks-usage.Bfree)*usage.Bsize, int64(usage.Files-usage.Ffree)*4096)
 }
 
 func (f folder) binds(assets string) []oci.Bind {

@@ -19,7 +19,7 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 // Template is what all sandboxes of one kind have in common.
 type Template struct {
 	Runtime *runtimes.Runtime
-	// Limits are the level's, raised by LimitsFor.
+	// Limits are the level's, raised by LimitsFor, or those that a caller has asked for.
 	Limits       oci.Limits
 	DenySyscalls []string
 	// NoSetID is for a sandbox that writes to the host's folders.
@@ -57,13 +57,17 @@ func (t *Template) Policy(site Site) oci.Policy {
 	}
 }
 
+func runtimeEnv(r *runtimes.Runtime, limits oci.Limits) []string {
+	if r.Env == nil {
+		return nil
+	}
+	return r.Env(min(runtime.NumCPU(), int(math.Ceil(limits.CPUs))), limits.MemoryBytes)
+}
+
 // env layers the defaults, the image's variables, the sandbox's identity and the runtime's own.
 func (t *Template) env() []string {
 	layers := slices.Concat([]string{"PATH=" + defaultPath, "LANG=C.UTF-8"}, t.ImageEnv,
-		[]string{"HOME=" + layout.Home, "USER=" + layout.User, "LOGNAME=" + layout.User})
-	if t.Runtime.Env != nil {
-		layers = append(layers, t.Runtime.Env(min(runtime.NumCPU(), int(math.Ceil(t.Limits.CPUs))), t.Limits.MemoryBytes)...)
-	}
+		[]string{"HOME=" + layout.Home, "USER=" + layout.User, "LOGNAME=" + layout.User}, runtimeEnv(t.Runtime, t.Limits))
 	values := map[string]string{}
 	for _, variable := range layers {
 		name, value, _ := strings.Cut(variable, "=")

@@ -20,6 +20,9 @@ func (m *Manager) boot(ctx context.Context, s *Session) error {
 	if err != nil {
 		return s.explainDamage(err)
 	}
+	if err := m.Disks.Hold(s.Disk, s.DiskBytes); err != nil {
+		return s.explainDamage(err)
+	}
 	for attempt := 1; ; attempt++ {
 		box, err := m.Provider.NewSandbox(ctx, s.caller, s.Needs(), disk)
 		if err != nil {

@@ -101,7 +101,7 @@ func (m *Manager) Restore(ctx context.Context, ref Ref, name string) (*Session, 
 		if err != nil {
 			return err
 		}
-		copied, err := m.copyDisk(ctx, s, saved)
+		copied, err := m.copyDisk(ctx, s, saved, s.DiskBytes)
 		if err != nil {
 			return err
 		}
@@ -124,6 +124,8 @@ type ForkOptions struct {
 	InheritHosts bool
 	// TTLSeconds is the session's, unless it is set.
 	TTLSeconds int64
+	// Resources are the session's, except for those that are set.
+	Resources sandbox.Resources
 }
 
 // Fork creates the session that to names, with a copy of another's files and packages.
@@ -150,21 +152,31 @@ func (m *Manager) Fork(ctx context.Context, from, to Ref, options ForkOptions) (
 		}
 	}
 	record := Record{
-		Runtime: s.Runtime, Env: s.Env, DiskBytes: s.DiskBytes, Packages: source.Packages,
+		Runtime: s.Runtime, Env: s.Env, Packages: source.Packages,
+		Resources: options.Resources.Over(s.Resources), DiskBytes: cmp.Or(options.Resources.WorkspaceBytes, s.DiskBytes),
 		Access: options.Access, TTLSeconds: cmp.Or(options.TTLSeconds, s.TTLSeconds),
+	}
+	if err := s.checkGrows(record.DiskBytes); err != nil {
+		return nil, err
 	}
 	if options.InheritHosts {
 		record.Hosts = m.Granter.StillOffered(s.Hosts)
 	}
 	m.touch(s)
-	return m.create(ctx, to, record, func(ctx context.Context) (string, error) { return m.copyDisk(ctx, s, source) })
+	return m.create(ctx, to, record, func(ctx context.Context) (string, error) { return m.copyDisk(ctx, s, source, record.DiskBytes) })
 }
 
-// copyDisk returns a mounted copy of a checkpoint's disk, or of the present one. So damage shows before anything has changed.
-func (m *Manager) copyDisk(ctx context.Context, s *Session, source Checkpoint) (string, error) {
+// copyDisk returns a mounted copy of a checkpoint's disk, or of the present one, that fits a size. So damage shows before anything has changed.
+func (m *Manager) copyDisk(ctx context.Context, s *Session, source Checkpoint, size int64) (string, error) {
 	copied, err := m.Disks.Copy(ctx, source.Disk)
 	if err == nil {
-		if _, err = m.Disks.Mount(ctx, copied); err != nil {
+		if !m.Disks.Fits(source.Disk, size) {
+			err = m.Disks.Enlarge(ctx, copied, size)
+		}
+		if err == nil {
+			_, err = m.Disks.Mount(ctx, copied)
+		}
+		if err != nil {
 			_ = m.Disks.Remove(copied)
 		}
 	}

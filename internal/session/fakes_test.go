@@ -176,7 +176,7 @@ func (d *fakeDisks) IDs() []string {
 	return slices.Clone(d.ids)
 }
 
-func (d *fakeDisks) New(context.Context) (string, error) {
+func (d *fakeDisks) New(context.Context, int64) (string, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.ids = append(d.ids, d.dir.NewName())
@@ -191,7 +191,7 @@ func (d *fakeDisks) Remove(id string) error {
 }
 
 func (d *fakeDisks) Copy(ctx context.Context, _ string) (string, error) {
-	id, _ := d.New(ctx)
+	id, _ := d.New(ctx, 0)
 	return id, d.Mark(id)
 }
 
@@ -211,6 +211,9 @@ func (d *fakeDisks) Marked(id string) bool {
 func (d *fakeDisks) Precious(_ context.Context, id string, _ bool) bool { return !d.Marked(id) }
 func (d *fakeDisks) Mark(id string) error                               { d.marked.Store(id, true); return nil }
 func (d *fakeDisks) Unmark(id string) error                             { d.marked.Delete(id); return nil }
+func (d *fakeDisks) Hold(string, int64) error                           { return nil }
+func (d *fakeDisks) Fits(string, int64) bool                            { return true }
+func (d *fakeDisks) Enlarge(context.Context, string, int64) error       { return nil }
 func (d *fakeDisks) Failed(string) bool                                 { return false }
 func (d *fakeDisks) ThawAbandoned(string)                               {}
 

@@ -29,7 +29,7 @@ func DiskScope(client *ctr.Client) string {
 // RebuildIdentity writes a state folder's lost state.json again. The folder's id is in the labels of its containers,
 // and the range of user ids shows in the owner of any disk's workspace.
 func RebuildIdentity(ctx context.Context, client *ctr.Client, path, run string) error {
-	disks := disk.NewStore(&state.Dir{Path: path, Run: run}, DiskScope(client), 0)
+	disks := disk.NewStore(&state.Dir{Path: path, Run: run}, DiskScope(client), disk.Sizes{})
 	found, err := client.Containerd().ContainerService().List(ctx, fmt.Sprintf("labels.%q", state.LabelState))
 	if err != nil {
 		return client.Explain(err, "list containers")

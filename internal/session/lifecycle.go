@@ -20,7 +20,7 @@ func (m *Manager) Create(ctx context.Context, ref Ref, record Record) (*Session,
 		return nil, err
 	}
 	defer unlock()
-	return m.create(ctx, ref, record, m.Disks.New)
+	return m.create(ctx, ref, record, func(ctx context.Context) (string, error) { return m.Disks.New(ctx, record.DiskBytes) })
 }
 
 // create needs the record lock.
@@ -191,6 +191,7 @@ func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 			}
 		} else if m.Serving {
 			errs = append(errs, m.Granter.StandBy(s.Needs(), s.Box))
+			_, _ = m.settleResize(ctx, s) // The session's next use meets any failure again.
 		}
 	}
 	m.cache.keepOnly(keys)

@@ -46,9 +46,12 @@ type Options struct {
 // Disks is the part of disk.Store that sessions use.
 type Disks interface {
 	IDs() []string
-	New(context.Context) (id string, err error)
+	New(_ context.Context, size int64) (id string, err error)
 	Copy(ctx context.Context, from string) (id string, err error)
 	Mount(ctx context.Context, id string) (folder string, err error)
+	Hold(id string, size int64) error
+	Fits(id string, size int64) bool
+	Enlarge(_ context.Context, id string, size int64) error
 	Remove(id string) error
 	Label(id string) []byte
 	SetLabel(id string, content []byte)

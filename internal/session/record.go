@@ -23,6 +23,8 @@ type Record struct {
 	Env      []string         `json:"env,omitempty"`
 	Packages sandbox.Packages `json:"packages,omitzero"`
 	sandbox.Access
+	// Resources is what the session has asked for. Sandbox and DiskBytes say what it has.
+	Resources sandbox.Resources `json:"resources,omitzero"`
 
 	TTLSeconds int64     `json:"ttl"`
 	CreatedAt  time.Time `json:"createdAt"`
@@ -55,6 +57,10 @@ type Placement struct {
 	MemoryBytes int64   `json:"memoryBytes"`
 	CPUs        float64 `json:"cpus"`
 	Pids        int64   `json:"pids"`
+	// Env holds the variables that resizing has changed since the sandbox started. It is replaced as a whole.
+	Env []string `json:"env,omitempty"`
+	// Resizing says that the kernel may hold other limits than these.
+	Resizing bool `json:"resizing,omitempty"`
 }
 
 // Subject is whom the session's audit events are about.
@@ -68,7 +74,7 @@ func (r *Record) Subject() audit.Subject {
 
 // Needs is what the session's sandbox must have.
 func (r *Record) Needs() sandbox.Needs {
-	return sandbox.Needs{Who: r.Subject(), Runtime: r.Runtime, Packages: r.Packages, Access: r.Access}
+	return sandbox.Needs{Who: r.Subject(), Runtime: r.Runtime, Packages: r.Packages, Resources: r.Resources, Access: r.Access}
 }
 
 func (r *Record) limits() oci.Limits {

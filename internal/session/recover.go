@@ -101,7 +101,8 @@ func (m *Manager) recoverDisk(ctx context.Context, id string) error {
 	// Its packages are left out, as their layers may have gone with the record.
 	record := Record{
 		Owner: cmp.Or(label.Owner, api.RootOwner), Runtime: cmp.Or(label.Runtime, "bash"), Env: label.Env,
-		TTLSeconds: cmp.Or(label.TTLSeconds, 3600), Disk: id, DiskBytes: cmp.Or(label.DiskBytes, int64(usage.Blocks)*usage.Bsize),
+		TTLSeconds: cmp.Or(label.TTLSeconds, 3600), Resources: label.Resources,
+		Disk: id, DiskBytes: cmp.Or(label.DiskBytes, int64(usage.Files)*disk.BytesPerInode),
 	}
 	// A checkpoint's label names the disk that it was copied from.
 	if label.Disk == id {

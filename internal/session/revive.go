@@ -25,6 +25,9 @@ func (m *Manager) Use(ctx context.Context, ref Ref, act func(*Session) error) (*
 // open brings a session into line with this server, and notes the use. Its sandbox may still turn out to be gone.
 func (m *Manager) open(ctx context.Context, ref Ref) (*Session, error) {
 	s, err := m.find(ctx, ref)
+	if err == nil {
+		s, err = m.settleResize(ctx, s)
+	}
 	if err == nil && (!s.current || m.needsRemount(s)) {
 		s, err = m.revive(ctx, ref)
 	}

@@ -58,6 +58,7 @@ func (m *Manager) run(ctx context.Context, s *Session, code Code) (outcome sandb
 	if code.Runtime != nil {
 		// The layer is read only now, since a revived session may have lost it.
 		code.Input.Session, code.Input.Layer = true, s.Packages.Language.Layer
+		code.Input.LimitEnv, call.LimitEnv = s.Sandbox.Env, s.Sandbox.Env
 		call.ID, call.Program, longest = m.Dir.NewName(), code.Runtime.Program(code.Input), call.Timeout
 	}
 	watched, stop := watch(ctx, s.Box, call, longest)

@@ -57,6 +57,9 @@ func (s *Session) Describe() api.Session {
 		CreatedAt: api.Timestamp(s.CreatedAt), LastUsedAt: api.Timestamp(s.LastUsedAt), ExpiresAt: api.Timestamp(s.ExpiresAt),
 		Mounts: s.DescribeMounts(), Network: s.Hosts,
 	}
+	if !s.damaged {
+		described.Resources = sandbox.DescribeLimits(s.limits())
+	}
 	for _, saved := range s.Checkpoints {
 		described.Checkpoints = append(described.Checkpoints, api.Checkpoint{Name: saved.Name, CreatedAt: api.Timestamp(saved.CreatedAt)})
 	}

@@ -47,6 +47,11 @@ func TestWhatAReleaseStoredOpensWhole(t *testing.T) {
 		t.Run("system containerd", func(t *testing.T) {
 			bed := testbed.New(t)
 			replay(newInstallation(t, bed, bed.Address), r, exchanges)
+			// A release's disk grows too.
+			bed.Must("sessions", "resize", "typed", "--disk", "2GiB")
+			if got := bed.Must("run", "-s", "typed", "-l", "bash", "-c", "fallocate -l 1800M big && cat version"); got != "typed\n" {
+				t.Errorf("the grown disk holds %q", got)
+			}
 		})
 		// Copying images is slow, so this containerd gets only one.
 		t.Run("private containerd", func(t *testing.T) {

@@ -67,7 +67,7 @@ func TestIsolationLimitsHoldAtEachLevelAndAsOverridden(t *testing.T) {
 				t.Errorf("the CPU quota is %d (%v)", quota, err)
 			}
 			testbed.WantShown(t, server.Eval("s",
-				fmt.Sprintf("from shutil import disk_usage as u\n0.85 < u('.').total / (%d << 20) <= 1, u('/tmp').total >> 20", c.disk)),
+				fmt.Sprintf("from shutil import disk_usage as u\n0.85 < (u('.').used + u('.').free) / (%d << 20) <= 1, u('/tmp').total >> 20", c.disk)),
 				fmt.Sprintf("(True, %d)", c.memory/2))
 
 			testbed.WantShown(t, server.Eval("s", fmt.Sprintf("len(b'x' * (%d << 19)) >> 19", c.memory)), fmt.Sprint(c.memory))

@@ -190,6 +190,15 @@ type Session struct {
 	Checkpoints []struct{ Name string }
 	ML          bool
 	Packages    []string
+	Resources   Resources
+}
+
+// Resources are a session's limits, or a caller's ceilings.
+type Resources struct {
+	Memory string
+	CPUs   float64
+	Pids   int64
+	Disk   string
 }
 
 // Act runs an action of sandbox_session, which must succeed, and returns the session in its result.

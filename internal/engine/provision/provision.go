@@ -3,7 +3,6 @@
 package provision
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -12,9 +11,11 @@ import (
 
 	"ctrbox/ctr"
 	"ctrbox/images"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/async/jobs"
 	"ctrbox/internal/config"
 	"ctrbox/internal/engine/events"
+	"ctrbox/internal/engine/room"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/sandbox/cgroup"
 	"ctrbox/internal/state"
@@ -22,9 +23,6 @@ import (
 	"ctrbox/pool"
 	"ctrbox/snapshots"
 )
-
-// hostReserve is the memory that sandboxes leave to the host, unless a tenth of the host's memory is more.
-const hostReserve = 384 << 20
 
 // Options is what a Provider works with.
 type Options struct {
@@ -65,7 +63,7 @@ func New(options Options) *Provider {
 	return &Provider{Options: options, preparing: jobs.NewGroup[*template](), Pool: pool.New[*sandbox.Sandbox](pool.Options{
 		Max: settings.Max, Queue: options.Settings.Limits.Queue, MaxUses: settings.MaxUses, MaxAge: settings.MaxAge.Std(),
 		IdleTime: settings.Idle.Std(), CheckEvery: settings.CheckEvery.Std(), OnDemand: options.OnDemand,
-		FreeMemory: func() int64 { return min(host.AvailableMemory()-hostReserve/2, all.MemoryLeft()) },
+		FreeMemory: func() int64 { return freeMemory(all) },
 		Saturated:  host.Saturated,
 		Report:     func(err error) { options.Log.Info("pool", zap.Error(err), zap.NamedError("cause", errors.Unwrap(err))) },
 	})}
@@ -81,8 +79,13 @@ func (p *Provider) Close(ctx context.Context) (err error) {
 	return err
 }
 
-// TotalMemory is what all sandboxes of the host may use together.
-func TotalMemory(settings *config.Config) int64 {
-	total := host.TotalMemory()
-	return cmp.Or(int64(settings.Limits.TotalMemory), max(total-max(hostReserve, total/10), total/2))
+// freeMemory is what sandboxes can still take, within the host's memory and limits.total_memory.
+func freeMemory(all cgroup.Group) int64 { return min(room.FreeHostMemory(), all.MemoryLeft()) }
+
+// CheckMemory refuses to add that much to a sandbox's memory limit where the pool would not admit a sandbox of that size.
+func (p *Provider) CheckMemory(more int64) error {
+	if more > 0 && more/admissionShare > freeMemory(cgroup.Group(p.Dir.CgroupParent)) {
+		return fault.New(fault.Busy, "too little memory is available for that (limits.total_memory); ask for less, destroy sessions, or free memory on the host")
+	}
+	return nil
 }

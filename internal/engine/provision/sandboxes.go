@@ -13,13 +13,18 @@ import (
 	"ctrbox/internal/build/rootfs"
 	"ctrbox/internal/engine/dispatch"
 	"ctrbox/internal/engine/params"
+	"ctrbox/internal/engine/room"
 	"ctrbox/internal/sandbox"
 	"ctrbox/pool"
 	"ctrbox/runtimes"
 )
 
-// minAdmission is the memory that must be free for one more sandbox, unless its language asks for more.
-const minAdmission = 64 << 20
+const (
+	// minAdmission is the memory that must be free for one more sandbox, unless its language or its caller asks for more.
+	minAdmission = 64 << 20
+	// admissionShare divides what they ask for, since few sandboxes use all of their limit at once.
+	admissionShare = 4
+)
 
 // Lease is a sandbox in a caller's hands.
 type Lease = pool.Lease[*sandbox.Sandbox]
@@ -88,7 +93,7 @@ func (p *Provider) usualKind(r *runtimes.Runtime) pool.Kind[*sandbox.Sandbox] {
 		minimum = p.Settings.Pool.Min
 	}
 	return pool.Kind[*sandbox.Sandbox]{
-		Key: r.Name, Group: r.Name, Min: minimum, MemoryBytes: max(minAdmission, r.MinMemoryBytes/4),
+		Key: r.Name, Group: r.Name, Min: minimum, MemoryBytes: max(minAdmission, r.MinMemoryBytes/admissionShare),
 		New: func(ctx context.Context) (*sandbox.Sandbox, error) {
 			t, err := p.template(ctx, api.Caller{}, r)
 			if err != nil {
@@ -104,7 +109,7 @@ func (p *Provider) usualKind(r *runtimes.Runtime) pool.Kind[*sandbox.Sandbox] {
 	}
 }
 
-// kindFor returns the usual kind, or a special one: for another root filesystem, or with the tighter seccomp profile of writable mounts.
+// kindFor returns the usual kind, or a special one: for another root filesystem or other limits, or with the tighter seccomp profile of writable mounts.
 // A special kind has no spare sandboxes. Only its sandboxes hold its root, so an evicted layer's space comes free.
 func (p *Provider) kindFor(ctx context.Context, caller api.Caller, needs sandbox.Needs) (kind pool.Kind[*sandbox.Sandbox], _ error) {
 	r, err := params.Runtime(needs.Runtime, false)
@@ -117,14 +122,22 @@ func (p *Provider) kindFor(ctx context.Context, caller api.Caller, needs sandbox
 	if err != nil {
 		return kind, err
 	}
-	noSetID := needs.WritesToHost()
-	if ready, ok := p.templates.Load(r.Name); ok && !noSetID && ready.(*template).image.Snapshot == set.Root() {
+	noSetID, usual := needs.WritesToHost(), blankTemplate(p.Settings, r).Limits
+	limits := usual
+	if needs.Resources != (sandbox.Resources{}) {
+		limits = room.For(p.Settings, needs.Who.Owner, r).Limits(needs.Resources)
+		limits.WorkspaceBytes = usual.WorkspaceBytes // A disk is attached later, so any sandbox takes any size.
+	}
+	if ready, ok := p.templates.Load(r.Name); ok && !noSetID && limits == usual && ready.(*template).image.Snapshot == set.Root() {
 		return kind, nil
 	}
-	kind.Key, kind.Min = fmt.Sprint(r.Name, " ", set.Root(), " ", noSetID), 0
+	kind.Key, kind.Min = fmt.Sprint(r.Name, " ", set.Root(), " ", noSetID, " ", limits), 0
+	if limits.MemoryBytes > usual.MemoryBytes {
+		kind.MemoryBytes = max(kind.MemoryBytes, limits.MemoryBytes/admissionShare)
+	}
 	kind.New = func(ctx context.Context) (_ *sandbox.Sandbox, err error) {
 		t := blankTemplate(p.Settings, r)
-		t.ImageEnv, t.NoSetID = set.Image.Env, noSetID
+		t.ImageEnv, t.NoSetID, t.Limits = set.Image.Env, noSetID, limits
 		if t.Root, err = rootfs.Open(ctx, p.Client, p.Dir, set.Root()); err != nil {
 			return nil, err
 		}

@@ -8,7 +8,6 @@ import (
 
 	"ctrbox/internal/config"
 	"ctrbox/internal/sandbox"
-	"ctrbox/oci"
 	"ctrbox/runtimes"
 )
 
@@ -46,22 +45,31 @@ func (x *Execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 	add(outcome.Interrupted && !outcome.TimedOut, "The code was interrupted.")
 	add(outcome.Running,
 		"The code is still running. Call sandbox_execute with the session and no code to wait for more, or interrupt it with sandbox_session.")
-	if outcome.OutOfMemory || outcome.KilledEarlier {
-		notes = append(notes, MemoryNote(outcome.MemoryKill, limits, !outcome.OutOfMemory))
+	// addLimit ends a note with the call that raises the limit.
+	addLimit := func(applies bool, more func() string, format string, args ...any) {
+		if applies {
+			notes = append(notes, fmt.Sprintf(format, args...)+more())
+		}
 	}
-	add(outcome.OutOfPids, "The sandbox reached its limit of %d processes and threads (pids). Start fewer at once.", limits.Pids)
+	if outcome.OutOfMemory || outcome.KilledEarlier {
+		notes = append(notes, x.MemoryNote(outcome.MemoryKill, !outcome.OutOfMemory))
+	}
+	addLimit(outcome.ExitCode != 0 && outcome.Stderr.Contains("JavaScript heap out of memory"), x.moreMemory,
+		"The heap reached the sandbox's memory limit. Work on the data in smaller pieces.")
+	addLimit(outcome.OutOfPids, x.morePids, "The sandbox reached its limit of %d processes and threads (pids). Start fewer at once.", limits.Pids)
 
 	noSpace := slices.ContainsFunc(noSpacePhrases, outcome.Stderr.Contains)
 	scratch := config.Size(sandbox.ScratchBytes(limits))
 	if x.Session != "" {
-		add(outcome.WorkspaceFull || noSpace && !outcome.ScratchFull && !x.StateDiskFull,
+		addLimit(outcome.WorkspaceFull || noSpace && !outcome.ScratchFull && !x.StateDiskFull, x.moreDisk,
 			"The workspace has reached its disk limit of %s. Delete files that are no longer needed.", config.Size(limits.WorkspaceBytes))
 		add(x.StateDiskFull, "The host's disk that holds the workspace is full, so writes may have failed or been lost. "+
 			"Destroy sessions that you no longer need, or have the operator make room.")
-		add(outcome.ScratchFull, "/tmp and /dev/shm have reached their limit of %s. Delete files there, or use the workspace, which is on disk.", scratch)
+		addLimit(outcome.ScratchFull, x.moreMemory,
+			"/tmp and /dev/shm have reached their limit of %s, half of the memory. Delete files there, or use the workspace, which is on disk.", scratch)
 	} else {
-		add(outcome.ScratchFull || noSpace,
-			"The disk limit was reached: a one-shot's writable folders hold %s together. A session has a larger workspace.", scratch)
+		addLimit(outcome.ScratchFull || noSpace, x.moreMemory,
+			"The disk limit was reached: a one-shot's writable folders hold %s together, half of its memory. A session has a larger workspace.", scratch)
 	}
 
 	add(len(outcome.Denied) > 0,
@@ -75,7 +83,7 @@ func (x *Execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 }
 
 // MemoryNote says why a process was killed: during this call, or earlier.
-func MemoryNote(cause sandbox.MemoryKill, limits oci.Limits, earlier bool) string {
+func (x *Execution) MemoryNote(cause sandbox.MemoryKill, earlier bool) string {
 	killed := "A process was killed"
 	if earlier {
 		killed = "Before this call, a process of the session was killed"
@@ -83,7 +91,7 @@ func MemoryNote(cause sandbox.MemoryKill, limits oci.Limits, earlier bool) strin
 	if cause == sandbox.SharedLimit {
 		return killed + " because all sandboxes together ran out of memory (limits.total_memory). Destroy or reset sessions that you no longer need."
 	}
-	return fmt.Sprintf("%s at the sandbox's memory limit of %s. Work on the data in smaller pieces.", killed, config.Size(limits.MemoryBytes))
+	return fmt.Sprintf("%s at the sandbox's memory limit of %s. Work on the data in smaller pieces.%s", killed, config.Size(x.Limits.MemoryBytes), x.moreMemory())
 }
 
 // missingNote gives the call that installs what a failed program lacked, or "".

@@ -27,6 +27,8 @@ type Execution struct {
 	Session   string
 	Limits    oci.Limits
 	MaxOutput int
+	// Ceiling, if set, returns how far the caller can raise Limits. It is called only for a limit that was hit.
+	Ceiling func() oci.Limits
 	// StateDiskFull says that the host has no room left for the session's writes.
 	StateDiskFull bool
 	// Streamed says that the caller has had the output already.

@@ -65,6 +65,7 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 
 	next := newCall(spec, conn)
 	in := a.interpreterFor(spec)
+	in.followLimits(spec.LimitEnv)
 	next.outcome.StateLost = in.lostState()
 	w, err := in.readyWorker()
 	if err != nil {

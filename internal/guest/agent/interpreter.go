@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -31,6 +32,19 @@ func (in *interpreter) alive() bool { return in.worker != nil && in.worker.alive
 // lostState reports whether the worker has died while it held the state of earlier calls.
 func (in *interpreter) lostState() bool {
 	return in.worker != nil && in.worker.used && !in.worker.alive() && !in.driver.Stateless
+}
+
+// followLimits gives later workers the variables that a resize has changed. It replaces a worker that has run nothing,
+// since some variables, such as Node's heap size, count only at the start.
+func (in *interpreter) followLimits(variables []string) {
+	if !slices.ContainsFunc(variables, func(variable string) bool { return !slices.Contains(in.env, variable) }) {
+		return
+	}
+	in.env = withVariables(in.env, variables)
+	if in.alive() && !in.worker.used {
+		in.worker.signal(syscall.SIGKILL)
+		<-in.worker.exited
+	}
 }
 
 // readyWorker returns a driver that waits for a call, and boots one if there is none.

@@ -43,12 +43,17 @@ func (a *agent) useEnv(extra []string) {
 }
 
 func (a *agent) newInterpreter(driver wire.Driver, extra []string) *interpreter {
-	env := os.Environ()
-	for _, variable := range slices.Concat(extra, driver.Env) {
+	return &interpreter{driver: driver, env: withVariables(os.Environ(), slices.Concat(extra, driver.Env)), reaper: a.reaper, background: a.background}
+}
+
+// withVariables returns a copy of env in which the given NAME=value pairs replace any of the same name.
+func withVariables(env, variables []string) []string {
+	env = slices.Clone(env)
+	for _, variable := range variables {
 		name, _, _ := strings.Cut(variable, "=")
 		env = append(slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), variable)
 	}
-	return &interpreter{driver: driver, env: env, reaper: a.reaper, background: a.background}
+	return env
 }
 
 func (a *agent) becomeSession(env []string) error {

@@ -70,7 +70,9 @@ type Call struct {
 	ID    string
 	Shell bool `json:",omitempty"`
 	// BootEnv makes a one-shot start a fresh interpreter with these variables.
-	BootEnv   []string `json:",omitempty"`
+	BootEnv []string `json:",omitempty"`
+	// LimitEnv holds the variables that a resize has changed. Interpreters that start from now on get them.
+	LimitEnv  []string `json:",omitempty"`
 	Files     []string `json:",omitempty"`
 	CallFiles []string `json:",omitempty"`
 	Timeout   time.Duration

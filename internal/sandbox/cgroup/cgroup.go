@@ -83,12 +83,17 @@ func (g Group) MemoryLeft() int64 {
 	if limit <= 0 {
 		return math.MaxInt64
 	}
+	return limit - g.memoryInUse()
+}
+
+// memoryInUse leaves out file caches.
+func (g Group) memoryInUse() int64 {
 	stat, prefix := g.file("memory", "memory.stat", "memory.stat"), "total_"
 	if Unified() {
 		prefix = ""
 	}
 	caches := host.Number(stat, prefix+"active_file ") + host.Number(stat, prefix+"inactive_file ")
-	return limit - host.Number(g.file("memory", "memory.usage_in_bytes", "memory.current"), "") + caches
+	return host.Number(g.file("memory", "memory.usage_in_bytes", "memory.current"), "") - caches
 }
 
 // Verify checks that the kernel holds the limits: runc passes over some of those that a host lacks.

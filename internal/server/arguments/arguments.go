@@ -97,10 +97,14 @@ func decode(raw []byte, into reflect.Value) error {
 			return errors.New("true or false")
 		}
 		into.SetBool(value)
-	case reflect.Int64:
+	case reflect.Int64, reflect.Float64:
 		value, err := strconv.ParseFloat(strings.TrimSpace(text(raw)), 64)
 		if err != nil || math.IsNaN(value) {
 			return errors.New("a number")
+		}
+		if kind == reflect.Float64 {
+			into.SetFloat(value)
+			return nil
 		}
 		// Away from zero, so that a fraction does not become 0. What is out of range meets its parameter's limit.
 		into.SetInt(int64(math.Copysign(math.Ceil(min(math.Abs(value), 1<<53)), value)))
@@ -191,8 +195,11 @@ func decodeObject(raw []byte, into reflect.Value) error {
 		if isStruct {
 			known := fieldsOf(into.Type())
 			f := known.find(name)
-			if f == nil || decode(value, into.FieldByIndex(f.index)) != nil {
+			if f == nil {
 				return errors.New("an object with " + known.names())
+			}
+			if err := decode(value, into.FieldByIndex(f.index)); err != nil {
+				return errors.New("an object with " + known.names() + ", whose " + f.name + " is " + err.Error())
 			}
 		} else if string(value) != "null" {
 			if into.Len() == maxItems {

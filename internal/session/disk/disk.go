@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,7 +23,6 @@ import (
 	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
 	"ctrbox/internal/sys/mounts"
-	"ctrbox/internal/sys/programs"
 )
 
 const (
@@ -39,7 +37,7 @@ var folders = []string{"workspace", "home"}
 type Store struct {
 	dir    *state.Dir
 	images string
-	size   int64
+	sizes  Sizes
 	work   sync.WaitGroup
 
 	mu sync.Mutex
@@ -49,10 +47,13 @@ type Store struct {
 	filling bool
 }
 
-// NewStore returns the store of one containerd namespace, whose new disks have the given size.
+// Sizes are the Usual size of a new disk, and the Ceiling up to which one may grow.
+type Sizes struct{ Usual, Ceiling int64 }
+
+// NewStore returns the store of one containerd namespace.
 // Each scope has its own, since a disk is swept by the records of the namespace that the sweeper sees.
-func NewStore(dir *state.Dir, scope string, size int64) *Store {
-	return &Store{dir: dir, images: filepath.Join(dir.Path, "disks", scope), size: size}
+func NewStore(dir *state.Dir, scope string, sizes Sizes) *Store {
+	return &Store{dir: dir, images: filepath.Join(dir.Path, "disks", scope), sizes: sizes}
 }
 
 func (s *Store) image(id string) string { return filepath.Join(s.images, id+imageSuffix) }
@@ -70,19 +71,19 @@ func (s *Store) IDs() (ids []string) {
 }
 
 // New returns the id of an empty disk.
-func (s *Store) New(ctx context.Context) (string, error) {
+func (s *Store) New(ctx context.Context, size int64) (string, error) {
 	if err := s.dir.CheckSpace(0); err != nil {
 		return "", err
 	}
 	s.mu.Lock()
-	if last := len(s.spare) - 1; last >= 0 {
+	if last := len(s.spare) - 1; last >= 0 && size == s.sizes.Usual {
 		defer s.mu.Unlock()
 		id := s.spare[last]
 		s.spare = s.spare[:last]
 		return id, nil
 	}
 	s.mu.Unlock()
-	return s.create(ctx)
+	return s.create(ctx, size)
 }
 
 // KeepSpare makes disks in the background until so many wait.
@@ -99,7 +100,7 @@ func (s *Store) KeepSpare(count int) {
 // fill gives up at a failure, which the next New meets again and reports.
 func (s *Store) fill() {
 	for more := true; more; {
-		id, err := s.create(context.Background())
+		id, err := s.create(context.Background(), s.sizes.Usual)
 		s.mu.Lock()
 		if err == nil {
 			s.spare = append(s.spare, id)
@@ -125,9 +126,9 @@ func (s *Store) Close() error {
 	return errors.Join(errs...)
 }
 
-func (s *Store) create(ctx context.Context) (string, error) {
+func (s *Store) create(ctx context.Context, size int64) (string, error) {
 	id := s.dir.NewName()
-	err := s.format(ctx, id)
+	err := s.format(ctx, id, size)
 	if err == nil {
 		err = s.makeFolders(ctx, id)
 	}
@@ -141,24 +142,16 @@ func (s *Store) create(ctx context.Context) (string, error) {
 	return id, nil
 }
 
-func (s *Store) format(ctx context.Context, id string) error {
-	mkfs, err := programs.Find("mkfs.ext4")
-	if err != nil {
-		return fault.Wrap(err, fault.Unavailable, "sessions need mkfs.ext4; install it (apt-get install e2fsprogs)")
-	}
+func (s *Store) format(ctx context.Context, id string, size int64) error {
 	if err := os.MkdirAll(s.images, 0o700); err != nil {
 		return err
 	}
-	if err := errors.Join(s.Mark(id), os.WriteFile(s.image(id), nil, 0o600), os.Truncate(s.image(id), s.size)); err != nil {
+	if err := errors.Join(s.Mark(id), os.WriteFile(s.image(id), nil, 0o600), os.Truncate(s.image(id), s.imageSize(size))); err != nil {
 		return err
 	}
 	// The file is all holes, so the inode tables and the journal need no zeroing, and take no space.
-	output, err := exec.CommandContext(ctx, mkfs, "-q", "-F", "-b", "4096", "-i", "8192", "-I", "256", "-m", "0", "-J", "size=4",
-		"-O", "^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", s.image(id)).CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("mkfs.ext4: %w: %s", err, output)
-	}
-	return nil
+	return run(ctx, "mkfs.ext4", "-q", "-F", "-b", fmt.Sprint(blockSize), "-N", fmt.Sprint(size/BytesPerInode), "-I", "256", "-m", "0", "-J", "size=4",
+		"-O", "^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", s.image(id))
 }
 
 func (s *Store) makeFolders(ctx context.Context, id string) error {

@@ -6,12 +6,13 @@ __ctrbox_file=/ctrbox/call/main.sh
 # Reads a request, or the rest of one, from a descriptor. It fails when the agent has gone.
 __ctrbox_read() {
 	builtin local __ctrbox_field
-	__ctrbox_args=() __ctrbox_env=() __ctrbox_finds_itself=
+	__ctrbox_args=() __ctrbox_env=() __ctrbox_limit_env=() __ctrbox_finds_itself=
 	while builtin mapfile -t -d '' -n 1 -u "$1" __ctrbox_field && ((${#__ctrbox_field[@]})); do
 		case ${__ctrbox_field[0]} in
 		'') builtin return 0 ;;
 		arg=*) __ctrbox_args+=("${__ctrbox_field[0]#*=}") ;;
 		env=*) __ctrbox_env+=("${__ctrbox_field[0]#*=}") ;;
+		limit_env=*) __ctrbox_limit_env+=("${__ctrbox_field[0]#*=}") ;;
 		finds_itself=true) __ctrbox_finds_itself=yes ;;
 		esac
 	done

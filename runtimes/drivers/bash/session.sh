@@ -37,6 +37,11 @@ __ctrbox_restore_broken_outputs() {
 __ctrbox_set_env() {
 	builtin local __ctrbox_pair __ctrbox_name
 	__ctrbox_undo=
+	# Those that have changed with the session's limits are set once, and stay.
+	if [[ ${__ctrbox_limit_env[*]@Q} != "${__ctrbox_limits_seen-}" ]] && ((${#__ctrbox_limit_env[@]})); then
+		__ctrbox_limits_seen=${__ctrbox_limit_env[*]@Q}
+		builtin export "${__ctrbox_limit_env[@]}"
+	fi
 	for __ctrbox_pair in "${__ctrbox_env[@]}"; do
 		__ctrbox_name=${__ctrbox_pair%%=*}
 		if [[ $__ctrbox_name != [[:alpha:]_]* || $__ctrbox_name == *[![:alnum:]_]* ]]; then

@@ -51,6 +51,7 @@ class Session {
   #scope = new Scope();
   #count = 0;
   #layer = "";
+  #limitEnv = "";
   /** @type {Call | undefined} */
   #call;
 
@@ -68,6 +69,10 @@ class Session {
 
   /** @param {CallRequest} request */
   async start(request) {
+    if (request.limitEnv && request.limitEnv.join() !== this.#limitEnv) {
+      this.#limitEnv = request.limitEnv.join();
+      setVariables(request.limitEnv);
+    }
     const call = (this.#call = { source: request.source, code: 0, restoreVariables: setVariables(request.env ?? []) });
     const file = `${WORKSPACE}/call-${++this.#count}${this.#engine.extension}`;
     const newLayer = request.layer !== this.#layer;

@@ -6,6 +6,8 @@ interface CallRequest {
   layer: string;
   args: string[] | null;
   env: string[] | null;
+  /** The variables that have changed with the session's limits. */
+  limitEnv?: string[];
   source: string;
   /** The rewritten source. Without it, the source runs as it is. */
   script?: Script;

@@ -40,8 +40,12 @@ def serve(request: ctrbox_wire.Request) -> NoReturn:
     ctrbox_workspace.watch()
     _signal.signal(_signal.SIGINT, interrupt)
     layer, flags, number = "", 0, 0
+    limit_env: dict[str, str] = {}
     while True:
         number += 1
+        if request.limit_env != limit_env:
+            limit_env = request.limit_env
+            os.environ.update(limit_env)
         restore_streams()
         restore_folder()
         if request.layer != layer:

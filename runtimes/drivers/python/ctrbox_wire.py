@@ -25,6 +25,7 @@ class Request:
         self.layer = ""
         self.args: list[str] = []
         self.env: dict[str, str] = {}
+        self.limit_env: dict[str, str] = {}
         for field in os.fsdecode(raw).split("\0"):
             key, _, value = field.partition("=")
             if key == "session":
@@ -33,9 +34,9 @@ class Request:
                 self.layer = value
             elif key == "arg":
                 self.args.append(value)
-            elif key == "env":
+            elif key in ("env", "limit_env"):
                 name, _, value = value.partition("=")
-                self.env[name] = value
+                (self.env if key == "env" else self.limit_env)[name] = value
 
 
 def take_descriptors() -> None:

@@ -39,7 +39,7 @@ lint_actions() {
 
 lint_shell() {
 	# shellcheck disable=SC2046 # The list is split into words.
-	check shellcheck --external-sources --source-path=SCRIPTDIR $(sources '*.sh' '*.bash' './.ci/run')
+	check shellcheck --external-sources --source-path=SCRIPTDIR $(sources '*.sh' '*.bash' './.ci/run' './runtimes/drivers/registries/*')
 }
 
 lint_python() {

@@ -78,7 +78,7 @@ func shellInstallAdvice(call Call) string {
 			case match == nil, match[1] == "go" && match[3][0] == '.': // "go install ./..." needs no registry.
 			case match[1] == "apt" || match[1] == "apt-get":
 				return installAdvice(match[1], "apt", match[3], call.Session)
-			default:
+			case !call.Registries || match[1] == "conda":
 				return installAdvice(match[1], "", match[3], call.Session)
 			}
 		}

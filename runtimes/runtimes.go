@@ -96,6 +96,8 @@ type Call struct {
 	LimitEnv []string
 	// Layer names the attached package layer, and changes when the layer does. It is empty without one.
 	Layer string
+	// Registries says that the session's own package managers reach the host's registries.
+	Registries bool
 }
 
 // Program is a call made ready for its driver.

@@ -11,13 +11,16 @@ type SessionRequest struct {
 	Packages []string          `json:"packages,omitempty" help:"For create: packages to install, as sandbox_install takes them."`
 	Env      map[string]string `json:"env,omitempty" help:"For create: environment variables for all calls."`
 	Mounts   []Mount           `json:"mounts,omitempty" help:"For create and fork: host folders to show in /workspace. See sandbox_inspect."`
-	Network  []string          `json:"network,omitempty" help:"For create and fork: host names that code may reach. See sandbox_inspect."`
+	Network  []string          `json:"network,omitempty" help:"For create and fork: host names that code may reach, or registries. See sandbox_inspect."`
 
 	Resources Resources `json:"resources,omitzero" help:"For create, fork and resize: limits, like {\"memory\": \"2GiB\", \"disk\": \"5GiB\"}."`
 
 	Checkpoint string `json:"checkpoint,omitempty" help:"For checkpoint and restore: its name. For fork: copy this checkpoint, and not the present files."`
 	To         string `json:"to,omitempty" help:"For fork: the new session's name."`
 }
+
+// Registries, in a session's network, stands for the host's package registries.
+const Registries = "registries"
 
 // SessionResult is the output of sandbox_session.
 type SessionResult struct {

@@ -67,7 +67,7 @@ func createSessionCommand(a *app, asJSON *bool) *cobra.Command {
 	command.Flags().BoolVar(&request.ML, "ml", false, "use the Python ML image")
 	command.Flags().StringArrayVar(&request.Packages, "with", nil, "install this package; can be repeated")
 	command.Flags().StringArrayVar(&mounts, "mount", nil, mountUsage)
-	command.Flags().StringSliceVar(&request.Network, "network", nil, "let it reach this host, which the settings must offer; can be repeated")
+	command.Flags().StringSliceVar(&request.Network, "network", nil, `let it reach this host, or "registries"; the settings must offer it; can be repeated`)
 	command.Flags().Int64Var(&ttl, "ttl", 3600, "seconds that the session lives unused")
 	addResourceFlags(command, &request.Resources, true)
 	return command

@@ -25,8 +25,8 @@ import (
 // setup prepares the place where sandboxes run. Every step can be repeated.
 type setup struct {
 	*app
-	yes, noShare bool
-	share        string
+	yes, noShare, registries bool
+	share                    string
 }
 
 func setupCommand(a *app) *cobra.Command {
@@ -35,13 +35,14 @@ func setupCommand(a *app) *cobra.Command {
 		Use:   "setup [IMAGE...]",
 		Short: "Prepare this computer: on a Mac a virtual machine, then a shared folder and the images",
 		Long: `Prepare this computer. On a Mac, this finds or starts a Colima or Lima virtual machine, and puts ctrbox into it.
-It offers one folder, ~/ctrbox, that sessions can mount, and builds the images: by default those of all languages.
-Run it again after an upgrade.`,
+It offers one folder, ~/ctrbox, that sessions can mount, and asks whether they may reach the package registries.
+Then it builds the images: by default those of all languages. Run it again after an upgrade.`,
 		ValidArgs: imageNames(),
 		RunE:      s.run,
 	}
 	flags := command.Flags()
-	flags.BoolVarP(&s.yes, "yes", "y", false, "answer every question with yes")
+	flags.BoolVarP(&s.yes, "yes", "y", false, "answer every question with yes, except that on the registries")
+	flags.BoolVar(&s.registries, "registries", false, "let sessions ask for the package registries; =false skips the question")
 	flags.StringVar(&s.share, "share", "", "offer this folder to sessions, in place of ~/ctrbox")
 	flags.BoolVar(&s.noShare, "no-share", false, "offer no folder")
 	command.MarkFlagsMutuallyExclusive("share", "no-share")
@@ -59,7 +60,7 @@ func (s *setup) run(command *cobra.Command, images []string) error {
 	case m == nil:
 		return s.onHost(command, images)
 	}
-	return s.onMachine(command.Context(), *m, images)
+	return s.onMachine(command, *m, images)
 }
 
 func (s *setup) chooseMachine(ctx context.Context) (*vm.Machine, error) {
@@ -80,7 +81,8 @@ func (s *setup) agrees(ctx context.Context, question string) bool {
 
 func tell(format string, args ...any) { fmt.Fprintf(stderr, "ctrbox: "+format+"\n", args...) }
 
-func (s *setup) onMachine(ctx context.Context, m vm.Machine, images []string) error {
+func (s *setup) onMachine(command *cobra.Command, m vm.Machine, images []string) error {
+	ctx := command.Context()
 	status, err := m.Status(ctx)
 	if err != nil {
 		return err
@@ -119,7 +121,8 @@ func (s *setup) onMachine(ctx context.Context, m vm.Machine, images []string) er
 	if shared != "" {
 		sharing = "--share=" + shared
 	}
-	return passExitCode(s.routeTo(m).Run(ctx, stdout, append([]string{"setup", sharing, "--"}, images...)...))
+	registries := "--registries=" + strconv.FormatBool(s.wantsRegistries(command))
+	return passExitCode(s.routeTo(m).Run(ctx, stdout, append([]string{"setup", sharing, registries, "--"}, images...)...))
 }
 
 // sharedFolder makes the folder that the user agrees to share, and returns its full path, or "".
@@ -172,8 +175,13 @@ func (s *setup) onHost(command *cobra.Command, images []string) error {
 		if err := s.offerFolder(command); err != nil {
 			return err
 		}
+		if err := s.offerRegistries(command); err != nil {
+			return err
+		}
 	case s.share != "":
 		return err
+	case s.registries:
+		return needRoot("offer the registries to sessions")
 	case !s.noShare:
 		tell("only root can share a folder with sessions; `sudo ctrbox setup` offers ~/ctrbox")
 	}

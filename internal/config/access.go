@@ -7,6 +7,7 @@ import (
 
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/egress"
+	"ctrbox/oci"
 )
 
 // Mount offers a host folder, and every folder below it, to sessions.
@@ -33,7 +34,12 @@ type Network struct {
 	Hosts []string `toml:"hosts"`
 	// Private holds the addresses and ranges that a host may have although they are not public.
 	Private []string `toml:"private"`
+	// Registries lets sessions read the host's package registries. Ask Config.OffersRegistries, which knows the level too.
+	Registries bool `toml:"registries"`
 }
+
+// OffersRegistries reports whether sessions may ask for the host's package registries.
+func (c *Config) OffersRegistries() bool { return c.Network.Registries && c.Security != oci.Strict }
 
 // validateAccess does not check that the folders exist. One that is missing now, such as a removable disk, must not stop the server.
 func (c *Config) validateAccess() error {

@@ -1,18 +1,11 @@
 package egress
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 )
 
 // The proxy opens no tunnel to a registry that needs a password. It ends the client's TLS itself, with a
@@ -61,56 +54,24 @@ func (p *Proxy) Authority() []byte { return p.authority }
 
 // makeCertificates makes one certificate for all registries that have credentials, and an authority whose key is dropped at once.
 func (p *Proxy) makeCertificates() error {
-	now := time.Now()
-	leaf := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "ctrbox proxy"}, NotBefore: now.Add(-time.Hour), NotAfter: now.AddDate(0, 0, 7),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}
+	var hosts []string
 	for _, registry := range p.options.Policy.Registries {
-		if registry.User == nil || registry.Scheme != "https" {
-			continue
-		}
-		if address := net.ParseIP(registry.Hostname()); address != nil {
-			leaf.IPAddresses = append(leaf.IPAddresses, address)
-		} else {
-			leaf.DNSNames = append(leaf.DNSNames, canonical(registry.Hostname()))
+		if registry.User != nil && registry.Scheme == "https" {
+			hosts = append(hosts, canonical(registry.Hostname()))
 		}
 	}
-	if len(leaf.DNSNames)+len(leaf.IPAddresses) == 0 {
+	if hosts == nil {
 		return nil
 	}
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "ctrbox proxy authority"}, NotBefore: leaf.NotBefore, NotAfter: leaf.NotAfter,
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	}
-	authority, authorityKey, err := issue(template, nil, nil)
+	authority, err := NewAuthority()
 	if err != nil {
 		return err
 	}
-	signed, key, err := issue(leaf, authority, authorityKey)
-	if err != nil {
-		return err
+	certificate, err := authority.certify(hosts)
+	if err == nil {
+		p.authority, p.registryTLS = authority.PEM(), &tls.Config{Certificates: []tls.Certificate{*certificate}}
 	}
-	p.authority = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Raw})
-	p.registryTLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{signed.Raw}, PrivateKey: key}}}
-	return nil
-}
-
-// issue signs a certificate for a new key. With no parent it signs itself.
-func issue(template, parent *x509.Certificate, parentKey *ecdsa.PrivateKey) (*x509.Certificate, *ecdsa.PrivateKey, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, nil, err
-	}
-	if parent == nil {
-		parent, parentKey = template, key
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), parentKey)
-	if err != nil {
-		return nil, nil, err
-	}
-	certificate, err := x509.ParseCertificate(der)
-	return certificate, key, err
+	return err
 }
 
 // serveAsRegistry serves the requests in a client's tunnel to a registry that has credentials.
@@ -118,10 +79,15 @@ func (p *Proxy) serveAsRegistry(client net.Conn, registry *url.URL) {
 	if registry.Scheme == "https" {
 		client = tls.Server(client, p.registryTLS)
 	}
+	p.serveTunnel(client, registry, p.relay)
+}
+
+// serveTunnel hands each request in a tunnel to handle, as one for the tunnel's origin, whichever host the request names.
+func (p *Proxy) serveTunnel(client net.Conn, origin *url.URL, handle http.HandlerFunc) {
 	only := &oneConn{conn: client, address: client.LocalAddr(), done: make(chan struct{})}
 	server := p.newServer(func(w http.ResponseWriter, request *http.Request) {
-		request.URL.Scheme, request.URL.Host = registry.Scheme, registry.Host
-		p.relay(w, request)
+		request.URL.Scheme, request.URL.Host = origin.Scheme, origin.Host
+		handle(w, request)
 	})
 	server.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateClosed || state == http.StateHijacked {

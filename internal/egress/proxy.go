@@ -45,6 +45,9 @@ type Options struct {
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
 	// Observe, if set, is called for each tunnel and each plain request, from many goroutines.
 	Observe func(Event)
+	// Inspector, if set, needs an Authority that the clients trust. The proxy closes it.
+	Inspector Inspector
+	Authority Authority
 }
 
 // Event is one attempt to connect.
@@ -55,6 +58,8 @@ type Event struct {
 	Refused bool
 	// Reason says why it was refused or failed, and is empty if it succeeded.
 	Reason string
+	// Package is the one that an Inspector was asked for.
+	Package string
 }
 
 // Proxy serves one policy.
@@ -130,10 +135,15 @@ func (p *Proxy) Start(listener net.Listener) {
 }
 
 func (p *Proxy) serve(w http.ResponseWriter, request *http.Request) {
-	switch {
+	isWeb := request.URL.Scheme == "http" || request.URL.Scheme == "https"
+	switch inspected := p.inspects(request.URL); {
+	case request.Method == http.MethodConnect && inspected:
+		p.grantTunnel(w, func(client net.Conn) { p.inspectTunnel(client, request.URL) })
 	case request.Method == http.MethodConnect:
 		p.tunnel(w, request)
-	case request.URL.Scheme == "http" || request.URL.Scheme == "https":
+	case isWeb && inspected:
+		p.inspect(w, request)
+	case isWeb:
 		p.relay(w, request)
 	default:
 		http.Error(w, "ctrbox: this is a proxy; ask it for a whole http URL, or CONNECT", http.StatusBadRequest)
@@ -146,6 +156,9 @@ func (p *Proxy) Close() error {
 	_ = p.server.Close()
 	p.serving.Wait()
 	p.transport.CloseIdleConnections()
+	if p.options.Inspector != nil {
+		p.options.Inspector.Close()
+	}
 	return nil
 }
 
@@ -172,8 +185,9 @@ func (p *Proxy) admit(w http.ResponseWriter, request *http.Request, scheme strin
 	return chosen, err == nil
 }
 
-func (p *Proxy) fail(w http.ResponseWriter, to target, err error) {
-	_, refused := errors.AsType[refusal](err)
+// record reports a refusal or a failed connection, and says which of the two it was.
+func (p *Proxy) record(to target, err error) (refused bool) {
+	_, refused = errors.AsType[refusal](err)
 	event := Event{Host: to.host, Port: int(to.port), Refused: refused, Reason: err.Error()}
 	p.mu.Lock()
 	if len(p.failures) < maxFailures && !slices.Contains(p.failures, event) {
@@ -181,8 +195,12 @@ func (p *Proxy) fail(w http.ResponseWriter, to target, err error) {
 	}
 	p.mu.Unlock()
 	p.options.Observe(event)
+	return refused
+}
+
+func (p *Proxy) fail(w http.ResponseWriter, to target, err error) {
 	status := http.StatusBadGateway
-	if refused {
+	if p.record(to, err) {
 		status = http.StatusForbidden
 	}
 	http.Error(w, "ctrbox: "+err.Error(), status)

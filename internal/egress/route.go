@@ -55,10 +55,14 @@ type refusal string
 
 func (r refusal) Error() string { return string(r) }
 
+func (p *Proxy) unlisted(to target) error {
+	return refusal(fmt.Sprintf("%s is not among the hosts in %s", to, cmp.Or(p.options.Policy.HostsSetting, "the policy")))
+}
+
 func (p *Proxy) route(ctx context.Context, scheme string, to target) (route, error) {
 	policy := p.options.Policy
 	if !policy.AnyHost && !Covers(policy.Hosts, to.String()) && !slices.Contains(p.registries, to) {
-		return route{}, refusal(fmt.Sprintf("%s is not among the hosts in %s", to, cmp.Or(policy.HostsSetting, "the policy")))
+		return route{}, p.unlisted(to)
 	}
 	if policy.FirstIsRegistry {
 		p.firstHost.CompareAndSwap(nil, &to)

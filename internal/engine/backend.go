@@ -100,7 +100,10 @@ func (b *backend) assemble(with shared) error {
 		Settings: settings, Log: with.log, Events: with.events, Client: b.client, Dir: b.dir,
 		Sandboxes: b.sandboxes, Images: b.images, Layers: b.layers, OnDemand: with.lifetime == api.OneCall,
 	})
-	b.granter = &access.Granter{Offers: with.offers, Dir: b.dir, ContainerdSocket: b.client.Address(), Gateways: gateway.NewKeeper(), Log: with.log}
+	b.granter = &access.Granter{
+		Offers: with.offers, Dir: b.dir, ContainerdSocket: b.client.Address(), Gateways: gateway.NewKeeper(), Log: with.log,
+		DefaultRegistries: b.provider.DefaultRegistries,
+	}
 	bounds := room.For(settings, api.RootOwner, nil)
 	b.disks = disk.NewStore(b.dir, session.DiskScope(b.client), disk.Sizes{Usual: bounds.Usual.WorkspaceBytes, Ceiling: bounds.Ceiling.WorkspaceBytes})
 	b.sessions, err = session.NewManager(session.Options{

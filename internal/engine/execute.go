@@ -92,7 +92,8 @@ func (e *Engine) newExecution(caller api.Caller, request api.ExecuteRequest) (*e
 		input: runtimes.Call{Source: params.Source(request.Code), Args: request.Args, Env: env},
 		call:  sandbox.Call{Stdin: request.Stdin, Timeout: time.Duration(timeout) * time.Millisecond, MaxOutput: int(maxOutput), Streams: request.Streams},
 		shown: render.Execution{
-			MaxOutput: int(maxOutput), Streamed: request.Streams != nil && request.Streams.Stdout != nil, HostsOnOffer: len(e.config.Network.Hosts) > 0,
+			MaxOutput: int(maxOutput), Streamed: request.Streams != nil && request.Streams.Stdout != nil,
+			HostsOnOffer: len(e.config.Network.Hosts) > 0, RegistriesOnOffer: e.config.OffersRegistries(),
 		},
 	}
 	for _, path := range slices.Sorted(maps.Keys(request.Files)) {

@@ -49,7 +49,8 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 	if s, outcome, err = turn.Run(ctx, s, code); err != nil {
 		return outcome, err
 	}
-	x.who.Sandbox, x.shown.Session, x.shown.Limits, x.shown.Hosts = outcome.Sandbox, x.request.Session, s.Box.Limits, e.offers.StillOffered(s.Hosts)
+	x.who.Sandbox, x.shown.Session, x.shown.Limits = outcome.Sandbox, x.request.Session, s.Box.Limits
+	x.shown.Network = e.offers.StillOffered(s.Access).Network()
 	x.shown.StateDiskFull = b.dir.CheckSpace(0) != nil
 	outcome.Notes = append(outcome.Notes, b.granter.Notes(s.Needs(), s.Box)...)
 	if left := time.Until(s.ExpiresAt); left < expiryWarning && !outcome.Running {

@@ -28,6 +28,8 @@ type Needs struct {
 type Access struct {
 	Mounts []Mount  `json:"mounts,omitempty"`
 	Hosts  []string `json:"hosts,omitempty"`
+	// Registries says that its package managers may read the host's registries.
+	Registries bool `json:"registries,omitempty"`
 	// User, if set, is whose rights bound the mounts.
 	User *api.User `json:"user,omitempty"`
 }
@@ -49,6 +51,17 @@ func (a Access) WritesToHost() bool {
 	return slices.ContainsFunc(a.Mounts, func(m Mount) bool { return m.Writable })
 }
 
+// HasNetwork reports whether the sandbox needs a proxy.
+func (a Access) HasNetwork() bool { return len(a.Hosts) > 0 || a.Registries }
+
+// Network returns the hosts and the registries as callers name them.
+func (a Access) Network() []string {
+	if a.Registries && !slices.Contains(a.Hosts, api.Registries) {
+		return append(slices.Clip(a.Hosts), api.Registries)
+	}
+	return a.Hosts
+}
+
 // DescribeMounts returns the mounts as callers see them.
 func (a Access) DescribeMounts() (described []api.SessionMount) {
 	for _, m := range a.Mounts {
@@ -62,8 +75,8 @@ func (a Access) AddTo(details audit.Details) {
 	if len(a.Mounts) > 0 {
 		details["mounts"] = a.DescribeMounts()
 	}
-	if len(a.Hosts) > 0 {
-		details["network"] = a.Hosts
+	if a.HasNetwork() {
+		details["network"] = a.Network()
 	}
 }
 
@@ -73,6 +86,9 @@ func (s *Sandbox) ExposeWorkspace() string {
 	s.exposed = true
 	return s.folder.path("workspace")
 }
+
+// RegistriesFile is the host's path of a file that servers share about the sandbox's registries. The sandbox cannot see it.
+func (s *Sandbox) RegistriesFile() string { return s.folder.path("registries.json") }
 
 // Forward has the agent relay a loopback port, which it returns, to ProxySocket, and gives the sandbox
 // layout.Authorities. Each of loopback is a HOST:PORT that leads to the host's own.

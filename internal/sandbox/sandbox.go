@@ -30,6 +30,8 @@ const haltTimeout = 5 * time.Second
 type Sandbox struct {
 	ID     string
 	Limits oci.Limits
+	// SearchPath is the sandbox's PATH. Only the server that started it knows that.
+	SearchPath string
 
 	factory *Factory
 	folder  folder

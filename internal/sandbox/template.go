@@ -64,8 +64,8 @@ func runtimeEnv(r *runtimes.Runtime, limits oci.Limits) []string {
 	return r.Env(min(runtime.NumCPU(), int(math.Ceil(limits.CPUs))), limits.MemoryBytes)
 }
 
-// env layers the defaults, the image's variables, the sandbox's identity and the runtime's own.
-func (t *Template) env() []string {
+// variables layers the defaults, the image's variables, the sandbox's identity and the runtime's own.
+func (t *Template) variables() map[string]string {
 	layers := slices.Concat([]string{"PATH=" + defaultPath, "LANG=C.UTF-8"}, t.ImageEnv,
 		[]string{"HOME=" + layout.Home, "USER=" + layout.User, "LOGNAME=" + layout.User}, runtimeEnv(t.Runtime, t.Limits))
 	values := map[string]string{}
@@ -74,6 +74,11 @@ func (t *Template) env() []string {
 		values[name] = value
 	}
 	values["PATH"] = layout.Packages + "/bin:" + values["PATH"]
+	return values
+}
+
+func (t *Template) env() []string {
+	values := t.variables()
 	env := make([]string, 0, len(values))
 	for name, value := range values {
 		env = append(env, name+"="+value)

@@ -119,7 +119,7 @@ func (m *Manager) Restore(ctx context.Context, ref Ref, name string) (*Session, 
 type ForkOptions struct {
 	// Checkpoint, if set, is copied in place of the present files and packages.
 	Checkpoint string
-	// Access is the fork's own. With InheritHosts it gets those of the session's hosts that are still on offer.
+	// Access is the fork's own. With InheritHosts it gets those of the session's hosts and registries that are still on offer.
 	Access       sandbox.Access
 	InheritHosts bool
 	// TTLSeconds is the session's, unless it is set.
@@ -160,7 +160,8 @@ func (m *Manager) Fork(ctx context.Context, from, to Ref, options ForkOptions) (
 		return nil, err
 	}
 	if options.InheritHosts {
-		record.Hosts = m.Granter.StillOffered(s.Hosts)
+		offered := m.Granter.StillOffered(s.Access)
+		record.Hosts, record.Registries = offered.Hosts, offered.Registries
 	}
 	m.touch(s)
 	return m.create(ctx, to, record, func(ctx context.Context) (string, error) { return m.copyDisk(ctx, s, source, record.DiskBytes) })

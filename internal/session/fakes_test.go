@@ -136,10 +136,11 @@ type fakeGranter struct {
 }
 
 func (fakeGranter) Mount(api.Caller, sandbox.Needs, *sandbox.Sandbox) error { return nil }
+func (fakeGranter) StillOffered(access sandbox.Access) sandbox.Access       { return access }
 func (fakeGranter) Claim(sandbox.Needs, *sandbox.Sandbox)                   {}
 func (fakeGranter) StandBy(sandbox.Needs, *sandbox.Sandbox) error           { return nil }
 
-func (fakeGranter) Connect(context.Context, sandbox.Needs, *sandbox.Sandbox) ([]string, error) {
+func (fakeGranter) Connect(context.Context, api.Caller, sandbox.Needs, *sandbox.Sandbox) ([]string, error) {
 	return nil, nil
 }
 

@@ -74,8 +74,8 @@ type Granter interface {
 	Mount(api.Caller, sandbox.Needs, *sandbox.Sandbox) error
 	Remount(_ api.Caller, _ sandbox.Needs, _ *sandbox.Sandbox, wanted func(sandbox.Mount) bool) []sandbox.Mount
 	Withdrawn(sandbox.Needs) error
-	StillOffered(hosts []string) []string
-	Connect(context.Context, sandbox.Needs, *sandbox.Sandbox) (env []string, err error)
+	StillOffered(sandbox.Access) sandbox.Access
+	Connect(context.Context, api.Caller, sandbox.Needs, *sandbox.Sandbox) (env []string, err error)
 	Claim(sandbox.Needs, *sandbox.Sandbox)
 	StandBy(sandbox.Needs, *sandbox.Sandbox) error
 }

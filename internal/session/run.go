@@ -57,7 +57,7 @@ func (m *Manager) run(ctx context.Context, s *Session, code Code) (outcome sandb
 	call, longest := code.Call, m.Limits.Timeout.Std()
 	if code.Runtime != nil {
 		// The layer is read only now, since a revived session may have lost it.
-		code.Input.Session, code.Input.Layer = true, s.Packages.Language.Layer
+		code.Input.Session, code.Input.Layer, code.Input.Registries = true, s.Packages.Language.Layer, m.Granter.StillOffered(s.Access).Registries
 		code.Input.LimitEnv, call.LimitEnv = s.Sandbox.Env, s.Sandbox.Env
 		call.ID, call.Program, longest = m.Dir.NewName(), code.Runtime.Program(code.Input), call.Timeout
 	}

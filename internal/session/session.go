@@ -55,7 +55,7 @@ func (s *Session) Describe() api.Session {
 	described := api.Session{
 		ID: s.ID, Name: s.Name, Language: s.Subject().Language, State: s.State(), ML: s.Runtime == "ml", Packages: s.Packages.Names(),
 		CreatedAt: api.Timestamp(s.CreatedAt), LastUsedAt: api.Timestamp(s.LastUsedAt), ExpiresAt: api.Timestamp(s.ExpiresAt),
-		Mounts: s.DescribeMounts(), Network: s.Hosts,
+		Mounts: s.DescribeMounts(), Network: s.Network(),
 	}
 	if !s.damaged {
 		described.Resources = sandbox.DescribeLimits(s.limits())

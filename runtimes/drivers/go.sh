@@ -80,6 +80,8 @@ build_with_go() {
 		set -- "$@" -mod=mod -modfile=/ctrbox/call/go.mod
 	fi
 	echo "{\"Replace\": {$overlay}}" >overlay.json
+	# A snippet builds from the layer and the module cache, also where the session reaches the registries.
+	[ -z "${CTRBOX_REGISTRIES-}" ] || unset GOPROXY GOSUMDB
 	[ -e "$layer/env" ] || export GOPROXY=off
 	cd /workspace || return
 	# shellcheck disable=SC2086 # One word for each file.

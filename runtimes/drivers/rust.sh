@@ -115,10 +115,13 @@ build_with_cargo() {
 	ln -s /workspace/* /workspace/.cargo . 2>/dev/null
 	! grep -qE '^ *tokio *[=.]|^\[(dev-)?dependencies\.tokio]' Cargo.toml || set -- "$@" --cfg=ctrbox_tokio
 	set -- --example ctrbox_main -- "$@" --remap-path-prefix="$folder/="
-	[ ! -e "$layer/config.toml" ] || set -- --config "$layer/config.toml" "$@"
+	if [ -z "${CTRBOX_REGISTRIES-}" ]; then
+		set -- --offline "$@"
+		[ ! -e "$layer/config.toml" ] || set -- --config "$layer/config.toml" "$@"
+	fi
 	target=$HOME/.cache/ctrbox/target
 	export RUSTFLAGS="-Awarnings ${RUSTFLAGS-}" CARGO_PROFILE_DEV_DEBUG=false
-	cargo rustc --quiet --offline --target-dir "$target" "$@" && cp -f "$target/debug/examples/ctrbox_main" /ctrbox/call/main
+	cargo rustc --quiet --target-dir "$target" "$@" && cp -f "$target/debug/examples/ctrbox_main" /ctrbox/call/main
 }
 
 # shellcheck source=/dev/null

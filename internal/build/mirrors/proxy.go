@@ -15,9 +15,14 @@ func (s Settings) ProxyOptions(policy egress.Policy) egress.Options {
 			registry.User = egress.Token(token)
 		}
 	}
+	return egress.Options{Policy: policy, Upstream: egress.Upstream{HTTP: s.HTTPProxy, HTTPS: s.HTTPSProxy, NoProxy: s.NoProxy}, Roots: s.Roots()}
+}
+
+// Roots returns the authorities that the host trusts.
+func (s Settings) Roots() *x509.CertPool {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(s.CABundle)
-	return egress.Options{Policy: policy, Upstream: egress.Upstream{HTTP: s.HTTPProxy, HTTPS: s.HTTPSProxy, NoProxy: s.NoProxy}, Roots: roots}
+	return roots
 }
 
 // Loopback returns the HOST:PORT of each mirror on the host's loopback.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"testing"
 )
 
 // Registry is a mock of Python's, npm's and Go's registries, on loopback. It is safe for concurrent use.
@@ -34,9 +35,22 @@ type Release struct {
 }
 
 // NewRegistry starts an empty registry, which the caller must Close.
-func NewRegistry() *Registry {
+func NewRegistry() *Registry { return startRegistry(httptest.NewServer) }
+
+// NewSecureRegistry starts an empty registry behind TLS, and returns the variable that makes a server trust it. It is closed when the test ends.
+func NewSecureRegistry(t *testing.T) (_ *Registry, trust string) {
+	t.Helper()
+	r := startRegistry(httptest.NewTLSServer)
+	t.Cleanup(r.Close)
+	return r, TrustMock(t, r.server)
+}
+
+// URL is the registry's address, without a login or a path.
+func (r *Registry) URL() string { return r.server.URL }
+
+func startRegistry(start func(http.Handler) *httptest.Server) *Registry {
 	r := &Registry{pages: map[string][]byte{}, releases: map[string][]Release{}}
-	r.server = httptest.NewServer(http.HandlerFunc(r.serve))
+	r.server = start(http.HandlerFunc(r.serve))
 	return r
 }
 
@@ -50,7 +64,8 @@ func (r *Registry) Close() {
 func (r *Registry) Env() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	base := (&url.URL{Scheme: "http", User: r.login, Host: r.server.Listener.Addr().String()}).String()
+	scheme, _, _ := strings.Cut(r.server.URL, ":")
+	base := (&url.URL{Scheme: scheme, User: r.login, Host: r.server.Listener.Addr().String()}).String()
 	return []string{
 		"UV_DEFAULT_INDEX=" + base + "/simple", "npm_config_registry=" + base + "/npm/", "GOPROXY=" + base + "/go", "GOSUMDB=off",
 	}

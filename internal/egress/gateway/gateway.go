@@ -51,15 +51,19 @@ func NewKeeper() *Keeper {
 	return k
 }
 
-// StandBy returns the gateway for a socket, and makes it from options where there is none. It lasts until the socket's folder is gone.
-func (k *Keeper) StandBy(socket string, options func() egress.Options) (_ *Gateway, err error) {
+// StandBy returns the gateway for a socket, and makes it with makeOptions where there is none. It lasts until the socket's folder is gone.
+func (k *Keeper) StandBy(socket string, makeOptions func() (egress.Options, error)) (_ *Gateway, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if g := k.gateways[socket]; g != nil || k.life.Err() != nil {
 		return g, k.life.Err()
 	}
+	options, err := makeOptions()
+	if err != nil {
+		return nil, err
+	}
 	g := &Gateway{socket: socket}
-	if g.proxy, err = egress.New(options()); err != nil {
+	if g.proxy, err = egress.New(options); err != nil {
 		return nil, err
 	}
 	k.gateways[socket] = g

@@ -5,6 +5,8 @@
 package access
 
 import (
+	"context"
+
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
@@ -28,7 +30,7 @@ type Offers struct {
 // Check returns the access that a caller asks for, or refuses it.
 func (o Offers) Check(caller api.Caller, mounts []api.Mount, hosts []string) (access sandbox.Access, err error) {
 	if access.Mounts, err = o.checkMounts(caller.Owner, mounts); err == nil {
-		access.Hosts, err = o.checkHosts(hosts)
+		access.Hosts, access.Registries, err = o.checkHosts(hosts)
 	}
 	if len(mounts) > 0 {
 		access.User = caller.User
@@ -45,7 +47,8 @@ func (o Offers) recordRefusal(who audit.Subject, err error) error {
 
 // Describe fills in what an owner's sessions may ask for.
 func (o Offers) Describe(owner string, environment *api.Environment) {
-	environment.Mounts, environment.Network = []api.OfferedFolder{}, append([]string{}, o.Settings.Network.Hosts...)
+	offered := sandbox.Access{Hosts: o.Settings.Network.Hosts, Registries: o.Settings.OffersRegistries()}
+	environment.Mounts, environment.Network = []api.OfferedFolder{}, append([]string{}, offered.Network()...)
 	for _, offer := range o.Settings.MountsFor(owner) {
 		environment.Mounts = append(environment.Mounts, api.OfferedFolder{Source: offer.Path, Writable: offer.Writable})
 	}
@@ -59,6 +62,8 @@ type Granter struct {
 	ContainerdSocket string
 	Gateways         *gateway.Keeper
 	Log              *zap.Logger
+	// DefaultRegistries asks the tools of a session's image. Package provision implements it.
+	DefaultRegistries func(context.Context, api.Caller, sandbox.Needs) (string, error)
 }
 
 // Notes tell a call in a session which mounts it lacked, and which of its connections failed.

@@ -57,7 +57,7 @@ func TestOffersAreAppliedAgainToWhatASessionHas(t *testing.T) {
 	if needs.Mounts[1].Absent = "gone"; offers.Withdrawn(needs) != nil {
 		t.Error("a folder that is not mounted counts as withdrawn")
 	}
-	if got := offers.StillOffered([]string{"example.com", "a.example.org"}); !slices.Equal(got, []string{"a.example.org"}) {
+	if got := offers.StillOffered(sandbox.Access{Hosts: []string{"example.com", "a.example.org"}}).Hosts; !slices.Equal(got, []string{"a.example.org"}) {
 		t.Errorf("got %v", got)
 	}
 }

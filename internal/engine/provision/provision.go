@@ -52,6 +52,8 @@ type Provider struct {
 	// preparing builds images and opens their roots. templates holds its results, as *template, by the runtime's name.
 	preparing *jobs.Group[*template]
 	templates sync.Map
+	// defaultRegistries holds the results of DefaultRegistries, by the image's snapshot.
+	defaultRegistries sync.Map
 }
 
 // New returns a Provider, which must be closed.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"ctrbox/internal/api"
 	"ctrbox/internal/config"
 	"ctrbox/internal/sandbox"
 	"ctrbox/runtimes"
@@ -127,14 +128,15 @@ func (x *Execution) installNote(r *runtimes.Runtime, name string) string {
 
 // noNetworkNote is for code that tried to connect, and found no route or no name server.
 func (x *Execution) noNetworkNote() string {
-	const none = "The sandbox has no network. Pass data in with files, stdin or sandbox_file_ops."
-	switch {
-	case len(x.Hosts) > 0:
-		return "The session reaches only " + strings.Join(x.Hosts, ", ") +
+	note := "The sandbox has no network. Pass data in with files, stdin or sandbox_file_ops."
+	if len(x.Network) > 0 {
+		note = "The session reaches only " + strings.Join(x.Network, ", ") +
 			", and only through the proxy that HTTPS_PROXY names. Use a client that honours that variable."
-	case x.HostsOnOffer:
-		return none + " Or create a session with network: sandbox_inspect lists the hosts on offer."
-	default:
-		return none
+	} else if x.HostsOnOffer {
+		note += " Or create a session with network: sandbox_inspect lists the hosts on offer."
 	}
+	if x.RegistriesOnOffer && !slices.Contains(x.Network, api.Registries) {
+		note += ` For pip, npm, go or cargo, create or fork a session with "network": ["registries"].`
+	}
+	return note
 }

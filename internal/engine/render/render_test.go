@@ -51,7 +51,7 @@ func TestNotesSayWhatToDoNext(t *testing.T) {
 		{"memory limit of 64 MiB", Execution{Limits: oci.Limits{MemoryBytes: 64 << 20}}, sandbox.Outcome{OutOfMemory: true}},
 		{"milliseconds, not seconds", Execution{}, sandbox.Outcome{Outcome: wire.Outcome{TimedOut: true, Timeout: 30 * time.Millisecond}}},
 		{"lists the hosts on offer", Execution{HostsOnOffer: true}, failedWith("ENOTFOUND")},
-		{"reaches only example.org", Execution{Hosts: []string{"example.org"}}, failedWith("ENOTFOUND")},
+		{"reaches only example.org", Execution{Network: []string{"example.org"}}, failedWith("ENOTFOUND")},
 		{"A session has a larger workspace", Execution{}, failedWith("ENOSPC")},
 		{"not valid UTF-8", Execution{}, failedWith("\xff")},
 		{"An image was left out", Execution{}, sandbox.Outcome{Outcome: wire.Outcome{Images: []string{"no image"}}}},

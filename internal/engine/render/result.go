@@ -33,9 +33,9 @@ type Execution struct {
 	StateDiskFull bool
 	// Streamed says that the caller has had the output already.
 	Streamed bool
-	// Hosts are those that the session reaches. HostsOnOffer says that the operator offers some.
-	Hosts        []string
-	HostsOnOffer bool
+	// Network is what the session reaches. The other two say what the operator offers.
+	Network                         []string
+	HostsOnOffer, RegistriesOnOffer bool
 }
 
 // Result renders an outcome so that the whole reply stays within what clients take.

@@ -35,5 +35,8 @@ const (
 	Authorities = Host + "/ca.crt"
 )
 
+// RegistriesVariable is set in a session that reaches the registries. The drivers read it.
+const RegistriesVariable = "CTRBOX_REGISTRIES"
+
 // Mqueue lists the sandbox's POSIX message queues.
 const Mqueue = "/dev/mqueue"

@@ -7,13 +7,16 @@ The fork server starts without the user's site folder, and so never loads a laye
 from __future__ import annotations
 
 import os
+import site
 import sys
 
 import ctrbox_wire
-from ctrbox_site import SITE, add_layer
+from ctrbox_site import SITE, add_layer, add_site
 
 # The last layer's metadata folders, whose names hold each package's version.
 attached_metadata: set[str] = set()
+# When the session's own site folder was last changed, as attach_own saw it.
+own_changed_at = 0
 
 
 def entries() -> list[str]:
@@ -29,6 +32,21 @@ def attach() -> None:
     if importlib := sys.modules.get("importlib"):
         importlib.invalidate_caches()
     add_layer()
+
+
+def attach_own() -> None:
+    """Add the user's site folder, into which pip installs in a session that reaches the registries."""
+    global own_changed_at
+    own = site.getusersitepackages()
+    try:
+        # Python would not look again into a folder that it has once found missing.
+        os.makedirs(own, exist_ok=True)
+        changed_at = os.stat(own).st_mtime_ns
+    except OSError:
+        return
+    if changed_at != own_changed_at:
+        own_changed_at = changed_at
+        add_site(own)
 
 
 def note_stale() -> None:

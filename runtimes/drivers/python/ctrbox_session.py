@@ -41,6 +41,7 @@ def serve(request: ctrbox_wire.Request) -> NoReturn:
     _signal.signal(_signal.SIGINT, interrupt)
     layer, flags, number = "", 0, 0
     limit_env: dict[str, str] = {}
+    has_registries = "CTRBOX_REGISTRIES" in os.environ
     while True:
         number += 1
         if request.limit_env != limit_env:
@@ -54,6 +55,10 @@ def serve(request: ctrbox_wire.Request) -> NoReturn:
             layer = request.layer
             ctrbox_packages.note_stale()
             ctrbox_packages.attach()
+        if has_registries:
+            import ctrbox_packages
+
+            ctrbox_packages.attach_own()
         ctrbox_workspace.forget_changed()
         call = ctrbox_run.Call(ctrbox_run.read_source(), f"<call-{number}>", flags)
         code = run(call, request)

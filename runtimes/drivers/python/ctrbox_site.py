@@ -12,11 +12,17 @@ SITE = f"/ctrbox/packages/lib/python{sys.version_info[0]}.{sys.version_info[1]}/
 
 
 def add_layer() -> None:
-    """Add the layer after the standard library and before the image's packages, and run its .pth files."""
-    if SITE not in sys.path:
-        later = (i for i, folder in enumerate(sys.path) if str(folder).endswith(("site-packages", "dist-packages")))
-        sys.path.insert(next(later, len(sys.path)), SITE)
-    site.addsitedir(SITE)
+    """Add the layer."""
+    add_site(SITE)
+
+
+def add_site(added: str) -> None:
+    """Add a folder after the standard library and the user's own packages, before all others, and run its .pth files."""
+    if added not in sys.path:
+        own = site.getusersitepackages()
+        sites = (i for i, folder in enumerate(sys.path) if str(folder).endswith(("site-packages", "dist-packages")))
+        sys.path.insert(next((i for i in sites if sys.path[i] != own), len(sys.path)), added)
+    site.addsitedir(added)
 
 
 def start() -> None:

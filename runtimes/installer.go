@@ -15,6 +15,8 @@ type Installer struct {
 	Script string
 	// System marks an installer that changes the root filesystem, and not the packages folder.
 	System bool
+	// Project is nil for an installer that cannot install projects.
+	Project *ProjectInstaller
 
 	aliases []string
 }

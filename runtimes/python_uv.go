@@ -2,13 +2,12 @@ package runtimes
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	"ctrbox/internal/api/fault"
 )
 
-var uv = &Installer{Name: "uv", Parse: parsePythonRequirement, Script: "uv/install.sh", aliases: []string{"pip", "pip3"}}
+var uv = &Installer{Name: "uv", Parse: parsePythonRequirement, Script: "uv/install.sh", Project: pythonProject, aliases: []string{"pip", "pip3"}}
 
 const (
 	pythonName       = `[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?`
@@ -60,7 +59,4 @@ func parsePythonRequirement(spec string) (Requirement, error) {
 	return requirement, nil
 }
 
-func joinSortedSet(items []string) string {
-	slices.Sort(items)
-	return strings.Join(slices.Compact(items), ",")
-}
+func joinSortedSet(items []string) string { return strings.Join(sortedSet(items), ",") }

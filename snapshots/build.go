@@ -86,7 +86,7 @@ func (s *Store) install(ctx context.Context, p plan, refreshing bool, progress f
 		}
 	}()
 
-	progress("Resolving " + summary(p.Packages))
+	progress("Resolving " + p.subject())
 	resolving := ctx
 	if refreshing {
 		var cancel context.CancelFunc
@@ -116,6 +116,9 @@ func (s *Store) build(ctx context.Context, inst *installation, resolved resoluti
 	layer := Layer{
 		Key: key, Runtime: inst.plan.Runtime.Name, Manager: inst.plan.Installer.Name, Snapshot: s.snapshotName(key),
 		Packages: inst.plan.Packages, Resolved: resolved.packages, Redundant: resolved.redundant,
+	}
+	if manifests := inst.plan.Manifests; manifests != nil {
+		layer.Project, layer.Direct, layer.Notes, layer.Redundant = manifestsDigest(manifests), resolved.direct, inst.notes(), false
 	}
 	reused, err := s.reuseSnapshot(ctx, &layer)
 	if err == nil && !reused {

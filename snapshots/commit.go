@@ -2,6 +2,7 @@ package snapshots
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -48,13 +49,19 @@ func (s *Store) commit(ctx context.Context, inst *installation, layer *Layer) er
 	if err := inst.layer.Seal(); err != nil {
 		return err
 	}
-	path := filepath.Join(layer.Folder, keyFile)
-	// The builder may have left a symlink of that name.
-	if err := os.RemoveAll(path); err != nil {
-		return err
+	own := map[string][]byte{keyFile: []byte(layer.Key)}
+	if inst.plan.Manifests != nil {
+		own[manifestsFile], _ = json.Marshal(inst.plan.Manifests) // Bytes and text always encode.
 	}
-	if err := os.WriteFile(path, []byte(layer.Key), 0o644); err != nil {
-		return err
+	for name, content := range own {
+		path := filepath.Join(layer.Folder, name)
+		// The builder may have left a symlink of that name.
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, content, 0o644); err != nil {
+			return err
+		}
 	}
 	if err := restrictFiles(layer.Folder, inst.plan.Installer.System); err != nil {
 		return fault.Wrap(err, fault.InstallFailed, "the packages made files that cannot be stored, such as folders nested too deeply; use other packages")

@@ -65,7 +65,7 @@ func (s *Store) newInstallation(ctx context.Context, p plan) (_ *installation, e
 	if err != nil {
 		return nil, err
 	}
-	if inst.proxy, err = s.startProxy(ctx, p, filepath.Join(inst.scratch, "host")); err != nil {
+	if inst.proxy, err = s.startProxy(ctx, p, filepath.Join(inst.scratch, "host"), nil); err != nil {
 		return nil, err
 	}
 	files := map[string]string{"held": ""}
@@ -129,7 +129,10 @@ func (inst *installation) execute(ctx context.Context, name phase, output io.Wri
 		binds = append(binds, oci.Bind{Source: inst.proxy.folder, Target: layout.Host, ReadOnly: true})
 		env, args = append(env, inst.proxy.env()...), append(args, inst.proxy.loopback...)
 	}
-	args = slices.Concat(args, []string{"--", "sh", path.Join(layout.Drivers, p.Installer.Script), string(name)}, p.Packages)
+	args = slices.Concat(args, []string{"--", "sh", path.Join(layout.Drivers, p.script()), string(name)})
+	if name != phaseLocate {
+		args = append(args, p.Packages...)
+	}
 	if p.Installer.System {
 		env = append(env, "HOME="+layout.Tmp)
 		return inst.layer.Run(ctx, builder.Command{Args: args, Env: builder.MergeEnv(env), Limits: s.options.Limits, Binds: binds}, output)

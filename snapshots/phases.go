@@ -23,6 +23,7 @@ import (
 type phase string
 
 const (
+	phaseLocate  phase = "locate"
 	phaseResolve phase = "resolve"
 	phaseInspect phase = "inspect"
 	phaseFetch   phase = "fetch"
@@ -37,6 +38,8 @@ const (
 	maxResolvedBytes = 1 << 20
 	// inImage ends the line of a package that the image supplies.
 	inImage = "image"
+	// isDirect, after the version, marks a package that a project or the caller names.
+	isDirect = "direct"
 
 	watchEvery = 250 * time.Millisecond
 )
@@ -51,11 +54,17 @@ type resolution struct {
 	// lines are sorted, and may hold more than packages does.
 	lines     []string
 	packages  []Package
+	direct    []Package
 	redundant bool
 	ranCode   bool
 }
 
 func (inst *installation) resolve(ctx context.Context) (resolution, error) {
+	if inst.plan.Manifests != nil {
+		if err := inst.admitProject(ctx); err != nil {
+			return resolution{}, err
+		}
+	}
 	err := inst.run(ctx, phaseResolve)
 	ranCode := errors.Is(err, errNeedsCode)
 	if ranCode {
@@ -68,7 +77,7 @@ func (inst *installation) resolve(ctx context.Context) (resolution, error) {
 	resolved, valid := parseResolved(text)
 	if err != nil || !valid {
 		return resolution{}, fault.Wrap(err, fault.InstallFailed,
-			"%s left no valid list of versions for %s; use other packages", inst.plan.Installer.Name, summary(inst.plan.Packages))
+			"%s left no valid list of versions for %s; use other packages", inst.plan.Installer.Name, inst.plan.subject())
 	}
 	resolved.ranCode = ranCode
 	return resolved, nil
@@ -100,8 +109,12 @@ func parseResolved(text string) (resolution, bool) {
 		if len(words) < 2 || strings.ContainsFunc(line, func(c rune) bool { return c < ' ' || c > '~' }) {
 			return r, false
 		}
-		if member := (Package{Name: words[0], Version: words[1]}); !seen[member] {
+		member := Package{Name: words[0], Version: words[1]}
+		if !seen[member] {
 			seen[member], r.packages = true, append(r.packages, member)
+		}
+		if slices.Contains(words[2:], isDirect) {
+			r.direct = append(r.direct, member)
 		}
 		r.lines = append(r.lines, line)
 		r.redundant = r.redundant && len(words) == 3 && words[2] == inImage
@@ -115,7 +128,7 @@ func parseResolved(text string) (resolution, bool) {
 func (inst *installation) run(ctx context.Context, name phase) error {
 	options := inst.store.options
 	failed := func(format string, args ...any) error {
-		return fault.New(fault.InstallFailed, "%s could not %s %s%s", inst.plan.Installer.Name, name, summary(inst.plan.Packages), fmt.Sprintf(format, args...))
+		return fault.New(fault.InstallFailed, "%s could not %s %s%s", inst.plan.Installer.Name, name, inst.plan.subject(), fmt.Sprintf(format, args...))
 	}
 	began := time.Now()
 	ctx, cancel := context.WithTimeoutCause(ctx, inst.timeLeft,
@@ -133,9 +146,9 @@ func (inst *installation) run(ctx context.Context, name phase) error {
 	watching.Wait()
 	inst.timeLeft -= time.Since(began)
 
-	reason := output.String()
+	reason, refused := output.String(), false
 	for _, failure := range inst.proxy.TakeFailures() {
-		reason += "\nThe proxy: " + failure.Reason
+		reason, refused = reason+"\nThe proxy: "+failure.Reason, refused || failure.Refused
 	}
 	switch {
 	case err != nil && stopped != nil:
@@ -151,6 +164,11 @@ func (inst *installation) run(ctx context.Context, name phase) error {
 	case code == exitKilled || killedChild.MatchString(reason):
 		return failed(": a process was killed, most likely at the limit of %d MiB of memory; ask the operator to raise packages.memory\n%s",
 			options.Limits.MemoryBytes>>20, reason)
+	case inst.plan.Manifests != nil && refused:
+		return fault.New(fault.Blocked, "the project depends on a host that is no registry; nothing was changed. "+
+			"Depend on a released version or on a copy in the project, or ask the operator to add the host to packages.hosts:\n%s", reason)
+	case inst.plan.Manifests != nil:
+		return failed("; nothing was changed:\n%s", reason)
 	}
 	return failed("; nothing was changed. Correct the names and versions, or repeat the call if the registry failed:\n%s", reason)
 }

@@ -3,10 +3,14 @@ package snapshots
 import (
 	"context"
 	"errors"
+	"net"
+	"net/url"
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	"ctrbox/internal/build/mirrors"
 	"ctrbox/internal/egress"
@@ -30,9 +34,26 @@ type builderProxy struct {
 	settings mirrors.Settings
 	// loopback lists the mirrors on the host's loopback.
 	loopback []string
+	// reached holds, as keys, the HOST:PORT of each connection that was made.
+	reached sync.Map
 }
 
-func (s *Store) startProxy(ctx context.Context, p plan, folder string) (_ *builderProxy, err error) {
+// reachedOnly narrows a policy to its registries, its listed hosts, and the hosts that this proxy has connected to.
+func (proxy *builderProxy) reachedOnly(policy *egress.Policy) {
+	policy.AnyHost, policy.FirstIsRegistry = false, false
+	for address := range proxy.reached.Range {
+		policy.Registries = append(policy.Registries, &url.URL{Host: address.(string)})
+	}
+}
+
+func (proxy *builderProxy) observe(event egress.Event) {
+	if event.Reason == "" {
+		proxy.reached.Store(net.JoinHostPort(event.Host, strconv.Itoa(event.Port)), true)
+	}
+}
+
+// startProxy starts a builder's proxy. narrow, if not nil, changes its policy first.
+func (s *Store) startProxy(ctx context.Context, p plan, folder string, narrow func(*egress.Policy)) (_ *builderProxy, err error) {
 	// The host's files are read for each install, so that a correction needs no restart.
 	var settings mirrors.Settings
 	if p.Installer.System {
@@ -45,11 +66,17 @@ func (s *Store) startProxy(ctx context.Context, p plan, folder string) (_ *build
 	}
 	settings, isDefault := settings.For(p.Installer.Name)
 	proxy := &builderProxy{folder: folder, settings: settings.Anonymous()}
-	proxy.Proxy, err = egress.New(settings.ProxyOptions(egress.Policy{
+	options := settings.ProxyOptions(egress.Policy{
 		AnyHost: len(s.options.Hosts) == 0, Hosts: s.options.Hosts, HostsSetting: "packages.hosts",
 		Private: s.options.Private, PrivateSetting: "packages.private_addresses",
 		FirstIsRegistry: isDefault && !slices.ContainsFunc(p.Image.Env, bypassesRegistry),
-	}))
+	})
+	if narrow != nil {
+		narrow(&options.Policy)
+	} else if p.Manifests != nil {
+		options.Observe = proxy.observe
+	}
+	proxy.Proxy, err = egress.New(options)
 	if err != nil {
 		return nil, err
 	}

@@ -32,6 +32,8 @@ type Request struct {
 	Packages []string
 	// Held are versions to prefer: those that the session has.
 	Held []Package
+	// Manifests, if set, are a project's, whose dependencies are installed beside Packages. Installer must have a Project.
+	Manifests *runtimes.Manifests
 }
 
 // Merge adds packages to a set, and returns the set normalised and sorted. A spec replaces that of
@@ -96,10 +98,13 @@ func (s *Store) plan(request Request) (plan, error) {
 	if err != nil {
 		return plan{}, err
 	}
-	if len(requirements) == 0 {
+	if request.Manifests != nil && request.Installer.Project == nil {
+		return plan{}, fault.New(fault.InvalidArgument, "%s cannot install a project; name its packages", request.Installer.Name)
+	}
+	if len(requirements) == 0 && request.Manifests == nil {
 		return plan{}, fault.New(fault.InvalidArgument, "no packages were named; give at least one")
 	}
-	p := plan{Request: request, pinned: true}
+	p := plan{Request: request, pinned: request.Manifests == nil || request.Manifests.Locked}
 	p.Packages = specsOf(requirements)
 	for _, name := range slices.Sorted(maps.Keys(requirements)) {
 		if err := s.checkName(request.Installer, name, "the package"); err != nil {
@@ -112,8 +117,26 @@ func (s *Store) plan(request Request) (plan, error) {
 		p.held = append(p.held, held.Name+" "+held.Version)
 	}
 	p.inputs = hash(fmt.Sprint(format), p.Runtime.Name, p.Installer.Name, scriptDigest(p.Installer.Script), p.Image.Digest.String(), p.Base)
+	if p.Manifests != nil {
+		p.inputs = hash(p.inputs, scriptDigest(p.script()), manifestsDigest(p.Manifests))
+	}
 	p.pointer = hash(p.inputs, hash(p.Packages...), hash(p.held...))
 	return p, nil
+}
+
+func (p plan) script() string {
+	if p.Manifests != nil {
+		return p.Installer.Project.Script
+	}
+	return p.Installer.Script
+}
+
+// subject names what is installed, for messages.
+func (p plan) subject() string {
+	if p.Manifests != nil {
+		return strings.TrimSuffix("the project's dependencies and "+summary(p.Packages), " and ")
+	}
+	return summary(p.Packages)
 }
 
 // key names the layer of a resolution. If package code ran while resolving, it may have forged the result.

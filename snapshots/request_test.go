@@ -38,6 +38,7 @@ func TestKeys(t *testing.T) {
 		"Base":      {func(r *Request) { r.Base = "other" }, true},
 		"Packages":  {func(r *Request) { r.Packages = []string{"six"} }, false},
 		"Held":      {func(r *Request) { r.Held = nil }, false},
+		"Manifests": {func(r *Request) { r.Manifests = &runtimes.Manifests{Files: map[string][]byte{"a": nil}} }, true},
 	}
 	base, resolved := planOf(t, func(*Request) {}), resolution{lines: []string{"six 1"}}
 	for field := range reflect.TypeFor[Request]().Fields() {

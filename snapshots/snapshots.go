@@ -1,8 +1,8 @@
 // Package snapshots installs each set of packages once on a host, as a containerd snapshot.
 //
-// A layer's key is the SHA-256 of its runtime, its image and its resolved versions. A pointer maps a request
-// to the layer that answered it, so that a repeated request asks no registry. A language's layer is mounted
-// on a sandbox's packages folder. A system layer is built on the image, and replaces it as the root filesystem.
+// A layer's key is the SHA-256 of its runtime, its image, its resolved versions and any project's manifests.
+// A pointer maps a request to the layer that answered it, so that a repeated request asks no registry.
+// A language's layer is mounted on a sandbox's packages folder. A system layer is built on the image, and replaces it as the root filesystem.
 //
 // An index in the state folder lets a look-up do without containerd. Each layer holds a file with
 // its own key, which shows that the index still agrees with containerd.

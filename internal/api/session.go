@@ -51,7 +51,7 @@ type Session struct {
 	LastUsedAt string `json:"lastUsedAt"`
 	ExpiresAt  string `json:"expiresAt"`
 	ML         bool   `json:"ml,omitempty"`
-	// Packages are the specs that were installed, those of apt with "apt:" before them.
+	// Packages are the specs that were installed, those of apt with "apt:" before them. A project is "project:" and its folder.
 	Packages    []string       `json:"packages,omitempty"`
 	Mounts      []SessionMount `json:"mounts,omitempty"`
 	Network     []string       `json:"network,omitempty"`

@@ -21,12 +21,13 @@ func sessionsCommand(a *app) *cobra.Command {
 		}
 		return printSessions(result.Data.([]api.Session))
 	}
-	command := &cobra.Command{Use: "sessions", Short: "List, create, resize and remove sessions", Args: cobra.NoArgs, RunE: list}
+	command := &cobra.Command{Use: "sessions", Short: "List, create, resize and remove sessions, and install in them", Args: cobra.NoArgs, RunE: list}
 	command.PersistentFlags().BoolVar(&asJSON, "json", false, "print JSON")
 	command.AddCommand(
 		&cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List sessions", Args: cobra.NoArgs, RunE: list},
 		createSessionCommand(a, &asJSON),
 		resizeSessionCommand(a, &asJSON),
+		installCommand(a, &asJSON),
 		removeSessionsCommand(a, &asJSON),
 	)
 	return command

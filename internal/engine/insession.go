@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/engine/params"
 	"ctrbox/internal/sandbox"
@@ -23,7 +24,7 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 	}
 	defer turn.End()
 	if len(x.request.Packages) > 0 {
-		if _, _, err := b.installInSession(ctx, x.caller, turn, "", x.request.Packages); err != nil {
+		if _, _, err := b.installInSession(ctx, x.caller, turn, api.InstallRequest{Packages: x.request.Packages}); err != nil {
 			return outcome, err
 		}
 	}

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
@@ -14,10 +16,10 @@ import (
 	"ctrbox/runtimes"
 )
 
-// install adds packages to a session.
+// install adds packages, a project or both to a session.
 func (e *Engine) install(caller api.Caller, request api.InstallRequest) (task, error) {
-	if len(request.Packages) == 0 {
-		return task{}, fault.New(fault.InvalidArgument, `packages is empty; name at least one, as in ["requests"]`)
+	if len(request.Packages) == 0 && strings.TrimSpace(request.Project) == "" {
+		return task{}, fault.New(fault.InvalidArgument, `packages is empty; name at least one, as in ["requests"], or give a folder as project`)
 	}
 	return e.inSession(caller, request.Session, dispatch.Turn, func(ctx context.Context, b *backend, ref session.Ref) (any, error) {
 		turn, err := b.sessions.TakeTurn(ctx, ref)
@@ -25,43 +27,57 @@ func (e *Engine) install(caller api.Caller, request api.InstallRequest) (task, e
 			return nil, err
 		}
 		defer turn.End()
-		s, added, err := b.installInSession(ctx, caller, turn, request.Manager, request.Packages)
+		s, result, err := b.installInSession(ctx, caller, turn, request)
 		if err != nil {
 			return nil, err
 		}
-		result := &api.InstallResult{
-			Success: true, Cached: added.Cached, InstalledPackages: request.Packages, Resolved: map[string]string{},
-			StateLost: b.sessions.TakeStateLost(ctx, s), Duration: caller.Elapsed(),
-		}
+		result.StateLost, result.Duration = b.sessions.TakeStateLost(ctx, s), caller.Elapsed()
 		if s.MemoryKill != "" {
 			shown := render.Execution{Session: request.Session, Limits: s.Box.Limits, Ceiling: e.ceiling(s.Owner, runtimes.Find(s.Runtime))}
-			result.Notes = []string{shown.MemoryNote(s.MemoryKill, true)}
+			result.Notes = append(result.Notes, shown.MemoryNote(s.MemoryKill, true))
 			e.logMemoryKill(s.Subject(), s.MemoryKill)
-		}
-		for _, member := range slices.Backward(added.Resolved) {
-			result.Resolved[member.Name] = member.Version
 		}
 		return result, nil
 	})
 }
 
 func (b *backend) installInSession(
-	ctx context.Context, caller api.Caller, turn *session.Turn, manager string, specs []string,
-) (*session.Session, *provision.Addition, error) {
+	ctx context.Context, caller api.Caller, turn *session.Turn, request api.InstallRequest,
+) (*session.Session, *api.InstallResult, error) {
+	project, specs, err := runtimes.SplitProject(strings.TrimSpace(request.Project), request.Packages)
+	if err != nil {
+		return nil, nil, err
+	}
 	s, done, err := turn.BeginInstall(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	added, err := b.provider.AddPackages(ctx, caller, s.Needs(), manager, specs)
-	done()
+	defer done()
+	added, err := b.provider.AddPackages(ctx, caller, s.Needs(), provision.Wanted{Manager: request.Manager, Specs: specs, Project: project, Workspace: s.Box})
 	if err != nil {
 		return nil, nil, err
 	}
 	defer added.Release()
 	if added.Changed {
-		s, err = turn.SwitchPackages(ctx, s, added.Set, added.Folder)
+		if s, err = turn.SwitchPackages(ctx, s, added.Set, added.Folder); err != nil {
+			return nil, nil, err
+		}
 	}
-	return s, added, err
+	result := &api.InstallResult{Success: true, Cached: added.Cached, InstalledPackages: append([]string{}, request.Packages...), Resolved: added.Versions()}
+	if project == nil && (added.Project == "" || !added.Changed) {
+		return s, result, nil
+	}
+	s, err = turn.Use(ctx, func(s *session.Session) (err error) {
+		result.Notes, err = b.provider.SetUpProject(ctx, caller, s.Needs(), s.Box, s.Env)
+		return err
+	})
+	if project != nil {
+		result.Notes = slices.Concat(added.Notes, result.Notes)
+	} else if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Code == fault.InstallFailed {
+		// This caller asked only for packages, and has them.
+		result.Notes, err = []string{failure.Message}, nil
+	}
+	return s, result, err
 }
 
 // firstPackages installs a language's packages for a sandbox that is still to come. With no specs it does nothing.
@@ -69,9 +85,13 @@ func (e *Engine) firstPackages(ctx context.Context, caller api.Caller, needs san
 	if len(specs) == 0 {
 		return &provision.Addition{}, nil
 	}
+	if project, _, _ := runtimes.SplitProject("", specs); project != nil {
+		return nil, fault.New(fault.InvalidArgument,
+			"a project is installed from a session's files; create a session, put the project there, and call sandbox_install with project")
+	}
 	b, err := e.backend(ctx, caller)
 	if err != nil {
 		return nil, err
 	}
-	return b.provider.AddPackages(ctx, caller, needs, "", specs)
+	return b.provider.AddPackages(ctx, caller, needs, provision.Wanted{Specs: specs})
 }

@@ -127,7 +127,7 @@ func (s *Sandbox) outcome(ctx context.Context, e exchange, before wire.Counters)
 	var outcome Outcome
 	if err == nil {
 		outcome.Outcome = bounded(*reply.Outcome)
-		if e.request.Op == wire.OpWait {
+		if e.request.Op != wire.OpExec {
 			before = outcome.Before
 		}
 	}

@@ -73,7 +73,7 @@ func (t *Template) variables() map[string]string {
 		name, value, _ := strings.Cut(variable, "=")
 		values[name] = value
 	}
-	values["PATH"] = layout.Packages + "/bin:" + values["PATH"]
+	values["PATH"] = layout.Packages + "/bin:" + values["PATH"] + ":" + layout.Home + "/.local/bin"
 	return values
 }
 

@@ -77,6 +77,15 @@ func (r *Record) Needs() sandbox.Needs {
 	return sandbox.Needs{Who: r.Subject(), Runtime: r.Runtime, Packages: r.Packages, Resources: r.Resources, Access: r.Access}
 }
 
+// projectEnv returns the variables of the session's project, less those that the session or a call sets itself.
+func (r *Record) projectEnv(call []string) []string {
+	env := r.Packages.Language.ProjectEnv(runtimes.Find(r.Runtime).Installer, len(r.Hosts) == 0)
+	return slices.DeleteFunc(env, func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.ContainsFunc(slices.Concat(r.Env, call), func(own string) bool { return strings.HasPrefix(own, name+"=") })
+	})
+}
+
 func (r *Record) limits() oci.Limits {
 	return oci.Limits{MemoryBytes: r.Sandbox.MemoryBytes, CPUs: r.Sandbox.CPUs, Pids: r.Sandbox.Pids, WorkspaceBytes: r.DiskBytes}
 }

@@ -59,6 +59,7 @@ func (m *Manager) run(ctx context.Context, s *Session, code Code) (outcome sandb
 		// The layer is read only now, since a revived session may have lost it.
 		code.Input.Session, code.Input.Layer, code.Input.Registries = true, s.Packages.Language.Layer, m.Granter.StillOffered(s.Access).Registries
 		code.Input.LimitEnv, call.LimitEnv = s.Sandbox.Env, s.Sandbox.Env
+		code.Input.Env = append(s.projectEnv(code.Input.Env), code.Input.Env...)
 		call.ID, call.Program, longest = m.Dir.NewName(), code.Runtime.Program(code.Input), call.Timeout
 	}
 	watched, stop := watch(ctx, s.Box, call, longest)

@@ -59,6 +59,14 @@ func (t *Turn) Open(ctx context.Context) (*Session, error) {
 	})
 }
 
+// Use is Manager.Use for the turn's session, which has the layer on record attached.
+func (t *Turn) Use(ctx context.Context, act func(*Session) error) (*Session, error) {
+	if _, err := t.Open(ctx); err != nil {
+		return nil, err
+	}
+	return t.m.Use(ctx, t.ref, act)
+}
+
 // BeginInstall returns the session if it runs no code. It cannot expire until done is called.
 func (t *Turn) BeginInstall(ctx context.Context) (_ *Session, done func(), _ error) {
 	s, err := t.m.Use(ctx, t.ref, func(s *Session) error {

@@ -51,6 +51,11 @@ type Layer struct {
 	// Where that has two versions of a package, the first is the one that code gets.
 	Packages []string  `json:"packages"`
 	Resolved []Package `json:"resolved"`
+	// Project is the digest of a project's manifests, if it was built for those. Direct is the part of Resolved
+	// that they or Packages name, and Notes are the installer's sentences for whoever installs them.
+	Project string    `json:"project,omitempty"`
+	Direct  []Package `json:"direct,omitempty"`
+	Notes   []string  `json:"notes,omitempty"`
 	// Snapshot is its name in containerd, and Folder the host's path of its own files.
 	Snapshot string `json:"snapshot"`
 	Folder   string `json:"folder"`

@@ -8,9 +8,9 @@ import (
 
 // Installation is the result of sandbox_install.
 type Installation struct {
-	Success, Cached, StateLost bool
-	InstalledPackages, Errors  []string
-	Resolved                   map[string]string
+	Success, Cached, StateLost       bool
+	InstalledPackages, Errors, Notes []string
+	Resolved                         map[string]string
 }
 
 // Install calls sandbox_install with the session's own manager, which must succeed.

@@ -3,6 +3,7 @@ package provision
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
+	"ctrbox/internal/engine/files"
 	"ctrbox/internal/engine/params"
 	"ctrbox/internal/sandbox"
 	"ctrbox/runtimes"
@@ -24,27 +26,51 @@ type Addition struct {
 	Changed bool
 }
 
-// AddPackages provides the layer for the packages in needs with specs added, and records that. The caller must Release it.
-// manager is "", "apt", or a name of the language's own installer.
-func (p *Provider) AddPackages(ctx context.Context, caller api.Caller, needs sandbox.Needs, manager string, specs []string) (*Addition, error) {
-	request, err := newRequest(needs.Runtime, manager)
+// Versions maps the layer's packages to their versions. Of a project's it has only the direct ones.
+func (a *Addition) Versions() map[string]string {
+	members, versions := a.Resolved, map[string]string{}
+	if a.Project != "" {
+		members = a.Direct
+	}
+	for _, member := range slices.Backward(members) {
+		versions[member.Name] = member.Version
+	}
+	return versions
+}
+
+// Wanted is what a caller asks to have installed.
+type Wanted struct {
+	// Manager is "", "apt", or a name of the language's own installer.
+	Manager string
+	Specs   []string
+	// Project, if set, is read from Workspace.
+	Project   *runtimes.Project
+	Workspace files.Workspace
+}
+
+// AddPackages provides the layer for the packages in needs with the wanted ones added, and records that. The caller must Release it.
+func (p *Provider) AddPackages(ctx context.Context, caller api.Caller, needs sandbox.Needs, wanted Wanted) (*Addition, error) {
+	request, err := newRequest(needs.Runtime, wanted.Manager)
 	if err != nil {
 		return nil, err
 	}
-	if limit := p.Settings.Limits.Packages; len(specs) > limit {
+	if limit := p.Settings.Limits.Packages; len(wanted.Specs) > limit {
 		return nil, fault.New(fault.TooLarge,
-			"%d packages were named, and the limit for one call is %d (limits.packages); install them in several calls", len(specs), limit)
+			"%d packages were named, and the limit for one call is %d (limits.packages); install them in several calls", len(wanted.Specs), limit)
 	}
 	if err := p.Events.Require(); err != nil {
 		return nil, err
 	}
 	began := time.Now()
 	// Only what has been parsed is recorded: a refused URL may hold a password.
-	request.Packages, err = snapshots.Merge(request.Installer, nil, specs)
+	request.Packages, err = snapshots.Merge(request.Installer, nil, wanted.Specs)
 	details := audit.Details{"manager": request.Installer.Name, "packages": request.Packages}
+	if wanted.Project != nil {
+		details["project"] = wanted.Project.Folder
+	}
 	var added *Addition
 	if err == nil {
-		added, err = p.extend(ctx, caller, needs.Packages, request)
+		added, err = p.extend(ctx, caller, needs.Packages, request, wanted)
 	}
 	event := needs.Who.Event(audit.PackageInstall, details)
 	known, _ := errors.AsType[*fault.Error](err)
@@ -78,7 +104,7 @@ func newRequest(runtime, manager string) (request snapshots.Request, err error) 
 }
 
 // extend provides the layer that has a set's packages and the request's.
-func (p *Provider) extend(ctx context.Context, caller api.Caller, set sandbox.Packages, request snapshots.Request) (*Addition, error) {
+func (p *Provider) extend(ctx context.Context, caller api.Caller, set sandbox.Packages, request snapshots.Request, wanted Wanted) (*Addition, error) {
 	set, err := p.withImage(ctx, caller, request.Runtime, set)
 	if err != nil {
 		return nil, err
@@ -91,17 +117,22 @@ func (p *Provider) extend(ctx context.Context, caller api.Caller, set sandbox.Pa
 	if request.Packages, err = snapshots.Merge(request.Installer, part.Specs, request.Packages); err != nil {
 		return nil, err
 	}
+	var old *snapshots.Hold
 	if part.Layer != "" {
-		if old, err := p.Layers.Open(ctx, part.Layer); err == nil {
-			if slices.Equal(request.Packages, part.Specs) {
-				return &Addition{Hold: old, Set: set}, nil
-			}
-			old.Release()
-			// Debian's archive has only one version of each package, so none can be held.
-			if !system {
-				request.Held = old.Resolved
-			}
-		}
+		old, _ = p.Layers.Open(ctx, part.Layer) // One that is gone is built again.
+	}
+	earlier := *part
+	if part.Project, request.Manifests, err = manifestsFor(ctx, wanted, request.Installer, earlier.Project, old); err != nil {
+		old.Release()
+		return nil, err
+	}
+	if old != nil && slices.Equal(request.Packages, part.Specs) && old.BuiltFrom(request.Manifests) {
+		return &Addition{Hold: old, Set: set, Changed: !reflect.DeepEqual(earlier.Project, part.Project)}, nil
+	}
+	old.Release()
+	// Debian's archive has only one version of each package, so none can be held.
+	if old != nil && !system {
+		request.Held = old.Resolved
 	}
 	hold, err := api.AwaitJob(ctx, caller, "installing", func(ctx context.Context, progress func(string)) (*snapshots.Hold, error) {
 		return p.Layers.Ensure(ctx, request, progress)
@@ -109,7 +140,7 @@ func (p *Provider) extend(ctx context.Context, caller api.Caller, set sandbox.Pa
 	if err != nil {
 		return nil, err
 	}
-	*part = sandbox.Installed{Specs: request.Packages, Layer: hold.Key}
+	part.Specs, part.Layer = request.Packages, hold.Key
 	if system && !hold.Redundant {
 		set.Base = hold.Snapshot
 	}

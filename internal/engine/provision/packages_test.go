@@ -44,7 +44,7 @@ func add(t *testing.T, layers *fakeLayers, manager string, specs ...string) (*Ad
 	recorder := events.NewRecorder(settings, zap.NewNop(), func() (*audit.Log, error) { return log, nil })
 	p := &Provider{Options: Options{Settings: settings, Layers: layers, Events: recorder}}
 	set := sandbox.Packages{Image: images.Image{Snapshot: "image"}, Language: sandbox.Installed{Specs: []string{"six"}, Layer: "old"}}
-	added, err := p.AddPackages(t.Context(), api.Caller{}, sandbox.Needs{Runtime: "python", Packages: set}, manager, specs)
+	added, err := p.AddPackages(t.Context(), api.Caller{}, sandbox.Needs{Runtime: "python", Packages: set}, Wanted{Manager: manager, Specs: specs})
 	written, _ := log.Recent(audit.Query{})
 	return added, written, err
 }

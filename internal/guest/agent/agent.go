@@ -44,6 +44,7 @@ type agent struct {
 	language, shell *interpreter
 	// cancelled holds the ids of the latest interrupts that found no call. An interrupt has its own connection, so it can overtake its call.
 	cancelled []string
+	command   *command // running, or ended and not collected yet
 	// scored is the worker that has runningOOMScore, if any. idleTimer takes that away.
 	scored    *worker
 	idleTimer *time.Timer
@@ -199,6 +200,8 @@ func (a *agent) handle(conn *wire.Conn, request wire.Request) (reply wire.Reply,
 		reply.Outcome, err = a.exec(conn, request)
 	case wire.OpWait:
 		reply.Outcome, err = a.wait(conn, request.Wait)
+	case wire.OpCommand:
+		reply.Outcome, err = a.runCommand(conn, *request.Command, request.Wait)
 	case wire.OpInterrupt:
 		reply.Interrupted = a.interrupt(request.Call)
 	case wire.OpScrub:

@@ -99,6 +99,7 @@ func (a *agent) reset() error {
 	if err := removeSysVObjects(); err != nil {
 		return err
 	}
+	a.command = nil
 	a.language.dropWorker()
 	a.shell.dropWorker()
 	a.mu.Lock()

@@ -47,6 +47,8 @@ const (
 	OpReset Op = "reset"
 	// OpFile works on the workspace. A write has one body; a read sends Stdout frames.
 	OpFile Op = "file"
+	// OpCommand runs a program beside a session's interpreters, or waits for the one with the same id.
+	OpCommand Op = "command"
 	// OpStatus says how long the sandbox has been idle. In the pool it fails unless an interpreter waits.
 	OpStatus Op = "status"
 )
@@ -57,9 +59,10 @@ type Request struct {
 	Op       Op
 	Call     *Call    `json:",omitempty"`
 	File     *FileOp  `json:",omitempty"`
+	Command  *Command `json:",omitempty"`
 	Env      []string `json:",omitempty"`
 	Loopback []string `json:",omitempty"`
-	// Wait, if set, is how long OpExec and OpWait wait before they answer that the call goes on.
+	// Wait, if set, is how long OpExec, OpWait and OpCommand wait before they answer that the call goes on.
 	Wait time.Duration `json:",omitempty"`
 	// Again asks to keep the connection for the next request, which must not come before the reply.
 	Again bool `json:",omitempty"`
@@ -81,6 +84,15 @@ type Call struct {
 	Stream bool `json:",omitempty"`
 	// Before holds the counters at the call's start. Every Outcome repeats them, since another server may collect it.
 	Before Counters
+}
+
+// Command is a program of ctrbox's own. Env is added to the sandbox's variables, which lack the session's.
+type Command struct {
+	ID        string
+	Argv, Env []string
+	Timeout   time.Duration
+	MaxOutput int
+	Before    Counters
 }
 
 // Counters count how often a sandbox has hit its limits.

@@ -11,12 +11,13 @@ import site
 import sys
 
 import ctrbox_wire
-from ctrbox_site import SITE, add_layer, add_site
+from ctrbox_site import PROJECT_SITE, SITE, add_layer, add_site
 
 # The last layer's metadata folders, whose names hold each package's version.
 attached_metadata: set[str] = set()
 # When the session's own site folder was last changed, as attach_own saw it.
 own_changed_at = 0
+project_version = 0
 
 
 def entries() -> list[str]:
@@ -27,7 +28,7 @@ def entries() -> list[str]:
 def attach() -> None:
     """Add the layer, and forget the last one's files."""
     for folder in list(sys.path_importer_cache):
-        if str(folder).startswith(SITE):
+        if str(folder).startswith((SITE, PROJECT_SITE)):
             del sys.path_importer_cache[folder]
     if importlib := sys.modules.get("importlib"):
         importlib.invalidate_caches()
@@ -47,6 +48,15 @@ def attach_own() -> None:
     if changed_at != own_changed_at:
         own_changed_at = changed_at
         add_site(own)
+
+
+def follow_project() -> None:
+    """Find a project's own packages, which are installed after the layer is attached, and perhaps again later."""
+    global project_version
+    version = os.stat(PROJECT_SITE).st_mtime_ns if os.path.isdir(PROJECT_SITE) else 0
+    if version != project_version:
+        project_version = version
+        attach()
 
 
 def note_stale() -> None:

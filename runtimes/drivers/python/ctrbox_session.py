@@ -59,6 +59,8 @@ def serve(request: ctrbox_wire.Request) -> NoReturn:
             import ctrbox_packages
 
             ctrbox_packages.attach_own()
+        if layer:
+            ctrbox_packages.follow_project()
         ctrbox_workspace.forget_changed()
         call = ctrbox_run.Call(ctrbox_run.read_source(), f"<call-{number}>", flags)
         code = run(call, request)

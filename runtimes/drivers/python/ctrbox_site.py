@@ -9,11 +9,15 @@ import sys
 
 FOLDER = os.path.dirname(__file__)
 SITE = f"/ctrbox/packages/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
+# A project's own packages are installed here, as editable.
+PROJECT_SITE = SITE.replace("/ctrbox/packages", "/home/sandbox/.local")
 
 
 def add_layer() -> None:
     """Add the layer."""
     add_site(SITE)
+    if os.path.exists("/ctrbox/packages/project.json"):
+        site.addsitedir(PROJECT_SITE)
 
 
 def add_site(added: str) -> None:
@@ -29,5 +33,7 @@ def start() -> None:
     """Set up a new interpreter. The fork server and the installer are left out: they must run no package's code."""
     sys.path.remove(FOLDER)
     is_driver = sys.argv[0].startswith(os.path.dirname(FOLDER) + "/")
-    if not is_driver and SITE not in sys.path and os.path.isdir(SITE):
+    # The layer would hide the back ends that pip has installed for a build.
+    is_build = "/pip-build-env-" in os.environ.get("PYTHONPATH", "")
+    if not is_driver and not is_build and SITE not in sys.path and os.path.isdir(SITE):
         add_layer()

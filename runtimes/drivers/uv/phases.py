@@ -18,6 +18,7 @@ import subprocess
 import sys
 import urllib.parse
 import urllib.request
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -146,10 +147,9 @@ def fetch() -> None:
         uv("pip", "install", "--no-deps", "--no-build", "--prefix", STAGE, "-r", write_pins("wheels.txt", versions))
 
 
-def fetch_source(archive: dict[str, Any], folder: Path) -> None:
-    """Download a source package, and make the environment that will build it."""
-    folder.mkdir(parents=True)
-    file = folder / Path(urllib.parse.urlsplit(archive["url"]).path).name
+def download(archive: dict[str, Any], folder: Path, locked: Sequence[str] = ()) -> Path:
+    """Save a file that pylock.toml describes. If locked lists any hashes, the file must have one of them."""
+    file = folder / Path(urllib.parse.unquote(urllib.parse.urlsplit(archive["url"]).path)).name
     try:
         with urllib.request.urlopen(archive["url"], timeout=30) as response:
             data = response.read()
@@ -158,20 +158,30 @@ def fetch_source(archive: dict[str, Any], folder: Path) -> None:
     for algorithm, digest in archive.get("hashes", {}).items():
         if hashlib.new(algorithm, data).hexdigest() != digest:
             sys.exit(f"{file.name} does not have the hash that the registry lists.")
+    if locked and not any(one.endswith(":" + hashlib.new(one.partition(":")[0], data).hexdigest()) for one in locked):
+        sys.exit(f"{file.name} does not have a hash that the project has locked.")
     file.write_bytes(data)
-    (folder / "tree").mkdir()
+    return file
+
+
+def fetch_source(archive: dict[str, Any], folder: Path, locked: Sequence[str] = ()) -> None:
+    """Download a source package, and make the environment that will build it."""
+    (folder / "tree").mkdir(parents=True)
+    file = download(archive, folder, locked)
     if file.suffix == ".zip":
         shutil.unpack_archive(file, folder / "tree")
     elif subprocess.run(["tar", "-xf", file, "-C", folder / "tree"], check=False).returncode:
         sys.exit(f"{file.name} cannot be unpacked.")
-    (folder / "needs.txt").write_text("\n".join(build_requirements(source_tree(folder))))
+    prepare_build(folder, archive.get("subdirectory", ""))
+
+
+def prepare_build(folder: Path, subdirectory: str) -> None:
+    """Link "source" to the package in the one top folder of "tree", and install what its build needs in "env"."""
+    top = next((path for path in (folder / "tree").iterdir() if path.is_dir()), folder / "tree")
+    (folder / "source").symlink_to(top / subdirectory)
+    (folder / "needs.txt").write_text("\n".join(build_requirements(folder / "source")))
     uv("venv", folder / "env")
     uv("pip", "install", "--no-build", "-r", folder / "needs.txt", python=folder / "env")
-
-
-def source_tree(folder: Path) -> Path:
-    """Return the one top folder of an unpacked source package."""
-    return next((path for path in (folder / "tree").iterdir() if path.is_dir()), folder / "tree")
 
 
 def build_requirements(tree: Path) -> list[str]:
@@ -193,7 +203,7 @@ def build() -> None:
     wheels = SCRATCH / "built"
     for folder in sorted(SOURCES.glob("*")):
         options = ("--offline", "--wheel", "--no-build-isolation", "--out-dir", wheels)
-        uv("build", *options, source_tree(folder), python=folder / "env", path=folder / "env/bin")
+        uv("build", *options, (folder / "source").resolve(), python=folder / "env", path=folder / "env/bin")
     if built := sorted(wheels.glob("*.whl")):
         uv("pip", "install", "--offline", "--no-deps", "--prefix", STAGE, *built)
     (STAGE / ".lock").unlink(missing_ok=True)

@@ -14,7 +14,7 @@ mirror() {
 	fi
 }
 
-# use SUITE ARCH: from here on apt-get sees only that suite and architecture. Lists are kept for an hour.
+# use SUITE ARCH [SUITE]: from here on apt-get sees only those suites and that architecture. Lists are kept for an hour.
 use() {
 	archive=$(mirror)
 	if [ -z "$archive" ]; then
@@ -23,7 +23,9 @@ use() {
 	fi
 	state=$(cd "$(dirname "$0")/.." && pwd)/.tools/apt/$1-$2
 	mkdir -p "$state/lists/partial" "$state/cache" "$state/empty"
-	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $1 main" >"$state/sources.list"
+	for suite in "$1" ${3-}; do
+		echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $suite main"
+	done >"$state/sources.list"
 	cat >"$state/apt.conf" <<-CONFIG
 		Dir::State "$state";
 		Dir::State::status "/dev/null";
@@ -65,7 +67,7 @@ unpack:*)
 	mv -T "$scratch/tree" "$folder"
 	;;
 resolve:*)
-	use "$2" "$3"
+	use "$2" "$3" "$2-backports"
 	shift 3
 	private_apt install --simulate --no-install-recommends "$@" >/dev/null
 	;;

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	copying "github.com/containerd/continuity/fs"
@@ -14,6 +15,7 @@ import (
 	"ctrbox/internal/build/mirrors"
 	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
+	"ctrbox/runtimes"
 )
 
 // aptConfig keeps apt's lists and downloads out of the layer, and apt quick and quiet.
@@ -41,6 +43,40 @@ func aptProxy(settings mirrors.Settings) string {
 		return ""
 	}
 	return fmt.Sprintf("Acquire::http::Proxy %q;\n", settings.AptProxy)
+}
+
+// backportsScript adds the backports of the archive that apt uses, for one command.
+// Without strict pinning, apt takes a dependency from there only where the release's own is too old.
+// Only a step that needs them does so, which lets the other images build from a mirror without them.
+const backportsScript = `
+eval "$(apt-config shell sources Dir::Etc::SourceList/f)"
+archive=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Codename: ` + mirrors.Suite + `' | head -n 1)
+list=` + layout.Call + `/backports.list
+[ ! -e "$sources" ] || cat "$sources" >$list
+printf '\ndeb %s ` + backportsSuite + ` main\n' "$archive" >>$list
+apt-get -o Dir::Etc::SourceList=$list update
+apt-get -o Dir::Etc::SourceList=$list install --solver 3.0 --no-strict-pinning -- "$@"
+`
+
+const backportsSuite = mirrors.Suite + "-backports"
+
+// installDebs installs a step's Debian packages.
+func (r *stepRoot) installDebs(ctx context.Context, step runtimes.Step) error {
+	packages, script := slices.Clone(step.Apt), `apt-get install -- "$@"; `
+	for _, name := range step.Backports {
+		packages, script = append(packages, name+"/"+backportsSuite), backportsScript
+	}
+	if len(packages) == 0 {
+		return nil
+	}
+	// An update keeps the base layer, so its first step brings the base's packages up to date.
+	if !r.build.since.IsZero() && r.build.done == 1 {
+		script = "apt-get upgrade --with-new-pkgs; " + script
+	}
+	if err := r.loadAptLists(ctx); err != nil {
+		return err
+	}
+	return r.shell(ctx, nil, script+tidyScript, packages...)
 }
 
 // loadAptLists gives apt its package lists: a copy of those that a recent step fetched, or new ones.

@@ -46,6 +46,9 @@ func (s *Store) Export(ctx context.Context, w io.Writer, which ...*runtimes.Runt
 // Any other can be named as an override or as the base.
 func (s *Store) Import(ctx context.Context, r io.Reader) ([]string, error) {
 	refs, err := s.importArchive(ctx, r)
+	if len(refs) > 0 {
+		s.announceChange()
+	}
 	if err != nil {
 		return refs, s.explain(ctx, err, "import images")
 	}

@@ -22,13 +22,15 @@ type build struct {
 	plan     plan
 	settings mirrors.Settings
 	progress func(string)
+	// since is when the update began that this build is part of. It is zero in any other build.
+	since time.Time
 	// doc has the layers of the first done stages.
 	doc  document
 	done int
 }
 
-func (s *Store) build(ctx context.Context, runtime *runtimes.Runtime, progress func(string)) (err error) {
-	b := &build{Store: s, plan: s.plan(runtime), settings: mirrors.Read(ctx), progress: progress}
+func (s *Store) build(ctx context.Context, runtime *runtimes.Runtime, since time.Time, progress func(string)) (err error) {
+	b := &build{Store: s, plan: s.plan(runtime), settings: mirrors.Read(ctx), progress: progress, since: since}
 	for err = b.reuseStages(ctx); err == nil && b.done < len(b.plan.stages); {
 		err = b.runNextStage(ctx)
 	}
@@ -47,6 +49,7 @@ func (s *Store) build(ctx context.Context, runtime *runtimes.Runtime, progress f
 	if err := s.save(ctx, b.plan.ref(), b.doc); err != nil {
 		return err
 	}
+	s.announceChange()
 	return s.deleteRecord(ctx, b.plan.unfinishedRef())
 }
 
@@ -83,6 +86,7 @@ func (b *build) reuseStages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	slices.SortFunc(all, newestFirst)
 	for _, record := range all {
 		if !strings.HasPrefix(record.Name, imagePrefix) && !strings.HasPrefix(record.Name, unfinishedPrefix) {
 			continue
@@ -102,7 +106,7 @@ func (b *build) reuseStages(ctx context.Context) error {
 func (b *build) reuseStagesOf(ctx context.Context, doc document) error {
 	for i, layer := range slices.Backward(doc.manifest.Layers) {
 		done := 1 + slices.IndexFunc(b.plan.stages, func(s stage) bool { return s.key == layer.Annotations[annotationStep] })
-		if done <= b.done {
+		if done <= b.done || done > 1 && doc.built().Before(b.since) {
 			continue
 		}
 		shared := doc.layers(i + 1)

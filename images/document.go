@@ -3,11 +3,13 @@ package images
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/core/content"
@@ -27,6 +29,8 @@ import (
 const (
 	// annotationStep is on a layer: the key of the stage that ends with it.
 	annotationStep = "ctrbox.step"
+	// annotationBuilt is on a layer too: when its stage ended.
+	annotationBuilt = "ctrbox.built"
 	// The others are on the manifest.
 	annotationRuntime = "ctrbox.runtime"
 	annotationRecipe  = "ctrbox.recipe"
@@ -51,7 +55,19 @@ func (d document) layers(n int) document {
 
 // markTop records that the top layer ends the stage with this key.
 func (d document) markTop(key string) {
-	d.manifest.Layers[len(d.manifest.Layers)-1].Annotations = map[string]string{annotationStep: key}
+	d.manifest.Layers[len(d.manifest.Layers)-1].Annotations = map[string]string{annotationStep: key, annotationBuilt: time.Now().UTC().Format(time.RFC3339Nano)}
+}
+
+// built returns the age of an image's packages: when its first step after the base ran. Later steps may be much newer, as that one is shared.
+// Where the step has no time, it is when the image was made, or else zero.
+func (d document) built() time.Time {
+	steps := slices.DeleteFunc(slices.Clone(d.manifest.Layers), func(layer v1.Descriptor) bool { return layer.Annotations[annotationStep] == "" })
+	if len(steps) > 1 {
+		if when, err := time.Parse(time.RFC3339Nano, steps[1].Annotations[annotationBuilt]); err == nil {
+			return when
+		}
+	}
+	return *cmp.Or(d.config.Created, new(time.Time))
 }
 
 // read returns the document of an image, for the host's platform.

@@ -16,6 +16,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/containerd/containerd/v2/core/content"
 	records "github.com/containerd/containerd/v2/core/images"
@@ -130,7 +131,7 @@ func (s *Store) buildOrPull(ctx context.Context, runtime *runtimes.Runtime, prog
 	if s.options.Overrides[runtime.Name] != "" {
 		return s.adoptOverride(ctx, runtime, ref, progress)
 	}
-	return s.build(ctx, runtime, progress)
+	return s.build(ctx, runtime, time.Time{}, progress)
 }
 
 // List returns the current image of each runtime that has one.
@@ -167,7 +168,7 @@ func (s *Store) load(ctx context.Context, name, ref string) (Image, error) {
 	}
 	image := Image{
 		Name: name, Ref: ref, Digest: record.Target.Digest, Snapshot: doc.snapshot(),
-		Env: withPath(doc.config.Config.Env), Created: record.CreatedAt,
+		Env: withPath(doc.config.Config.Env), Created: record.CreatedAt, Built: doc.built(),
 	}
 	for _, layer := range doc.manifest.Layers {
 		image.Size += layer.Size

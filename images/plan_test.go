@@ -18,6 +18,7 @@ func TestWhatChangesAKey(t *testing.T) {
 	}{
 		"Title":     {func(r *runtimes.Runtime, _ *Options) { r.Recipe.Steps[0].Title = "x" }, false, false, false},
 		"Apt":       {func(r *runtimes.Runtime, _ *Options) { r.Recipe.Steps[0].Apt = []string{"x"} }, true, true, true},
+		"Backports": {func(r *runtimes.Runtime, _ *Options) { r.Recipe.Steps[0].Backports = []string{"x"} }, true, true, true},
 		"Npm":       {func(r *runtimes.Runtime, _ *Options) { r.Recipe.Steps[1].Npm = map[string]string{"a": "x"} }, false, true, true},
 		"Wheel":     {func(r *runtimes.Runtime, _ *Options) { r.Recipe.Steps[1].Wheel = "x" }, false, true, true},
 		"Script":    {func(r *runtimes.Runtime, _ *Options) { r.Recipe.Steps[1].Script = "x" }, false, true, true},

@@ -42,7 +42,7 @@ func (s *Store) Prune(ctx context.Context) error {
 
 // outdated returns the images to delete. It keeps each runtime's newest image and, for keepOld, the one before it.
 func outdated(all []records.Image, now time.Time) []string {
-	slices.SortFunc(all, func(a, b records.Image) int { return b.UpdatedAt.Compare(a.UpdatedAt) })
+	slices.SortFunc(all, newestFirst)
 	newer := map[string][]time.Time{}
 	var refs []string
 	for _, record := range all {
@@ -61,6 +61,8 @@ func outdated(all []records.Image, now time.Time) []string {
 	}
 	return refs
 }
+
+func newestFirst(a, b records.Image) int { return b.UpdatedAt.Compare(a.UpdatedAt) }
 
 // Remove deletes every image of a runtime: all versions, unfinished ones, and the operator's.
 // Sandboxes that run on them go on.

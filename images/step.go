@@ -39,13 +39,8 @@ func (b *build) step(ctx context.Context, step runtimes.Step) (_ document, err e
 		return document{}, err
 	}
 	defer func() { err = errors.Join(err, root.Close()) }()
-	if len(step.Apt) > 0 {
-		if err := root.loadAptLists(ctx); err != nil {
-			return document{}, err
-		}
-		if err := root.shell(ctx, nil, `apt-get install -- "$@"; `+tidyScript, step.Apt...); err != nil {
-			return document{}, err
-		}
+	if err := root.installDebs(ctx, step); err != nil {
+		return document{}, err
 	}
 	if err := b.fetch(ctx, step, root.CallFolder()); err != nil {
 		return document{}, err
@@ -120,10 +115,13 @@ func (r *stepRoot) shell(ctx context.Context, env []string, script string, args 
 }
 
 func (b *build) failed(title string, code int, output *builder.Tail) error {
+	retry := "run `ctrbox images build " + b.plan.name + "` to go on from that step"
+	if !b.since.IsZero() {
+		retry = "repeat `ctrbox images update`. The image is unchanged"
+	}
 	return fault.New(fault.Unavailable,
 		"the step %q of the %s image failed with exit code %d; check that this host reaches its package registries and has disk space, "+
-			"then run `ctrbox images build %[2]s` to go on from that step. Its last output:\n%[4]s",
-		title, b.plan.name, code, output)
+			"then %s. Its last output:\n%s", title, b.plan.name, code, retry, output)
 }
 
 // version runs a runtime's version command on a snapshot, and discards what that changes.

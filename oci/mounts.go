@@ -18,6 +18,8 @@ func mounts(p Policy) []specs.Mount {
 	// The kernel lets only the owner of a network namespace mount sysfs.
 	if !p.HostNetwork {
 		all = append(all, kernelMount("sysfs", "/sys", "nodev", "ro"))
+		// Programs size themselves by their cgroup's limits. The cgroup namespace makes the container's own cgroup the root of this mount.
+		all = append(all, kernelMount("cgroup", "/sys/fs/cgroup", "nodev", "ro"))
 	}
 	for _, bind := range p.Binds {
 		all = append(all, bind.mount())

@@ -154,6 +154,18 @@ func New[T Item](options Options) *Pool[T] {
 // Warm starts to keep a kind's Min ready.
 func (p *Pool[T]) Warm(kind Kind[T]) { p.change(func() { p.stateOf(kind) }) }
 
+// Retire stops keeping a kind ready, and closes its idle items. Those in use go once they have been idle for IdleTime.
+func (p *Pool[T]) Retire(key string) {
+	p.change(func() {
+		if s := p.kinds[key]; s != nil {
+			s.Min, s.demand = 0, 0
+			for len(s.idle) > 0 {
+				p.evict(s.idle[0])
+			}
+		}
+	})
+}
+
 // Acquire returns an item, and waits for one where none is ready.
 func (p *Pool[T]) Acquire(ctx context.Context, kind Kind[T], need Need) (*Lease[T], error) {
 	w := &waiter[T]{Need: need, answer: make(chan answer[T], 1)}

@@ -9,19 +9,14 @@ import (
 	"ctrbox/runtimes/internal/patterns"
 )
 
-var shellTools = []string{
-	"jq", "curl", "git", "gawk", "bc", "file", "patch", "tree", "xxd", "bsdextrautils",
-	"zip", "unzip", "xz-utils", "bzip2",
-}
-
 var bash = &Runtime{
 	Name:       "bash",
 	Language:   "bash",
 	Aliases:    []string{"sh", "shell"},
 	Extensions: []string{".sh", ".bash"},
-	Recipe:     Recipe{Steps: []Step{compilerStep, interpreterStep, {Title: "Shell tools", Apt: shellTools}}},
+	Recipe:     onSharedSteps(),
 	Version:    []string{"bash", "--version"},
-	Libraries:  []string{"jq", "curl", "git", "python3", "gcc", "make", "gawk", "bc", "file", "patch", "tree", "xxd", "zip", "xz"},
+	Libraries:  []string{"jq", "curl", "git", "rg", "python3", "gcc", "make", "gawk", "bc", "file", "patch", "tree", "xxd", "zip", "xz"},
 	Example:    "words=(warm and ready)\necho \"Bash: ${words[*]}\"\necho '{\"sum\": [1, 2, 3]}' | jq '.sum | add'\n",
 	Env:        func(int, int64) []string { return []string{"PYTHONUNBUFFERED=1"} },
 	// Bash reads BASH_ENV before it opens its script, so the driver can wait there for the script to be written.
@@ -96,7 +91,7 @@ var commandPackages = map[string]string{
 	"nc": "netcat-openbsd", "netstat": "net-tools", "node": "nodejs", "pdftotext": "poppler-utils", "php": "php-cli",
 	"ps": "procps", "psql": "postgresql-client", "rg": "ripgrep", "Rscript": "r-base-core", "ss": "iproute2",
 	"tesseract": "tesseract-ocr", "xmllint": "libxml2-utils", "xz": "xz-utils", "column": "bsdextrautils",
-	"hexdump": "bsdextrautils",
+	"hexdump": "bsdextrautils", "pdfinfo": "poppler-utils", "pdftoppm": "poppler-utils", "neato": "graphviz",
 }
 
 // selfNamedCommands are in the package of their own name. Any other unknown command is more likely a typo.
@@ -107,12 +102,16 @@ var selfNamedCommands = slices.Concat(shellTools, []string{
 
 func missingCommand(stderr string) string {
 	for _, match := range commandNotFound.FindAllStringSubmatch(stderr, -1) {
-		if slices.Contains(selfNamedCommands, match[1]) {
-			return match[1]
-		}
-		if name := commandPackages[match[1]]; name != "" {
+		if name := packageOfCommand(match[1]); name != "" {
 			return name
 		}
 	}
 	return ""
+}
+
+func packageOfCommand(command string) string {
+	if slices.Contains(selfNamedCommands, command) {
+		return command
+	}
+	return commandPackages[command]
 }

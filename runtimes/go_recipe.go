@@ -7,13 +7,12 @@ var goCacheSource string
 
 // goRecipe leaves in /usr/local/lib/ctrbox/go what drivers/go.sh builds against: a build cache
 // with the whole standard library, an importcfg that points into it, and a link to the tools.
-var goRecipe = Recipe{Steps: []Step{
-	compilerStep,
-	{
-		Title: "Go and git",
-		Apt:   []string{"golang-go", "git", "ca-certificates"},
+var goRecipe = onSharedSteps(
+	Step{
+		Title:     "Go",
+		Backports: []string{"golang-go"},
 	},
-	{
+	Step{
 		Title: "Go's standard library",
 		// "go test" vets every package that a test depends on, so one test imports them all.
 		Script: `kit=/usr/local/lib/ctrbox/go
@@ -34,7 +33,7 @@ cd /
 rm -rf "$HOME"
 chmod -R a+rX $kit`,
 	},
-	{
+	Step{
 		Title: "Go's layered build cache",
 		Script: `kit=/usr/local/lib/ctrbox/go
 work=$(mktemp -d)
@@ -45,4 +44,4 @@ HOME= $kit/tool/link -s -w -importcfg $kit/importcfg -o $kit/gocache "$work/main
 echo "GOCACHEPROG=$kit/gocache $kit/cache /ctrbox/packages/go/cache" >>"$(HOME= go env GOROOT)/go.env"
 rm -rf "$work"`,
 	},
-}}
+)

@@ -13,7 +13,6 @@ type hint struct {
 }
 
 var commonHints = []hint{
-	{regexp.MustCompile(`(?i)read-only file system|\bEROFS\b`), "Only /workspace, /tmp and HOME are writable. Use a relative path."},
 	{
 		regexp.MustCompile(`\bsudo: (?:command )?not found`),
 		`There is no root in a sandbox. For system packages, call sandbox_install with "manager": "apt".`,

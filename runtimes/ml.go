@@ -16,7 +16,7 @@ var mlWheelStep = Step{
 	Script: `cd /ctrbox/call
 printf '%s\n' numpy pandas scipy scikit-learn pillow tqdm torch >debians
 uv pip install --quiet --system --break-system-packages --no-cache --no-build --compile-bytecode --excludes debians \
-	'mlx[cpu]==0.33.0' mlx-lm==0.32.2 transformers==5.27.1 datasets==5.2.0 lightgbm==4.7.0 pyarrow==27.0.0
+	'mlx[cpu]==0.33.0' mlx-lm==0.32.2 transformers==5.27.1 accelerate==1.16.0 datasets==5.2.0 lightgbm==4.7.0 pyarrow==27.0.0
 MPLCONFIGDIR=/usr/local/share/ctrbox/matplotlib python3 -c 'import matplotlib.font_manager'`,
 }
 
@@ -24,10 +24,10 @@ MPLCONFIGDIR=/usr/local/share/ctrbox/matplotlib python3 -c 'import matplotlib.fo
 var ml = func() *Runtime {
 	r := *python
 	r.Name, r.Aliases, r.Extensions = "ml", nil, nil
-	r.Recipe = Recipe{Steps: []Step{compilerStep, interpreterStep, uvStep, mlDebianStep, mlWheelStep}}
+	r.Recipe = onSharedSteps(mlDebianStep, mlWheelStep)
 	r.Libraries = []string{
 		"numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "seaborn", "torch", "mlx", "mlx-lm", "transformers",
-		"datasets", "xgboost", "lightgbm", "statsmodels", "pillow", "tqdm", "openpyxl", "xlrd", "pyarrow",
+		"accelerate", "datasets", "xgboost", "lightgbm", "statsmodels", "pillow", "tqdm", "openpyxl", "xlrd", "pyarrow",
 	}
 	r.Example = "import numpy as np\nimport pandas as pd\n\npd.DataFrame(np.eye(3), columns=list(\"abc\")).describe()\n"
 	r.MinMemoryBytes, r.MinPids, r.Driver = 2<<30, 128, pythonDriver("ctrbox_ml")

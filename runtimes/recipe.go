@@ -14,6 +14,8 @@ type Step struct {
 	Title string
 	// Apt lists Debian packages, installed without those that they only recommend.
 	Apt []string
+	// Backports lists Debian packages to take from the release's backports, with only those dependencies that they need from there.
+	Backports []string `json:",omitempty"` // A step without them keeps the key of its stored layer.
 	// Npm lists packages whose contents are unpacked, for Script alone, into /ctrbox/call/npm.
 	// The key is a GOARCH, the value name@version.
 	Npm map[string]string
@@ -22,10 +24,4 @@ type Step struct {
 	Wheel string
 	// Script runs as root under "sh -eu", with the host's registry settings in its environment.
 	Script string
-}
-
-// compilerStep comes first in every recipe that needs a C compiler, so that they share its layer.
-var compilerStep = Step{
-	Title: "C and C++ compilers",
-	Apt:   []string{"gcc", "g++", "libc6-dev", "make", "pkg-config"},
 }

@@ -3,13 +3,13 @@ package runtimes
 // rustRecipe leaves in /usr/local/lib/ctrbox/rust what drivers/rust.sh links with: the standard
 // library as a shared object, which Debian does not ship, and the arguments with which rustc
 // calls mold itself and not through gcc.
-var rustRecipe = Recipe{Steps: []Step{
-	compilerStep,
-	{
-		Title: "Rust, Cargo and mold",
-		Apt:   []string{"rustc", "cargo", "mold", "ca-certificates"},
+var rustRecipe = onSharedSteps(
+	Step{
+		Title:     "Rust, Cargo and mold",
+		Apt:       []string{"mold"},
+		Backports: []string{"rustc", "cargo", "rustfmt", "rust-clippy"},
 	},
-	{
+	Step{
 		Title: "Rust's shared standard library",
 		// Cargo reads .cargo/config.toml in every folder above a project, so the link at the root
 		// shows it a layer's crates, and means nothing without a layer.
@@ -30,4 +30,4 @@ echo '#![feature(test)] extern crate test;' |
 ln -s /ctrbox/packages/cargo/config.toml /.cargo/config.toml
 chmod -R a+rX $kit /.cargo`,
 	},
-}}
+)

@@ -33,6 +33,9 @@ func TestDistEveryRecipeResolvesForARM64(t *testing.T) {
 		var debs []string
 		for _, step := range r.Recipe.Steps {
 			steps[step.Title], debs = step, append(debs, step.Apt...)
+			if len(step.Backports) > 0 {
+				debs = slices.Concat(debs, []string{"--target-release", mirrors.Suite + "-backports"}, step.Backports)
+			}
 		}
 		sh(t, env, `hack/debian.sh resolve "$@"`, append([]string{mirrors.Suite, "arm64"}, debs...)...)
 	}

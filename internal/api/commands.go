@@ -42,10 +42,10 @@ type AuditResult struct {
 
 // ImageRequest is the input of `ctrbox images`.
 type ImageRequest struct {
-	Action string `enum:"list,build,export,import"`
-	// Names are those to build or export. Without any, that is every language, or all that are built.
+	Action string `enum:"list,build,update,export,import"`
+	// Names are those to build, update or export. Without any, build takes every language, and the others all that are built.
 	Names []string
-	// Sink takes the archive of export, or the steps of build as lines. Source is the archive of import.
+	// Sink takes the archive of export, or the steps of build and update as lines. Source is the archive of import.
 	Sink   io.Writer `cbor:"-"`
 	Source io.Reader `cbor:"-"`
 }

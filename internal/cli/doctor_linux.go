@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -84,6 +85,7 @@ func runChecks(ctx context.Context, a *app, offline bool, report func(...doctor.
 		return
 	}
 	report(doctor.Check{Name: server, Status: doctor.OK, Detail: "it answers"}, doctor.Images(images.Ready))
+	report(doctor.Toolchains(images.Ready, time.Now())...)
 	if len(images.Ready) == 0 {
 		report(doctor.Skip("run", "there is no image"))
 		return

@@ -19,8 +19,8 @@ import (
 )
 
 func imagesCommand(a *app) *cobra.Command {
-	command := &cobra.Command{Use: "images", Short: "Build, list, export and import the languages' images"}
-	command.AddCommand(imagesBuildCommand(a), imagesListCommand(a), imagesExportCommand(a), imagesImportCommand(a))
+	command := &cobra.Command{Use: "images", Short: "Build, update, list, export and import the languages' images"}
+	command.AddCommand(imagesBuildCommand(a), imagesUpdateCommand(a), imagesListCommand(a), imagesExportCommand(a), imagesImportCommand(a))
 	return command
 }
 
@@ -31,6 +31,18 @@ func imagesBuildCommand(a *app) *cobra.Command {
 		ValidArgs: imageNames(),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			_, err := a.images(cmd, api.ImageRequest{Action: "build", Names: names, Sink: stdout})
+			return err
+		},
+	}
+}
+
+func imagesUpdateCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:       "update [NAME...]",
+		Short:     "Build images again with today's packages; by default all that are built",
+		ValidArgs: imageNames(),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			_, err := a.images(cmd, api.ImageRequest{Action: "update", Names: names, Sink: stdout})
 			return err
 		},
 	}

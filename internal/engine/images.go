@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/containerd/containerd/v2/pkg/archive/compression"
 	"golang.org/x/sync/errgroup"
@@ -19,7 +20,7 @@ import (
 // parallelBuilds lets one image download while another compiles.
 const parallelBuilds = 2
 
-// image lists, builds, exports or imports images. Anybody may build one, as any call does that needs it.
+// image lists, builds, updates, exports or imports images. Anybody may build one, as any call does that needs it.
 func (e *Engine) image(ctx context.Context, caller api.Caller, request api.ImageRequest) (*api.ImageResult, error) {
 	action, err := params.Choice(request, "Action", request.Action)
 	if err != nil {
@@ -29,7 +30,7 @@ func (e *Engine) image(ctx context.Context, caller api.Caller, request api.Image
 	if err != nil {
 		return nil, err
 	}
-	if action == "import" && request.Source == nil || (action == "build" || action == "export") && request.Sink == nil {
+	if action == "import" && request.Source == nil || action != "import" && action != "list" && request.Sink == nil {
 		return nil, errNoStream
 	}
 	b, err := e.backend(ctx, caller)
@@ -41,7 +42,12 @@ func (e *Engine) image(ctx context.Context, caller api.Caller, request api.Image
 	case "list":
 		result.Ready, err = store.List(ctx)
 	case "build":
-		err = buildImages(ctx, caller, store, chosen, request.Sink)
+		if len(chosen) == 0 {
+			chosen = runtimes.Languages()
+		}
+		err = buildImages(ctx, caller, store, chosen, request.Sink, store.Ensure)
+	case "update":
+		err = updateImages(ctx, caller, store, chosen, request.Sink)
 	case "export":
 		err = exportImages(ctx, store, chosen, request.Sink)
 	case "import":
@@ -50,10 +56,9 @@ func (e *Engine) image(ctx context.Context, caller api.Caller, request api.Image
 	return result, err
 }
 
-func buildImages(ctx context.Context, caller api.Caller, store *images.Store, chosen []*runtimes.Runtime, out io.Writer) error {
-	if len(chosen) == 0 {
-		chosen = runtimes.Languages()
-	}
+type buildImage func(ctx context.Context, runtime *runtimes.Runtime, progress func(string)) (images.Image, error)
+
+func buildImages(ctx context.Context, caller api.Caller, store *images.Store, chosen []*runtimes.Runtime, out io.Writer, build buildImage) error {
 	var printing sync.Mutex
 	builds, building := errgroup.WithContext(ctx)
 	builds.SetLimit(parallelBuilds)
@@ -64,7 +69,7 @@ func buildImages(ctx context.Context, caller api.Caller, store *images.Store, ch
 			fmt.Fprintf(out, "%s: %s\n", runtime.Name, text)
 		}
 		builds.Go(func() error {
-			image, err := store.Ensure(building, runtime, say)
+			image, err := build(building, runtime, say)
 			if err == nil {
 				say("ready, " + image.Version)
 			}
@@ -77,20 +82,40 @@ func buildImages(ctx context.Context, caller api.Caller, store *images.Store, ch
 	return store.Prune(ctx)
 }
 
-func exportImages(ctx context.Context, store *images.Store, chosen []*runtimes.Runtime, archive io.Writer) error {
-	if len(chosen) == 0 {
-		ready, err := store.List(ctx)
-		if err != nil {
-			return err
-		}
-		for _, image := range ready {
-			chosen = append(chosen, runtimes.Find(image.Name))
-		}
+func updateImages(ctx context.Context, caller api.Caller, store *images.Store, chosen []*runtimes.Runtime, out io.Writer) error {
+	if err := needAdmin(caller, "update images, since everybody's code runs on them"); err != nil {
+		return err
 	}
-	if len(chosen) == 0 {
-		return fault.New(fault.NotFound, "no image is built yet; run `ctrbox images build`")
+	chosen, err := chosenOrBuilt(ctx, store, chosen)
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	return buildImages(ctx, caller, store, chosen, out, func(ctx context.Context, r *runtimes.Runtime, progress func(string)) (images.Image, error) {
+		return store.Update(ctx, r, began, progress)
+	})
+}
+
+func exportImages(ctx context.Context, store *images.Store, chosen []*runtimes.Runtime, archive io.Writer) error {
+	chosen, err := chosenOrBuilt(ctx, store, chosen)
+	if err != nil {
+		return err
 	}
 	return store.Export(ctx, archive, chosen...)
+}
+
+func chosenOrBuilt(ctx context.Context, store *images.Store, chosen []*runtimes.Runtime) ([]*runtimes.Runtime, error) {
+	if len(chosen) > 0 {
+		return chosen, nil
+	}
+	ready, err := store.List(ctx)
+	for _, image := range ready {
+		chosen = append(chosen, runtimes.Find(image.Name))
+	}
+	if err == nil && len(chosen) == 0 {
+		err = fault.New(fault.NotFound, "no image is built yet; run `ctrbox images build`")
+	}
+	return chosen, err
 }
 
 func importImages(ctx context.Context, caller api.Caller, store *images.Store, source io.Reader) ([]string, error) {

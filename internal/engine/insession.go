@@ -53,6 +53,7 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 	x.who.Sandbox, x.shown.Session, x.shown.Limits = outcome.Sandbox, x.request.Session, s.Box.Limits
 	x.shown.Network = e.offers.StillOffered(s.Access).Network()
 	x.shown.StateDiskFull = b.dir.CheckSpace(0) != nil
+	x.shown.Mounts = s.Mounts
 	outcome.Notes = append(outcome.Notes, b.granter.Notes(s.Needs(), s.Box)...)
 	if left := time.Until(s.ExpiresAt); left < expiryWarning && !outcome.Running {
 		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The session expires after %.0f s without use. sandbox_session can extend it.", left.Seconds()))

@@ -39,7 +39,7 @@ func (e *Engine) runOneShot(ctx context.Context, x *execution) (outcome sandbox.
 		return outcome, err
 	}
 	defer added.Release()
-	needs.Packages = added.Set
+	needs.Packages, x.shown.Mounts = added.Set, needs.Mounts
 	if err := e.begin(x, needs); err != nil {
 		return outcome, err
 	}

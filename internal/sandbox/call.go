@@ -136,7 +136,11 @@ func (s *Sandbox) outcome(ctx context.Context, e exchange, before wire.Counters)
 	var taken int64
 	outcome.MemoryKill, taken = s.takeKills(now.OOMKills)
 	outcome.KilledEarlier = before.OOMKills > taken
-	outcome.WorkspaceFull, outcome.ScratchFull = !s.pooled && nearlyFull(s.folder.path("workspace")), nearlyFull(string(s.folder))
+	margin := int64(fullMargin)
+	if outcome.ExitCode != 0 {
+		margin += largestFolio // Some libraries do not say that a write failed for want of space.
+	}
+	outcome.WorkspaceFull, outcome.ScratchFull = !s.pooled && nearlyFull(s.folder.path("workspace"), margin), nearlyFull(string(s.folder), fullMargin)
 	outcome.Denied = s.factory.denials.Take(s.ID)
 	return outcome, err
 }

@@ -122,8 +122,15 @@ func (f folder) fingerprint() (fingerprint, error) {
 
 func (f folder) remove() error { return mounts.RemovePoint(string(f)) }
 
-// nearlyFull reports whether the filesystem at path has no room left to speak of.
-func nearlyFull(path string) bool {
+const (
+	// fullMargin is the free space under which a filesystem counts as full.
+	fullMargin = 256 << 10
+	// largestFolio is the most that ext4 reserves at once. It refuses a large write while up to that much is still free.
+	largestFolio = 2 << 20
+)
+
+// nearlyFull reports whether the filesystem at path has less than margin bytes free, or no inode.
+func nearlyFull(path string, margin int64) bool {
 	var usage unix.Statfs_t
-	return unix.Statfs(path, &usage) == nil && (int64(usage.Bavail)*usage.Bsize < 256<<10 || usage.Ffree == 0)
+	return unix.Statfs(path, &usage) == nil && (int64(usage.Bavail)*usage.Bsize < margin || usage.Ffree == 0)
 }

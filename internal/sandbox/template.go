@@ -16,6 +16,9 @@ import (
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+// noLeakCheck turns off the part of AddressSanitizer that needs ptrace. It would fail every program at its exit.
+const noLeakCheck = "ASAN_OPTIONS=detect_leaks=0"
+
 // Template is what all sandboxes of one kind have in common.
 type Template struct {
 	Runtime *runtimes.Runtime
@@ -66,7 +69,7 @@ func runtimeEnv(r *runtimes.Runtime, limits oci.Limits) []string {
 
 // variables layers the defaults, the image's variables, the sandbox's identity and the runtime's own.
 func (t *Template) variables() map[string]string {
-	layers := slices.Concat([]string{"PATH=" + defaultPath, "LANG=C.UTF-8"}, t.ImageEnv,
+	layers := slices.Concat([]string{"PATH=" + defaultPath, "LANG=C.UTF-8", noLeakCheck}, t.ImageEnv,
 		[]string{"HOME=" + layout.Home, "USER=" + layout.User, "LOGNAME=" + layout.User}, runtimeEnv(t.Runtime, t.Limits))
 	values := map[string]string{}
 	for _, variable := range layers {

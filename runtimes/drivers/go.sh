@@ -83,11 +83,13 @@ build_with_go() {
 	# A snippet builds from the layer and the module cache, also where the session reaches the registries.
 	[ -z "${CTRBOX_REGISTRIES-}" ] || unset GOPROXY GOSUMDB
 	[ -e "$layer/env" ] || export GOPROXY=off
+	# Newer compilers put the file's folder before the name in a //line comment. Tracebacks and errors should not show ours.
+	set -- "$@" -gcflags=-trimpath=/ctrbox/call
 	cd /workspace || return
 	# shellcheck disable=SC2086 # One word for each file.
 	go "$@" -overlay=/ctrbox/call/overlay.json -buildvcs=false -ldflags='-s -w' -o /ctrbox/call/main $names >/ctrbox/call/log 2>&1 && return
 	status=$?
-	sed -e '/^# command-line-arguments/d' -e '/^go: downloading /d' -e '/^go: finding /d' -e 's|^\./||' /ctrbox/call/log
+	sed -e '/^# command-line-arguments/d' -e '/^go: downloading /d' -e '/^go: finding /d' -e 's|^\./||' -e 's|\.*/ctrbox/call/||g' /ctrbox/call/log
 	return $status
 }
 

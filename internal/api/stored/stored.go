@@ -39,6 +39,8 @@ type Image struct {
 	// Size counts the bytes of its layers, shared ones included.
 	Size    int64     `json:"size"`
 	Created time.Time `json:"createdAt"`
+	// Built is when its packages were fetched, perhaps on another host. It is zero where that is unknown.
+	Built time.Time `json:"builtAt,omitzero"`
 }
 
 // Layer is one installed set of packages.

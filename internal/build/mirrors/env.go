@@ -22,7 +22,7 @@ func (v *variables) set(value string, names ...string) {
 	}
 }
 
-// Env points pip, uv, npm, Bun and Go at the host's mirrors, and every client at CABundle,
+// Env points pip, uv, npm, Bun, Go and the conda client at the host's mirrors, and every client at CABundle,
 // which the container sees at bundlePath. Apt and Cargo read their mirrors from files.
 func (s Settings) Env(bundlePath string) []string {
 	var env variables
@@ -35,6 +35,7 @@ func (s Settings) Env(bundlePath string) []string {
 	env.set(s.GoProxy, "GOPROXY")
 	env.set(s.GoSumDB, "GOSUMDB")
 	env.set(s.GoNoSumDB, "GONOSUMDB")
+	env.set(s.Conda, "CTRBOX_CONDA_MIRROR")
 	return env
 }
 
@@ -70,7 +71,7 @@ func (s Settings) CargoConfig() string {
 // Registries returns the URL of every mirror that is set.
 func (s Settings) Registries() []*url.URL {
 	addresses := slices.Concat(
-		[]string{s.Debian, s.DebianSecurity, s.PyPI, s.Npm, strings.TrimPrefix(s.Cargo, "sparse+")},
+		[]string{s.Debian, s.DebianSecurity, s.PyPI, s.Npm, s.Conda, strings.TrimPrefix(s.Cargo, "sparse+")},
 		s.PyPIExtra, slices.Sorted(maps.Values(s.NpmScopes)), strings.Fields(s.GoSumDB),
 		strings.FieldsFunc(s.GoProxy, func(r rune) bool { return r == ',' || r == '|' }))
 	var registries []*url.URL

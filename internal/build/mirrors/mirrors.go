@@ -37,6 +37,9 @@ type Settings struct {
 	// Cargo is the index that replaces Cargo's default one, with any "sparse+" prefix.
 	Cargo string
 
+	// Conda is the URL of a mirror of conda-forge. Only image builds use it.
+	Conda string
+
 	unreadable map[string]error
 }
 
@@ -89,6 +92,7 @@ func (h host) read() Settings {
 		NoProxy:    h.first("no_proxy", "NO_PROXY"),
 		CABundle:   h.authorities(),
 		Cargo:      h.cargo(),
+		Conda:      h.conda(),
 	}
 	s.PyPI, s.PyPIExtra = h.python()
 	h.readNpm(&s)

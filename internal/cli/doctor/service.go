@@ -1,12 +1,14 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
@@ -46,6 +48,33 @@ func Images(ready []stored.Image) Check {
 			"run `ctrbox images build " + strings.Join(missing, " ") + "`"}
 	}
 	return ok("images", "%s", strings.Join(built, ", "))
+}
+
+// oldAfter is the age at which an image has probably missed security updates.
+const oldAfter = 90 * 24 * time.Hour
+
+// Toolchains warns of old images, and of a Node.js that is Debian's. It passes over the operator's own images, which ctrbox cannot update.
+func Toolchains(ready []stored.Image, now time.Time) []Check {
+	var checks []Check
+	var old []string
+	for _, image := range ready {
+		if !strings.HasPrefix(image.Ref, "localhost/ctrbox/"+image.Name+":") {
+			continue
+		}
+		if age := now.Sub(cmp.Or(image.Built, image.Created)); age > oldAfter {
+			old = append(old, fmt.Sprintf("%s (%d days)", image.Name, age/(24*time.Hour)))
+		}
+		if image.Name == "javascript" && !strings.HasPrefix(image.Version, "v"+runtimes.NodeMajor+".") {
+			checks = append(checks, Check{"Node.js", Warning,
+				fmt.Sprintf("%s is Debian's, as conda-forge did not supply Node.js %s; current packages may fail on it", image.Version, runtimes.NodeMajor),
+				"check that this host reaches conda-forge, or set CTRBOX_CONDA_MIRROR to a mirror that has it for this architecture; " +
+					"then run `ctrbox images update`"})
+		}
+	}
+	if old != nil {
+		checks = append(checks, Check{"image age", Warning, "old: " + strings.Join(old, ", "), "run `ctrbox images update`"})
+	}
+	return checks
 }
 
 // probe prints what the kernel says of its own process. Every image has Bash.

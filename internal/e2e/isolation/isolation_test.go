@@ -80,7 +80,7 @@ func TestIsolationFromInside(t *testing.T) {
 			{"the host's listener", fmt.Sprintf("(: </dev/tcp/127.0.0.1/%d) 2>&1 | grep -om1 'Connection refused'", port), "Connection refused"},
 			{
 				"masked paths", "cat /proc/{cmdline,interrupts,kallsyms,kcore,keys,key-users,timer_list} 2>/dev/null | head -c 9; " +
-					"ls -A /proc/{acpi,scsi}/* /sys/firmware/* /sys/devices/virtual/{dmi,powercap}/* /sys/fs/cgroup/* 2>/dev/null", "",
+					"ls -A /proc/{acpi,scsi}/* /sys/firmware/* /sys/devices/virtual/{dmi,powercap}/* 2>/dev/null", "",
 			},
 			{"the kernel's controls", `grep -E ' /(proc/sys|sys) ' /proc/mounts | grep -c ' ro,'; find /proc/sys /proc/sysrq-trigger -writable 2>/dev/null`, "2"},
 			{"rlimits", "for r in n c e r i q; do ulimit -H$r; done; (ulimit -n 4097) 2>/dev/null || echo fixed", "4096 0 0 0 1024 204800 fixed"},

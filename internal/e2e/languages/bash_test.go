@@ -24,7 +24,7 @@ func TestBashOneShot(t *testing.T) {
 		"nothing of the driver's": {code: "declare -F; ls -A; echo ${!__ctrbox*} ${BASH_ENV-}; echo /proc/self/fd/[45]", stdout: "\n/proc/self/fd/[45]\n"},
 		"descriptors 3 and 4":     {code: "exec 3>a 4>&1; echo x >&3; cat a >&4", stdout: "x\n"},
 		"an exit trap":            {code: "trap 'echo bye' EXIT; exit 4", stdout: "bye\n", exit: 4},
-		"line numbers":            {code: "\nrg", exit: 127, stderr: "main.sh: line 2: rg: command not found", note: "ripgrep"},
+		"line numbers":            {code: "\ndot", exit: 127, stderr: "main.sh: line 2: dot: command not found", note: "graphviz"},
 		"a syntax error":          {code: "echo ran\nif true; then", stdout: "ran\n", exit: 2, compileFailed: true, stderr: "syntax error", note: "have run"},
 		"a payload after exit":    {code: bashWithPayload, stdout: "(data\n"},
 		"files beside the script": {
@@ -34,7 +34,7 @@ func TestBashOneShot(t *testing.T) {
 		"sudo":                     {code: "sudo true", exit: 127, stderr: "not found", note: "no root"},
 		"one in a substitution":    {code: "echo ran\necho $(if)", stdout: "ran\n", exit: 2, compileFailed: true, stderr: "line 2: syntax error"},
 		"extglob":                  {code: "shopt -s extglob\ntouch a b\necho $(echo !(a))", stdout: "b\n"},
-		"pip":                      {code: "pip install tabulate", exit: 127, stderr: "not found", note: `"packages": ["tabulate"]`},
+		"pip":                      {code: "pip install -q tabulate", exit: 1, stderr: "No matching distribution", note: `"packages": ["tabulate"]`},
 		"apt":                      {code: "apt-get install -y sl >/dev/null", exit: 100, stderr: "E: ", note: `"packages": ["sl"], "manager": "apt"`},
 	})
 }

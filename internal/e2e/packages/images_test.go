@@ -45,9 +45,9 @@ func TestImagesTravelToAnotherHost(t *testing.T) {
 	}
 }
 
-// The host has the Bash image alone. That holds a Python, and all steps of Python's image but the last.
-func TestImagesOnAHostWithoutPythons(t *testing.T) {
-	bed := testbed.Private(t, []string{"bash"})
+// The host has the JavaScript image alone. That holds a Python, and all steps of TypeScript's image but the last.
+func TestImagesOnAHostWithOnlyJavaScripts(t *testing.T) {
+	bed := testbed.Private(t, []string{"javascript"})
 	t.Run("an operator's own image", func(t *testing.T) { imagesCheckOwn(t, bed.With(t)) })
 	t.Run("a call starts the build", func(t *testing.T) { imagesCheckBuildOnDemand(t, bed.With(t).Serve()) })
 }
@@ -58,13 +58,13 @@ func imagesCheckOwn(t *testing.T, bed *testbed.Bed) {
 	if err := json.Unmarshal([]byte(bed.Must("images", "list", "--json")), &rows); err != nil {
 		t.Fatal(err)
 	}
-	own := rows[slices.IndexFunc(rows, func(row struct{ Name, Ref string }) bool { return row.Name == "bash" })].Ref
+	own := rows[slices.IndexFunc(rows, func(row struct{ Name, Ref string }) bool { return row.Name == "javascript" })].Ref
 	server := bed.With(t, "CTRBOX_IMAGES_USE=python="+own).Serve()
 	server.Create("s", "python")
 	const code = "import getpass, os, shutil, socket\nopen(os.path.expanduser('~/x'), 'w').close()\n" +
-		"print(getpass.getuser(), socket.gethostbyname(socket.gethostname()), shutil.which('jq'))"
-	testbed.PrintsExactly("sandbox 127.0.0.1 /usr/bin/jq\n")(t, server.Run("python", code))
-	testbed.PrintsExactly("sandbox 127.0.0.1 /usr/bin/jq\n")(t, server.Eval("s", code))
+		"print(getpass.getuser(), socket.gethostbyname(socket.gethostname()), shutil.which('npx'))"
+	testbed.PrintsExactly("sandbox 127.0.0.1 /usr/local/bin/npx\n")(t, server.Run("python", code))
+	testbed.PrintsExactly("sandbox 127.0.0.1 /usr/local/bin/npx\n")(t, server.Eval("s", code))
 	server.Act("destroy", "s")
 }
 
@@ -77,12 +77,12 @@ func imagesCheckBuildOnDemand(t *testing.T, server *testbed.Server) {
 			}
 		}
 		server.Do("sandbox_inspect", testbed.Args{"target": "environment"}, &all)
-		return all.Environment.Images["python"].State
+		return all.Environment.Images["typescript"].State
 	}
 	if got := state(); got != "missing" {
 		t.Fatalf("after the handshake the image is %s", got)
 	}
-	args := testbed.Args{"language": "python", "code": "print(1)"}
+	args := testbed.Args{"language": "typescript", "code": "console.log(1)"}
 	call := server.Send("tools/call", testbed.Args{"name": "sandbox_execute", "arguments": args, "_meta": testbed.Args{"progressToken": "p"}})
 	server.Finish(call)
 	testbed.PrintsExactly("1\n")(t, server.Execute(args))
@@ -90,7 +90,7 @@ func imagesCheckBuildOnDemand(t *testing.T, server *testbed.Server) {
 	for len(server.Other) > 0 {
 		progress.Write((<-server.Other).Line)
 	}
-	testbed.Contains(t, progress.String(), "notifications/progress", "uv")
+	testbed.Contains(t, progress.String(), "notifications/progress", "Bun")
 	if got := state(); got != "ready" {
 		t.Errorf("after the call the image is %s", got)
 	}

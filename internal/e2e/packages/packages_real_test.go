@@ -4,7 +4,6 @@ package packages
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"ctrbox/internal/e2e/testbed"
@@ -73,7 +72,7 @@ func TestPackagesFromRealRegistries(t *testing.T) {
 
 func TestPackagesFromAptInAnotherLanguage(t *testing.T) {
 	bed, registry := testbed.NewWithRegistry(t)
-	registry.AddPython(testbed.Release{Name: "needy", Version: "1.0", Script: "assert shutil.which('jq')"})
+	registry.AddPython(testbed.Release{Name: "needy", Version: "1.0", Script: "assert shutil.which('yq')"})
 	server := bed.Serve()
 	server.Create("s", "python", testbed.WithPackages("a"))
 	server.Eval("s", "k = 1; open('kept', 'w').close()")
@@ -81,23 +80,24 @@ func TestPackagesFromAptInAnotherLanguage(t *testing.T) {
 		server.Do("sandbox_install", testbed.Args{"session": "s", "packages": name, "manager": "apt"}, &result)
 		return result
 	}
-	testbed.Contains(t, strings.Join(server.Eval("s", "jq", testbed.Args{"language": "bash"}).Notes, " "), `"packages": ["jq"], "manager": "apt"`)
+	testbed.HasNote(t, server.Eval("s", "yq", testbed.Args{"language": "bash"}), `"packages": ["yq"], "manager": "apt"`)
 
 	if got := apt("gcc"); got.StateLost || got.Resolved["gcc"] == "" {
 		t.Errorf("a package of the image gave %+v", got)
 	}
 	testbed.WantShown(t, server.Eval("s", "k"), "1")
-	if got := apt("jq"); !got.StateLost || got.Resolved["libjq1"] == "" {
+	if got := apt("yq"); !got.StateLost || got.Resolved["python3-yaml"] == "" {
 		t.Errorf("a new package gave %+v", got)
 	}
 	server.Install("s", "needy")
 	bed.Must("cache", "clear")
-	ran := server.Eval("s", "import a, needy, os; os.system('jq -n 1+1'); os.listdir(), 'k' in dir(), bool(os.statvfs('/usr/bin/jq').f_flag & os.ST_RDONLY)")
+	ran := server.Eval("s", "import a, needy, os; os.system('echo 2 | yq')\n"+
+		"os.listdir(), 'k' in dir(), bool(os.statvfs('/usr/bin/yq').f_flag & os.ST_RDONLY)")
 	if testbed.WantShown(t, ran, "2\n(['kept'], False, True)"); ran.StateLost {
 		t.Error("the restart was reported twice")
 	}
-	if got := server.Act("get", "s").Packages; !slices.Equal(got, []string{"a", "needy", "apt:gcc", "apt:jq"}) {
+	if got := server.Act("get", "s").Packages; !slices.Equal(got, []string{"a", "needy", "apt:gcc", "apt:yq"}) {
 		t.Errorf("the session lists %v", got)
 	}
-	testbed.WantShown(t, server.Run("python", "import shutil; print(shutil.which('jq'))"), "None")
+	testbed.WantShown(t, server.Run("python", "import shutil; print(shutil.which('yq'))"), "None")
 }

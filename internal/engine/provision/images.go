@@ -2,6 +2,7 @@ package provision
 
 import (
 	"context"
+	"time"
 
 	"ctrbox/images"
 	"ctrbox/internal/api"
@@ -16,6 +17,8 @@ import (
 type template struct {
 	sandbox.Template
 	image images.Image
+	// changed is what Images.Changed said before the image was looked up.
+	changed time.Time
 }
 
 func blankTemplate(settings *config.Config, r *runtimes.Runtime) sandbox.Template {
@@ -29,7 +32,7 @@ func (p *Provider) EnsureImage(ctx context.Context, caller api.Caller, r *runtim
 }
 
 func (p *Provider) template(ctx context.Context, caller api.Caller, r *runtimes.Runtime) (*template, error) {
-	if ready, ok := p.templates.Load(r.Name); ok {
+	if ready, ok := p.templates.Load(r.Name); ok && ready.(*template).changed.Equal(p.Images.Changed()) {
 		return ready.(*template), nil
 	}
 	return api.AwaitJob(ctx, caller, "building the "+r.Name+" image", func(ctx context.Context, progress func(string)) (*template, error) {
@@ -37,20 +40,29 @@ func (p *Provider) template(ctx context.Context, caller api.Caller, r *runtimes.
 	})
 }
 
+// prepare opens a runtime's current image, which an update or an import may have replaced since the last time.
 func (p *Provider) prepare(ctx context.Context, r *runtimes.Runtime, step func(string)) (*template, error) {
-	if ready, ok := p.templates.Load(r.Name); ok {
-		return ready.(*template), nil
-	}
-	image, err := p.Images.Ensure(ctx, r, step)
-	if err != nil {
+	t := &template{Template: blankTemplate(p.Settings, r), changed: p.Images.Changed()}
+	var err error
+	if t.image, err = p.Images.Ensure(ctx, r, step); err != nil {
 		return nil, err
 	}
-	t := &template{Template: blankTemplate(p.Settings, r), image: image}
-	t.ImageEnv = image.Env
-	if t.Root, err = rootfs.Open(ctx, p.Client, p.Dir, image.Snapshot); err != nil {
+	t.ImageEnv = t.image.Env
+	stored, _ := p.templates.Load(r.Name)
+	old, _ := stored.(*template)
+	if old != nil && old.image.Snapshot == t.image.Snapshot {
+		t.Root = old.Root
+	} else if t.Root, err = rootfs.Open(ctx, p.Client, p.Dir, t.image.Snapshot); err != nil {
 		return nil, err
 	}
 	p.templates.Store(r.Name, t)
+	if old != nil && old.Root != t.Root {
+		p.Pool.Retire(usualKey(r, old.image))
+		// Calls that are under way may still need the old root, so it stays open until the next change.
+		if older, ok := p.templates.Swap("replaced "+r.Name, old); ok {
+			_ = older.(*template).Root.Close(ctx) // The sweep removes what this misses.
+		}
+	}
 	return t, nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"ctrbox/images"
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
@@ -35,8 +36,8 @@ func (p *Provider) Warm(ctx context.Context) {
 		if r.Name != r.Language && p.Settings.Pool.MinByLanguage[r.Name] == 0 {
 			continue
 		}
-		if _, err := p.Images.Find(ctx, r); err == nil {
-			p.Pool.Warm(p.usualKind(r))
+		if image, err := p.Images.Find(ctx, r); err == nil {
+			p.Pool.Warm(p.usualKind(r, image))
 		} else if ctx.Err() == nil && !fault.Is(err, fault.NotFound) {
 			p.Log.Warn("cannot warm a language", zap.String("language", r.Name), zap.Error(err))
 		}
@@ -87,17 +88,21 @@ func (p *Provider) acquire(ctx context.Context, caller api.Caller, needs sandbox
 }
 
 // usualKind is the pool's kind for sandboxes on a runtime's current image.
-func (p *Provider) usualKind(r *runtimes.Runtime) pool.Kind[*sandbox.Sandbox] {
+func (p *Provider) usualKind(r *runtimes.Runtime, image images.Image) pool.Kind[*sandbox.Sandbox] {
 	minimum, set := p.Settings.Pool.MinByLanguage[r.Name]
 	if !set {
 		minimum = p.Settings.Pool.Min
 	}
 	return pool.Kind[*sandbox.Sandbox]{
-		Key: r.Name, Group: r.Name, Min: minimum, MemoryBytes: max(minAdmission, r.MinMemoryBytes/admissionShare),
+		Key: usualKey(r, image), Group: r.Name, Min: minimum, MemoryBytes: max(minAdmission, r.MinMemoryBytes/admissionShare),
 		New: func(ctx context.Context) (*sandbox.Sandbox, error) {
 			t, err := p.template(ctx, api.Caller{}, r)
 			if err != nil {
 				return nil, err
+			}
+			if t.image.Snapshot != image.Snapshot {
+				p.Pool.Retire(usualKey(r, image))
+				return p.startOn(ctx, blankTemplate(p.Settings, r), sandbox.Packages{Image: image})
 			}
 			box, err := p.Sandboxes.Start(ctx, &t.Template)
 			// The image may have been removed from under this server. The next try then looks again.
@@ -109,6 +114,8 @@ func (p *Provider) usualKind(r *runtimes.Runtime) pool.Kind[*sandbox.Sandbox] {
 	}
 }
 
+func usualKey(r *runtimes.Runtime, image images.Image) string { return r.Name + " " + image.Snapshot }
+
 // kindFor returns the usual kind, or a special one: for another root filesystem or other limits, or with the tighter seccomp profile of writable mounts.
 // A special kind has no spare sandboxes. Only its sandboxes hold its root, so an evicted layer's space comes free.
 func (p *Provider) kindFor(ctx context.Context, caller api.Caller, needs sandbox.Needs) (kind pool.Kind[*sandbox.Sandbox], _ error) {
@@ -116,12 +123,12 @@ func (p *Provider) kindFor(ctx context.Context, caller api.Caller, needs sandbox
 	if err != nil {
 		return kind, err
 	}
-	kind = p.usualKind(r)
 	// The image is built here, and not in the pool, so that the caller hears of its progress.
 	set, err := p.withImage(ctx, caller, r, needs.Packages)
 	if err != nil {
 		return kind, err
 	}
+	kind = p.usualKind(r, set.Image)
 	noSetID, usual := needs.WritesToHost(), blankTemplate(p.Settings, r).Limits
 	limits := usual
 	if needs.Resources != (sandbox.Resources{}) {
@@ -135,16 +142,22 @@ func (p *Provider) kindFor(ctx context.Context, caller api.Caller, needs sandbox
 	if limits.MemoryBytes > usual.MemoryBytes {
 		kind.MemoryBytes = max(kind.MemoryBytes, limits.MemoryBytes/admissionShare)
 	}
-	kind.New = func(ctx context.Context) (_ *sandbox.Sandbox, err error) {
+	kind.New = func(ctx context.Context) (*sandbox.Sandbox, error) {
 		t := blankTemplate(p.Settings, r)
-		t.ImageEnv, t.NoSetID, t.Limits = set.Image.Env, noSetID, limits
-		if t.Root, err = rootfs.Open(ctx, p.Client, p.Dir, set.Root()); err != nil {
-			return nil, err
-		}
-		defer func() { _ = t.Root.Close(ctx) }() // The sweep removes what this misses.
-		return p.Sandboxes.Start(ctx, &t)
+		t.NoSetID, t.Limits = noSetID, limits
+		return p.startOn(ctx, t, set)
 	}
 	return kind, nil
+}
+
+// startOn starts a sandbox on a set's root filesystem, which only that sandbox then holds.
+func (p *Provider) startOn(ctx context.Context, t sandbox.Template, set sandbox.Packages) (_ *sandbox.Sandbox, err error) {
+	t.ImageEnv = set.Image.Env
+	if t.Root, err = rootfs.Open(ctx, p.Client, p.Dir, set.Root()); err != nil {
+		return nil, err
+	}
+	defer func() { _ = t.Root.Close(ctx) }() // The sweep removes what this misses.
+	return p.Sandboxes.Start(ctx, &t)
 }
 
 // withImage gives a set that names no image the runtime's current one.

@@ -18,7 +18,7 @@ var (
 		"etwork is unreachable", "Temporary failure in name resolution", "Could not resolve host", "unable to resolve host", "ENETUNREACH",
 		"EAI_AGAIN", "ENOTFOUND", "failed to lookup address", "dial tcp: lookup", "Was there a typo in the url",
 	}
-	noSpacePhrases = []string{"o space left on device", "ENOSPC"}
+	noSpacePhrases = []string{"o space left on device", "ENOSPC", "database or disk is full", "PytorchStreamWriter failed writing file"}
 )
 
 // shownOutput says what rendering did to a call's output.
@@ -39,6 +39,9 @@ func (x *Execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 	add(missing != "", "%s", missing)
 	if outcome.ExitCode != 0 && x.Runtime != nil && !outcome.TimedOut {
 		notes = append(notes, x.Runtime.Explain(outcome.ExitCode, string(outcome.Stderr.Head)+string(outcome.Stderr.Tail), x.Session != "")...)
+	}
+	if outcome.ExitCode != 0 {
+		notes = append(notes, x.machineNotes(string(outcome.Stderr.Head)+string(outcome.Stderr.Tail))...)
 	}
 	limits := x.Limits
 	add(outcome.TimedOut, "The code was stopped at its timeout of %d ms. Raise timeout if it needs longer.", outcome.Timeout.Milliseconds())
@@ -109,7 +112,7 @@ func (x *Execution) missingNote(outcome sandbox.Outcome) string {
 			return x.installNote(r, name)
 		}
 	}
-	return ""
+	return x.systemNote(string(outcome.Stderr.Head) + string(outcome.Stderr.Tail))
 }
 
 func (x *Execution) installNote(r *runtimes.Runtime, name string) string {

@@ -33,6 +33,7 @@ type Execution struct {
 	StateDiskFull bool
 	// Streamed says that the caller has had the output already.
 	Streamed bool
+	Mounts   []sandbox.Mount
 	// Network is what the session reaches. The other two say what the operator offers.
 	Network                         []string
 	HostsOnOffer, RegistriesOnOffer bool

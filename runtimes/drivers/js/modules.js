@@ -2,6 +2,7 @@
 "use strict";
 
 const fs = require("node:fs");
+const Module = require("node:module");
 const { WORKSPACE } = require("./common.js");
 
 const LAYER = "/ctrbox/packages/node_modules";
@@ -26,6 +27,26 @@ function versionOf(name) {
   }
 }
 
+/** Returns a map that fills with the packages that a library required in vain, each with that library's name. */
+function watchFailedRequires() {
+  /** @type {Map<string, string>} */
+  const soughtBy = new Map();
+  const loader = /** @type {any} */ (Module);
+  const packageIn = (/** @type {string} */ path) => path.split("/", path.startsWith("@") ? 2 : 1).join("/");
+  loader._resolveFilename = new Proxy(loader._resolveFilename, {
+    apply(resolve, self, args) {
+      try {
+        return Reflect.apply(resolve, self, args);
+      } catch (error) {
+        const [request, seeker] = [String(args[0]), String(args[1]?.filename).split("/node_modules/").slice(1).at(-1)];
+        if (seeker && /^[@\w]/.test(request) && !versionOf(packageIn(request))) soughtBy.set(packageIn(request), packageIn(seeker));
+        throw error;
+      }
+    },
+  });
+  return soughtBy;
+}
+
 class Modules {
   #engine;
   /** The stamps of the workspace's loaded files.
@@ -36,6 +57,7 @@ class Modules {
   #packages = new Map();
   /** @type {string[]} */
   #changed = [];
+  #soughtBy = watchFailedRequires();
   #beganAt = 0;
   /** Says that a call both loaded and wrote a file. Neither engine tells which came first. */
   #uncertain = false;
@@ -56,6 +78,12 @@ class Modules {
       this.#uncertain = false;
     }
     if (!newLayer) return;
+    for (const [name, seeker] of this.#soughtBy) {
+      if (!versionOf(name)) continue;
+      this.#soughtBy.delete(name);
+      if (!this.#packages.has(seeker)) continue;
+      this.#engine.send(`note ${seeker} looked for ${name} before this install. If it still finds no ${name}, reset the session.`);
+    }
     for (const [name, loaded] of this.#packages) {
       const installed = versionOf(name);
       if (installed === loaded) continue;

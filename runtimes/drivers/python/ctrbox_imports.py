@@ -22,6 +22,9 @@ ADAPTERS = {
     "pytest": "ctrbox_pytest",
 }
 
+# For each top-level module that a library has looked for, that library. It may remember that the module was missing.
+sought_by: dict[str, str] = {}
+
 
 class Finder:
     """The first finder in sys.meta_path. It handles a few names, and leaves the rest to the other finders."""
@@ -31,6 +34,8 @@ class Finder:
         if name.startswith("ctrbox_"):
             path = [FOLDER]
         elif name not in ADAPTERS:
+            if path is None:
+                remember_seeker(name)
             return None
         for finder in sys.meta_path:
             if finder is not self and hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
@@ -38,6 +43,15 @@ class Finder:
                     adapt_after_load(spec)
                 return spec
         return None
+
+
+def remember_seeker(name: str) -> None:
+    """Record which module's code is looking for a top-level module."""
+    frame = sys._getframe(1).f_back
+    while frame and (seeker := str(frame.f_globals.get("__name__"))).startswith(("importlib", "_frozen_importlib")):
+        frame = frame.f_back
+    if frame and seeker != "__main__":
+        sought_by[name] = seeker
 
 
 def adapt_after_load(spec: ModuleSpec) -> None:

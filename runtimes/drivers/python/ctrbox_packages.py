@@ -11,6 +11,7 @@ import site
 import sys
 
 import ctrbox_wire
+from ctrbox_imports import sought_by
 from ctrbox_site import PROJECT_SITE, SITE, add_layer, add_site
 
 # The last layer's metadata folders, whose names hold each package's version.
@@ -70,6 +71,17 @@ def note_stale() -> None:
             f"Loaded before this install and now stale: {', '.join(stale)}. "
             "Reset the session (sandbox_session, action reset) to use the installed version."
         )
+
+
+def note_sought() -> None:
+    """Send a note about modules of the new layer that a loaded library has looked for in vain."""
+    for name in sorted({entry.partition(".")[0] for entry in entries()} & sought_by.keys()):
+        seeker = sought_by.pop(name)
+        if name not in sys.modules and seeker in sys.modules:
+            ctrbox_wire.note(
+                f"{seeker.partition('.')[0]} looked for {name} before this install. "
+                f"If it still finds no {name}, reset the session (sandbox_session, action reset)."
+            )
 
 
 def is_loaded(metadata: str) -> bool:

@@ -54,6 +54,7 @@ def serve(request: ctrbox_wire.Request) -> NoReturn:
 
             layer = request.layer
             ctrbox_packages.note_stale()
+            ctrbox_packages.note_sought()
             ctrbox_packages.attach()
         if has_registries:
             import ctrbox_packages

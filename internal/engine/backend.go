@@ -63,7 +63,7 @@ func connect(ctx context.Context, with shared) (*backend, error) {
 		return nil, errors.Join(err, b.client.Close())
 	}
 	// This comes before any call, or a session whose record was lost would be answered with not_found. The sweep reports a failure.
-	_ = b.sessions.Recover(ctx)
+	_ = b.sessions.Rescue(ctx)
 	ctx, b.stop = context.WithCancel(context.WithoutCancel(ctx))
 	b.background.Go(func() { b.sweeper.Repeat(ctx, with.log) })
 	if with.lifetime == api.Server {

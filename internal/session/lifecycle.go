@@ -117,7 +117,7 @@ func (m *Manager) Destroy(ctx context.Context, ref Ref) (*Session, error) {
 		return s, err
 	}
 	// If the record can be rebuilt, the session's disk goes with it.
-	if err := m.Recover(ctx); err != nil {
+	if err := m.Rescue(ctx); err != nil {
 		return nil, err
 	}
 	if s, err = destroy(); !errors.Is(err, errDamaged) {
@@ -172,7 +172,7 @@ func (m *Manager) remove(ctx context.Context, s *Session) (err error) {
 // It returns the ids of the sandboxes that sessions hold.
 func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 	m.saveUses(ctx)
-	errs := []error{m.Recover(ctx)}
+	errs := []error{m.Rescue(ctx)}
 	records, err := m.Store.all(ctx)
 	if err != nil {
 		return nil, err

@@ -157,7 +157,7 @@ func (m *Manager) Get(ctx context.Context, ref Ref) (*Session, error) {
 
 // List returns the sessions that a caller may see, oldest first.
 func (m *Manager) List(ctx context.Context, caller api.Caller) ([]*Session, error) {
-	_ = m.Recover(ctx) // The sweep reports its failures.
+	_ = m.Rescue(ctx) // The sweep reports its failures.
 	return m.list(ctx, caller)
 }
 

@@ -101,7 +101,7 @@ func TestSessionsComeBackFromTheirDisksWhenContainerdLosesEverything(t *testing.
 	lifetimeHasItsFiles(server, "s")
 	server.Stop()
 	for _, disk := range []string{checkpoint, unlabelled} {
-		name, target := "recovered-"+filepath.Base(mountPointOf(bed, disk)), filepath.Join(t.TempDir(), "f")
+		name, target := "rescued-"+filepath.Base(mountPointOf(bed, disk)), filepath.Join(t.TempDir(), "f")
 		bed.Must("cp", name+":f", target)
 		if content, err := os.ReadFile(target); string(content) != "kept" {
 			t.Errorf("%s gave %q: %v", name, content, err)

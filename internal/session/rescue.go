@@ -23,7 +23,7 @@ var errDamaged = errors.New("a session's record is damaged")
 // never is the expiry of a session that only destroy may remove.
 func never() time.Time { return time.Now().UTC().AddDate(100, 0, 0) }
 
-// writeLabel stores the session's record on its disk. That may fail, as on a full disk. It can then be recovered only under another name.
+// writeLabel stores the session's record on its disk. That may fail, as on a full disk. It can then be rescued only under another name.
 func (m *Manager) writeLabel(record Record) {
 	record.Format = format
 	content, _ := json.Marshal(record)
@@ -36,12 +36,12 @@ func (m *Manager) readLabel(disk string) (label Record) {
 	return label
 }
 
-// Recover deals with the disks that no record names. One that may hold somebody's files becomes a session again.
+// Rescue deals with the disks that no record names. One that may hold somebody's files becomes a session again.
 // Any other is removed once its maker is dead.
-func (m *Manager) Recover(ctx context.Context) error {
+func (m *Manager) Rescue(ctx context.Context) error {
 	unnamed, err := m.unnamed(ctx, m.Disks.IDs()...)
 	for _, id := range unnamed {
-		err = errors.Join(err, m.recoverDisk(ctx, id))
+		err = errors.Join(err, m.rescueDisk(ctx, id))
 	}
 	return err
 }
@@ -62,7 +62,7 @@ func (r *Record) names(disk string) bool {
 	return slices.ContainsFunc(r.states(), func(kept Checkpoint) bool { return kept.Disk == disk })
 }
 
-func (m *Manager) recoverDisk(ctx context.Context, id string) error {
+func (m *Manager) rescueDisk(ctx context.Context, id string) error {
 	patient, cancel := context.WithTimeout(ctx, sandbox.Grace)
 	defer cancel()
 	unlock, err := m.Dir.Lock(patient, m.lockName("disk", id))
@@ -112,11 +112,11 @@ func (m *Manager) recoverDisk(ctx context.Context, id string) error {
 			return err
 		}
 	}
-	record.Name = "recovered-" + id
+	record.Name = "rescued-" + id
 	return m.recordAgain(ctx, record)
 }
 
-// recordAgain stores a recovered session, in place of any damaged record of its name. Its first use replaces the old sandbox.
+// recordAgain stores a rescued session, in place of any damaged record of its name. Its first use replaces the old sandbox.
 func (m *Manager) recordAgain(ctx context.Context, record Record) error {
 	key := keyOf(record.Owner, record.Name)
 	unlock, err := m.lockRecord(ctx, key)
@@ -130,7 +130,7 @@ func (m *Manager) recordAgain(ctx context.Context, record Record) error {
 	}
 	store := m.Store.create
 	if old != nil && !old.damaged {
-		return fault.New(fault.AlreadyExists, "the disk %s cannot be recovered as the session %q, which exists; destroy that one", record.Disk, record.Name)
+		return fault.New(fault.AlreadyExists, "the disk %s cannot be rescued as the session %q, which exists; destroy that one", record.Disk, record.Name)
 	} else if old != nil {
 		store = m.Store.update
 	}
@@ -139,7 +139,7 @@ func (m *Manager) recordAgain(ctx context.Context, record Record) error {
 	if err := errors.Join(m.cache.invalidate(key), store(ctx, &record)); err != nil {
 		return err
 	}
-	m.Events.Record(record.Subject().Event(audit.SessionCreate, audit.Details{"name": record.Name, "reason": "recovered"}))
+	m.Events.Record(record.Subject().Event(audit.SessionCreate, audit.Details{"name": record.Name, "reason": "rescued"}))
 	return nil
 }
 

@@ -40,13 +40,13 @@ func TestARecordWithAnyGapIsRebuiltAndItsDiskKept(t *testing.T) {
 	}
 }
 
-func TestARecoveredDiskDoesNotDisplaceANewSessionOfItsName(t *testing.T) {
+func TestARescuedDiskDoesNotDisplaceANewSessionOfItsName(t *testing.T) {
 	w := newWorld(t)
 	old := w.add("s", Record{})
 	_ = w.Store.remove(t.Context(), old.key())
 	fresh := w.add("s", Record{})
 	listed, err := w.List(t.Context(), ada)
-	if err != nil || len(listed) != 2 || listed[0].ID != fresh.ID || listed[1].Name != "recovered-"+old.Disk || listed[1].Disk != old.Disk {
+	if err != nil || len(listed) != 2 || listed[0].ID != fresh.ID || listed[1].Name != "rescued-"+old.Disk || listed[1].Disk != old.Disk {
 		t.Errorf("got %+v: %v", listed, err)
 	}
 }

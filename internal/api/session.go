@@ -2,7 +2,7 @@ package api
 
 // SessionRequest is the input of sandbox_session.
 type SessionRequest struct {
-	Action string `json:"action" enum:"create,get,list,pause,resume,extend,destroy,interrupt,reset,checkpoint,restore,fork,resize" help:"What to do."`
+	Action string `json:"action" enum:"create,get,list,pause,resume,extend,destroy,interrupt,reset,checkpoint,restore,fork,resize,recover" help:"What to do."`
 
 	Name     string            `json:"name,omitempty" help:"The session's name or id. Every action but list needs it."`
 	Language string            `json:"language,omitempty" enum:"{languages}" help:"For create."`
@@ -17,6 +17,7 @@ type SessionRequest struct {
 
 	Checkpoint string `json:"checkpoint,omitempty" help:"For checkpoint and restore: its name. For fork: copy this checkpoint, and not the present files."`
 	To         string `json:"to,omitempty" help:"For fork: the new session's name."`
+	Expired    bool   `json:"expired,omitempty" help:"For list: those that can be recovered."`
 }
 
 // Registries, in a session's network, stands for the host's package registries.
@@ -39,6 +40,8 @@ const (
 	Stopped = "stopped"
 	// Damaged is only listed: the session's record cannot be read.
 	Damaged = "damaged"
+	// Expired is only listed, and only on request.
+	Expired = "expired"
 )
 
 // Session describes one session.
@@ -50,7 +53,9 @@ type Session struct {
 	CreatedAt  string `json:"createdAt"`
 	LastUsedAt string `json:"lastUsedAt"`
 	ExpiresAt  string `json:"expiresAt"`
-	ML         bool   `json:"ml,omitempty"`
+	// KeptUntil is set for an expired session.
+	KeptUntil string `json:"keptUntil,omitempty"`
+	ML        bool   `json:"ml,omitempty"`
 	// Packages are the specs that were installed, those of apt with "apt:" before them. A project is "project:" and its folder.
 	Packages    []string       `json:"packages,omitempty"`
 	Mounts      []SessionMount `json:"mounts,omitempty"`

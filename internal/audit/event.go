@@ -35,6 +35,8 @@ const (
 	SessionRestore    Type = "SESSION_RESTORE"
 	SessionFork       Type = "SESSION_FORK"
 	SessionResize     Type = "SESSION_RESIZE"
+	SessionRecover    Type = "SESSION_RECOVER"
+	SessionDiscard    Type = "SESSION_DISCARD"
 
 	PackageInstall        Type = "PACKAGE_INSTALL"
 	PackageInstallBlocked Type = "PACKAGE_INSTALL_BLOCKED"
@@ -64,7 +66,7 @@ func Types() []Type {
 	return []Type{
 		ExecuteStart, ExecuteEnd, ExecuteError, ExecuteTimeout, ExecuteBlocked,
 		SessionCreate, SessionDestroy, SessionPause, SessionResume, SessionExtend,
-		SessionInterrupt, SessionReset, SessionCheckpoint, SessionRestore, SessionFork, SessionResize,
+		SessionInterrupt, SessionReset, SessionCheckpoint, SessionRestore, SessionFork, SessionResize, SessionRecover, SessionDiscard,
 		PackageInstall, PackageInstallBlocked, FileRead, FileWrite, FileDelete, NetworkConnect, NetworkBlocked,
 		ContainerCreate, ContainerDestroy, PoolAcquire, PoolRelease, SecurityViolation,
 	}

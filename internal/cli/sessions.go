@@ -10,9 +10,9 @@ import (
 )
 
 func sessionsCommand(a *app) *cobra.Command {
-	var asJSON bool
+	var asJSON, expired bool
 	list := func(command *cobra.Command, _ []string) error {
-		result, err := ask(command.Context(), a, api.SessionRequest{Action: "list"})
+		result, err := ask(command.Context(), a, api.SessionRequest{Action: "list", Expired: expired})
 		if err != nil {
 			return err
 		}
@@ -21,12 +21,17 @@ func sessionsCommand(a *app) *cobra.Command {
 		}
 		return printSessions(result.Data.([]api.Session))
 	}
-	command := &cobra.Command{Use: "sessions", Short: "List, create, resize and remove sessions, and install in them", Args: cobra.NoArgs, RunE: list}
+	command := &cobra.Command{Use: "sessions", Short: "List, create, resize, recover and remove sessions, and install in them", Args: cobra.NoArgs, RunE: list}
 	command.PersistentFlags().BoolVar(&asJSON, "json", false, "print JSON")
+	listCommand := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List sessions", Args: cobra.NoArgs, RunE: list}
+	for _, lister := range []*cobra.Command{command, listCommand} {
+		lister.Flags().BoolVar(&expired, "expired", false, "list the expired sessions that can be recovered")
+	}
 	command.AddCommand(
-		&cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List sessions", Args: cobra.NoArgs, RunE: list},
+		listCommand,
 		createSessionCommand(a, &asJSON),
 		resizeSessionCommand(a, &asJSON),
+		recoverSessionCommand(a, &asJSON),
 		installCommand(a, &asJSON),
 		removeSessionsCommand(a, &asJSON),
 	)
@@ -78,6 +83,18 @@ func resizeSessionCommand(a *app, asJSON *bool) *cobra.Command {
 	request := api.SessionRequest{Action: "resize"}
 	command := namedSessionCommand(a, asJSON, &request, "Change a session's limits while it runs")
 	addResourceFlags(command, &request.Resources, true)
+	return command
+}
+
+func recoverSessionCommand(a *app, asJSON *bool) *cobra.Command {
+	request := api.SessionRequest{Action: "recover"}
+	command := namedSessionCommand(a, asJSON, &request, "Bring back an expired session's files and packages")
+	ttl := command.Flags().Int64("ttl", 0, "seconds that the session lives unused, in place of its own")
+	command.PreRun = func(command *cobra.Command, _ []string) {
+		if command.Flags().Changed("ttl") {
+			request.TTL = ttl
+		}
+	}
 	return command
 }
 

@@ -60,6 +60,9 @@ type Limits struct {
 	TTL      Duration `toml:"ttl"`
 	// Checkpoints caps those of one session.
 	Checkpoints int `toml:"checkpoints"`
+	// RecoverFor is how long an expired session's files are kept, and RecoverDisk caps all such files together.
+	RecoverFor  Duration `toml:"recover_for"`
+	RecoverDisk Size     `toml:"recover_disk"`
 }
 
 // Pool shapes the warm pool.
@@ -119,6 +122,7 @@ func Default() *Config {
 			Request: 64 << 20, Code: 4 << 20, Timeout: Duration(time.Hour), Sessions: 256, Queue: 1024, TTL: Duration(30 * day),
 			Checkpoints: 10,
 			Packages:    200,
+			RecoverFor:  Duration(day), RecoverDisk: 10 << 30,
 		},
 		Pool: Pool{
 			Min: 1, Max: 64, Idle: Duration(5 * time.Minute), CheckEvery: Duration(30 * time.Second),
@@ -142,6 +146,14 @@ func (c *Config) SandboxLimits() oci.Limits {
 		Pids:           cmp.Or(c.Limits.Pids, level.Pids),
 		WorkspaceBytes: cmp.Or(int64(c.Limits.Workspace), level.WorkspaceBytes),
 	}
+}
+
+// KeepsExpiredFor returns how long an expired session can be recovered. That is never at strict.
+func (c *Config) KeepsExpiredFor() time.Duration {
+	if c.Security == oci.Strict || c.Limits.RecoverDisk == 0 {
+		return 0
+	}
+	return c.Limits.RecoverFor.Std()
 }
 
 // Reuses reports whether a sandbox may serve more than one call.

@@ -56,6 +56,7 @@ func (c *Config) validate() (err error) {
 		{limits.Code > 0, "limits.code", "be more than 0"},
 		{limits.Timeout.Std() >= time.Millisecond, "limits.timeout", `be a duration with its unit, like "1h"`},
 		{limits.TTL.Std() >= time.Second, "limits.ttl", `be a duration with its unit, like "30d"`},
+		{limits.RecoverDisk == 0 || limits.RecoverDisk >= 1<<20, "limits.recover_disk", `be a size with its unit, like "10GiB"`},
 		{limits.Packages >= 0, "limits.packages", "not be negative"},
 		{limits.Sessions >= 0, "limits.sessions", "not be negative"},
 		{limits.Checkpoints >= 0, "limits.checkpoints", "not be negative"},

@@ -108,7 +108,7 @@ func (b *backend) assemble(with shared) error {
 	b.disks = disk.NewStore(b.dir, session.DiskScope(b.client), disk.Sizes{Usual: bounds.Usual.WorkspaceBytes, Ceiling: bounds.Ceiling.WorkspaceBytes})
 	b.sessions, err = session.NewManager(session.Options{
 		Store: records, Dir: b.dir, Sandboxes: b.sandboxes, Disks: b.disks, Provider: b.provider, Granter: b.granter,
-		Events: with.events, Limits: settings.Limits, Serving: with.lifetime == api.Server,
+		Events: with.events, Limits: settings.Limits, Keep: settings.KeepsExpiredFor(), Serving: with.lifetime == api.Server,
 	})
 	if err != nil {
 		b.layers.Close()

@@ -53,7 +53,7 @@ func (e *Engine) inspectPool(ctx context.Context, caller api.Caller, result *api
 }
 
 func (e *Engine) inspectSessions(ctx context.Context, caller api.Caller, result *api.InspectResult) error {
-	sessions, err := e.listSessions(ctx, caller)
+	sessions, err := e.listSessions(ctx, caller, false)
 	byState := map[string]int{}
 	for _, s := range sessions {
 		byState[s.State]++

@@ -44,6 +44,14 @@ func (c sessionCall) create(ctx context.Context) (*session.Session, string, erro
 	return s, "is ready. Pass its name as session to sandbox_execute.", err
 }
 
+// ownTTL returns 0 if the call gives none.
+func (c sessionCall) ownTTL() (int64, error) {
+	if c.TTL == nil {
+		return 0, nil
+	}
+	return params.TTL(c.e.config.Limits, c.TTL)
+}
+
 func (c sessionCall) get(ctx context.Context) (*session.Session, string, error) {
 	s, err := c.b.sessions.Get(ctx, c.ref)
 	if err != nil {
@@ -73,7 +81,30 @@ func (c sessionCall) extend(ctx context.Context) (*session.Session, string, erro
 
 func (c sessionCall) destroy(ctx context.Context) (*session.Session, string, error) {
 	s, err := c.b.sessions.Destroy(ctx, c.ref)
+	if err == nil && len(s.Earlier) > 0 {
+		return s, "is destroyed, with its files. An expired session of that name is still kept: recover it, or destroy again to delete it.", nil
+	}
 	return s, "is destroyed, with its files.", err
+}
+
+func (c sessionCall) recover(ctx context.Context) (*session.Session, string, error) {
+	if c.e.config.KeepsExpiredFor() == 0 {
+		return nil, "", fault.New(fault.Blocked, "this server recovers no sessions: its level is strict, or limits.recover_for or limits.recover_disk is 0; "+
+			"create the session again")
+	}
+	ttl, err := c.ownTTL()
+	if err != nil {
+		return nil, "", err
+	}
+	s, withdrawn, err := c.b.sessions.Recover(ctx, c.ref, ttl)
+	if err != nil {
+		return nil, "", err
+	}
+	sentence := "is back, with its files and packages. Its variables and processes are gone."
+	if len(withdrawn) > 0 {
+		sentence += " No longer on offer, and left out of its network: " + strings.Join(withdrawn, ", ") + "."
+	}
+	return s, strings.Join(append([]string{sentence}, c.b.granter.Notes(s.Needs(), s.Box)...), " "), nil
 }
 
 func (c sessionCall) interrupt(ctx context.Context) (*session.Session, string, error) {
@@ -116,8 +147,8 @@ func (c sessionCall) fork(ctx context.Context) (*session.Session, string, error)
 	if err == nil {
 		options.Resources, err = c.grantToFork(ctx)
 	}
-	if err == nil && c.TTL != nil {
-		options.TTLSeconds, err = params.TTL(c.e.config.Limits, c.TTL)
+	if err == nil {
+		options.TTLSeconds, err = c.ownTTL()
 	}
 	if err != nil {
 		return nil, "", err

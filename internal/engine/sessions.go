@@ -37,6 +37,7 @@ var sessionActions = map[string]sessionAction{
 	"checkpoint": {dispatch.Exclusive, audit.SessionCheckpoint, sessionCall.checkpoint},
 	"restore":    {dispatch.Exclusive, audit.SessionRestore, sessionCall.restore},
 	"fork":       {dispatch.Exclusive, audit.SessionFork, sessionCall.fork},
+	"recover":    {dispatch.Exclusive, audit.SessionRecover, sessionCall.recover},
 }
 
 var takeResources = []string{"create", "fork", "resize"}
@@ -61,7 +62,7 @@ func (e *Engine) session(caller api.Caller, request api.SessionRequest) (_ task,
 		return task{}, fault.New(fault.InvalidArgument, "only create, fork and resize take resources; use the action resize to change them")
 	case request.Action == "list":
 		return task{do: func(ctx context.Context) (any, error) {
-			sessions, err := e.listSessions(ctx, caller)
+			sessions, err := e.listSessions(ctx, caller, request.Expired)
 			return &api.SessionResult{Success: true, Message: fmt.Sprintf("Sessions: %d.", len(sessions)), Data: sessions}, err
 		}}, nil
 	}
@@ -76,12 +77,16 @@ func (e *Engine) session(caller api.Caller, request api.SessionRequest) (_ task,
 	return t, err
 }
 
-func (e *Engine) listSessions(ctx context.Context, caller api.Caller) ([]api.Session, error) {
+func (e *Engine) listSessions(ctx context.Context, caller api.Caller, expired bool) ([]api.Session, error) {
 	b, err := e.backend(ctx, caller)
 	if err != nil {
 		return nil, err
 	}
-	sessions, err := b.sessions.List(ctx, caller)
+	list := b.sessions.List
+	if expired {
+		list = b.sessions.ListExpired
+	}
+	sessions, err := list(ctx, caller)
 	described := make([]api.Session, len(sessions))
 	for i, s := range sessions {
 		described[i] = s.Describe()
@@ -118,10 +123,10 @@ func (c sessionCall) details(s *session.Session) audit.Details {
 	if name := strings.TrimSpace(c.Checkpoint); name != "" {
 		details["checkpoint"] = name
 	}
-	if c.Action == "create" || c.Action == "fork" {
+	if c.Action == "create" || c.Action == "fork" || c.Action == "recover" {
 		s.AddTo(details)
 	}
-	if slices.Contains(takeResources, c.Action) {
+	if slices.Contains(takeResources, c.Action) || c.Action == "recover" {
 		s.Resources.AddTo(details)
 	}
 	if c.Action == "fork" {

@@ -147,7 +147,7 @@ func (m *Manager) saveUse(ctx context.Context, id string, when time.Time) error 
 	}
 	defer unlock()
 	record, err := m.Store.get(ctx, key)
-	if err != nil || record == nil || record.ID != id || record.Destroying {
+	if err != nil || record == nil || record.ID != id || record.Destroying || record.isKept() {
 		return err
 	}
 	record.usedAt(when)

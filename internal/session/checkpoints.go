@@ -26,9 +26,17 @@ type Checkpoint struct {
 	Packages  sandbox.Packages `json:"packages,omitzero"`
 }
 
-// states returns the checkpoints, and last the present as one more. They name all that the record keeps alive.
-func (r *Record) states() []Checkpoint {
+// ownStates returns the checkpoints, and last the present as one more.
+func (r *Record) ownStates() []Checkpoint {
 	return append(slices.Clip(r.Checkpoints), Checkpoint{Disk: r.Disk, Packages: r.Packages})
+}
+
+// states adds those of the expired sessions. They name all that the record keeps alive.
+func (r *Record) states() (all []Checkpoint) {
+	for _, one := range r.namesakes() {
+		all = append(all, one.ownStates()...)
+	}
+	return all
 }
 
 func checkpointName(text string) (string, error) {

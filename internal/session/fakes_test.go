@@ -167,6 +167,8 @@ type fakeDisks struct {
 	// marked holds the ids that have a mark.
 	marked sync.Map
 	labels sync.Map
+	// notes and sizes hold what Note and HostBytes return.
+	notes, sizes sync.Map
 	// unmountable, if set, fails every mount.
 	unmountable error
 }
@@ -187,6 +189,7 @@ func (d *fakeDisks) New(context.Context, int64) (string, error) {
 func (d *fakeDisks) Remove(id string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.notes.Delete(id)
 	d.ids = slices.DeleteFunc(d.ids, func(other string) bool { return other == id })
 	return nil
 }
@@ -203,6 +206,20 @@ func (d *fakeDisks) Label(id string) []byte {
 
 func (d *fakeDisks) SetLabel(id string, content []byte)            { d.labels.Store(id, content) }
 func (d *fakeDisks) Mount(context.Context, string) (string, error) { return "", d.unmountable }
+
+func (d *fakeDisks) Note(id string) []byte {
+	note, _ := d.notes.LoadOrStore(id, []byte(nil))
+	return note.([]byte)
+}
+
+func (d *fakeDisks) HostBytes(id string) int64 {
+	size, _ := d.sizes.LoadOrStore(id, 0)
+	return int64(size.(int))
+}
+
+func (d *fakeDisks) Shelve(id string, note []byte) error { d.notes.Store(id, note); return nil }
+func (d *fakeDisks) Shelved(id string) bool              { return d.Note(id) != nil }
+func (d *fakeDisks) Unshelve(id string) error            { d.notes.Delete(id); return nil }
 
 func (d *fakeDisks) Marked(id string) bool {
 	_, marked := d.marked.Load(id)

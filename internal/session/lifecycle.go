@@ -8,7 +8,6 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
-	"ctrbox/internal/audit"
 	"ctrbox/internal/state"
 	"ctrbox/internal/sys/lock"
 )
@@ -28,10 +27,18 @@ func (m *Manager) create(ctx context.Context, ref Ref, record Record, newDisk fu
 	if ref.id != "" {
 		return nil, fault.New(fault.InvalidArgument, "%q has the form of a session's id; choose another name", ref.Text)
 	}
-	if err := m.claimName(ctx, ref); err != nil {
+	old, err := m.retired(ctx, ref.Key)
+	if err != nil {
 		return nil, err
 	}
+	store := m.Store.create
+	if old != nil && !old.isKept() {
+		return nil, fault.New(fault.AlreadyExists, "the session %q exists already; use it, destroy it first, or choose another name", ref.Text)
+	} else if old != nil {
+		store = m.Store.update
+	}
 
+	record.Earlier, record.KeepSeconds = old.namesakes(), m.keepSeconds()
 	record.ID, record.Owner, record.Name = ref.Key+"-"+state.RandomID(4), ref.caller.Owner, ref.Text
 	if record.Disk, err = newDisk(ctx); err != nil {
 		return nil, err
@@ -52,7 +59,7 @@ func (m *Manager) create(ctx context.Context, ref Ref, record Record, newDisk fu
 	}
 	s.CreatedAt = time.Now().UTC()
 	s.usedAt(s.CreatedAt)
-	if err := errors.Join(m.cache.invalidate(ref.Key), m.Store.create(ctx, &s.Record)); err != nil {
+	if err := errors.Join(m.cache.invalidate(ref.Key), store(ctx, &s.Record)); err != nil {
 		return nil, err
 	}
 	m.cache.put(&s.Record)
@@ -67,23 +74,27 @@ func (m *Manager) undoCreate(ctx context.Context, s *Session) {
 	if s.Box != nil {
 		_ = s.Box.Close()
 	}
-	if s.CreatedAt.IsZero() || m.Store.remove(ctx, s.key()) == nil {
+	if s.CreatedAt.IsZero() || m.rewrite(ctx, s.key(), s.Earlier) == nil {
 		_ = m.Disks.Remove(s.Disk)
 		return
 	}
 	m.settleDisks(ctx, s.ID, s.Disk, "", false)
 }
 
-// claimName fails if the name is taken. A session of that name that is over is removed.
-func (m *Manager) claimName(ctx context.Context, ref Ref) error {
-	record, err := m.Store.get(ctx, ref.Key)
-	if err != nil || record == nil {
-		return err
+// retired retires a key's session if that is over, and returns the record that is left, if any. It needs the record lock.
+func (m *Manager) retired(ctx context.Context, key string) (*Record, error) {
+	record, err := m.Store.get(ctx, key)
+	if err != nil || record == nil || record.isKept() {
+		return record, err
 	}
-	if s := m.session(record, api.Caller{}); s.over(ctx) {
-		return m.retire(ctx, s)
+	s := m.session(record, api.Caller{})
+	if !s.over(ctx) {
+		return record, nil
 	}
-	return fault.New(fault.AlreadyExists, "the session %q exists already; use it, destroy it first, or choose another name", ref.Text)
+	if err := m.retire(ctx, s); err != nil {
+		return nil, err
+	}
+	return m.Store.get(ctx, key)
 }
 
 // admit refuses an owner who is at the limit. Every session has a disk, also one that is being
@@ -107,13 +118,15 @@ func (m *Manager) admit(ctx context.Context, owner string) (func(), error) {
 	return unlock, nil
 }
 
-// Destroy removes a session at once, whatever it is doing.
+// Destroy removes a session at once, whatever it is doing. Where ref names no live one, it removes the expired ones.
 func (m *Manager) Destroy(ctx context.Context, ref Ref) (*Session, error) {
 	destroy := func() (*Session, error) {
 		return m.change(ctx, ref, func(s *Session) error { return m.remove(ctx, s) })
 	}
 	s, err := destroy()
-	if !errors.Is(err, errDamaged) {
+	if fault.Is(err, fault.NotFound) {
+		return m.destroyExpired(ctx, ref)
+	} else if !errors.Is(err, errDamaged) {
 		return s, err
 	}
 	// If the record can be rebuilt, the session's disk goes with it.
@@ -134,14 +147,6 @@ func (m *Manager) Destroy(ctx context.Context, ref Ref) (*Session, error) {
 	return &Session{Record: Record{Name: ref.Text, Owner: ref.caller.Owner, Destroying: true}}, m.Store.remove(ctx, ref.Key)
 }
 
-// retire removes a session that is over.
-func (m *Manager) retire(ctx context.Context, s *Session) error {
-	if !s.Destroying {
-		m.Events.Record(s.Subject().Event(audit.SessionDestroy, audit.Details{"name": s.Name, "reason": "expired"}))
-	}
-	return m.remove(ctx, s)
-}
-
 func (m *Manager) remove(ctx context.Context, s *Session) (err error) {
 	defer func() {
 		if err != nil {
@@ -160,15 +165,22 @@ func (m *Manager) remove(ctx context.Context, s *Session) (err error) {
 	if err := s.Box.Close(); err != nil && marked == nil {
 		return err
 	}
-	for _, kept := range s.states() {
+	if err := m.removeDisks(s); err != nil {
+		return err
+	}
+	return m.rewrite(ctx, s.key(), s.Earlier)
+}
+
+func (m *Manager) removeDisks(s *Session) error {
+	for _, kept := range s.ownStates() {
 		if err := m.Disks.Remove(kept.Disk); err != nil {
 			return err
 		}
 	}
-	return m.Store.remove(ctx, s.key())
+	return nil
 }
 
-// Sweep removes the sessions that are over, and deals with the disks that have no record.
+// Sweep retires the sessions that are over, and deals with the disks that have no record.
 // It returns the ids of the sandboxes that sessions hold.
 func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 	m.saveUses(ctx)
@@ -184,6 +196,9 @@ func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 			continue
 		}
 		m.clearMarks(ctx, record)
+		if record.isKept() {
+			continue
+		}
 		m.Disks.ThawAbandoned(record.Disk)
 		if s := m.session(record, api.Caller{}); s.over(ctx) {
 			if err := m.expire(ctx, record.key()); !errors.Is(err, lock.ErrHeld) {
@@ -195,7 +210,7 @@ func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 		}
 	}
 	m.cache.keepOnly(keys)
-	return held, errors.Join(errs...)
+	return held, errors.Join(append(errs, m.sweepKept(ctx))...)
 }
 
 // expire looks again under both locks, and leaves a session that is in use alone, with lock.ErrHeld.
@@ -207,12 +222,6 @@ func (m *Manager) expire(ctx context.Context, key string) error {
 		}
 		defer unlock()
 	}
-	record, err := m.Store.get(ctx, key)
-	if err != nil || record == nil {
-		return err
-	}
-	if s := m.session(record, api.Caller{}); s.over(ctx) {
-		return m.retire(ctx, s)
-	}
-	return nil
+	_, err := m.retired(ctx, key)
+	return err
 }

@@ -39,6 +39,8 @@ type Options struct {
 	Granter   Granter
 	Events    interface{ Record(audit.Event) }
 	Limits    config.Limits
+	// Keep is how long a new session's files outlast its expiry.
+	Keep time.Duration
 	// Serving is true in a server, and false in a command that ends soon.
 	Serving bool
 }
@@ -59,6 +61,11 @@ type Disks interface {
 	Marked(id string) bool
 	Unmark(id string) error
 	Precious(ctx context.Context, id string, makerIsDead bool) bool
+	Shelve(id string, note []byte) error
+	Shelved(id string) bool
+	Note(id string) []byte
+	Unshelve(id string) error
+	HostBytes(id string) int64
 	Failed(id string) bool
 	ThawAbandoned(id string)
 }
@@ -152,7 +159,7 @@ func (m *Manager) Get(ctx context.Context, ref Ref) (*Session, error) {
 			return s, nil
 		}
 	}
-	return nil, ref.notFound()
+	return nil, m.notFound(ctx, ref, record)
 }
 
 // List returns the sessions that a caller may see, oldest first.
@@ -185,6 +192,18 @@ func (m *Manager) change(ctx context.Context, ref Ref, edit func(*Session) error
 	}
 	m.cache.put(&s.Record)
 	return s, edit(s)
+}
+
+// rewrite stores these sessions in place of all that a key has. Only the last may be live. It needs the record lock.
+func (m *Manager) rewrite(ctx context.Context, key string, namesakes []Record) error {
+	if len(namesakes) == 0 {
+		return m.Store.remove(ctx, key)
+	}
+	last := len(namesakes) - 1
+	record := namesakes[last]
+	record.Earlier = namesakes[:last]
+	defer m.cache.forget(key)
+	return m.save(ctx, &Session{Record: record})
 }
 
 // save needs the record lock.

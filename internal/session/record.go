@@ -44,6 +44,13 @@ type Record struct {
 	// Destroying marks a record that is kept only until all that it names is removed.
 	Destroying bool `json:"destroying,omitempty"`
 
+	// KeepSeconds is how long its files outlast its expiry. It is stored, since the process that finds it expired may have other settings.
+	KeepSeconds *int64 `json:"keep,omitempty"`
+	// KeptUntil is set once it has expired. Its sandbox is then gone, and its name is free.
+	KeptUntil time.Time `json:"keptUntil,omitzero"`
+	// Earlier holds the expired sessions of the same name. It is replaced as a whole.
+	Earlier []Record `json:"earlier,omitempty"`
+
 	// damaged marks a stand-in for a record that cannot be read. It names no disk and no sandbox, and is never stored.
 	damaged bool
 }

@@ -65,7 +65,3 @@ func (r Ref) means(record *Record) bool {
 	}
 	return (r.id == "" || record.ID == r.id) && (record.Owner == r.caller.Owner || r.caller.Admin)
 }
-
-func (r Ref) notFound() error {
-	return fault.New(fault.NotFound, "there is no session %q: it was never created, was destroyed, or has expired; create it, or list the sessions", r.Text)
-}

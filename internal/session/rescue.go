@@ -25,7 +25,7 @@ func never() time.Time { return time.Now().UTC().AddDate(100, 0, 0) }
 
 // writeLabel stores the session's record on its disk. That may fail, as on a full disk. It can then be rescued only under another name.
 func (m *Manager) writeLabel(record Record) {
-	record.Format = format
+	record.Format, record.Earlier = format, nil
 	content, _ := json.Marshal(record)
 	m.Disks.SetLabel(record.Disk, content)
 }
@@ -37,13 +37,53 @@ func (m *Manager) readLabel(disk string) (label Record) {
 }
 
 // Rescue deals with the disks that no record names. One that may hold somebody's files becomes a session again.
-// Any other is removed once its maker is dead.
+// An expired session's stays expired. Any other is removed once its maker is dead.
 func (m *Manager) Rescue(ctx context.Context) error {
 	unnamed, err := m.unnamed(ctx, m.Disks.IDs()...)
+	var expired []Record
 	for _, id := range unnamed {
-		err = errors.Join(err, m.rescueDisk(ctx, id))
+		if note, found := m.readNote(id); found {
+			expired = append(expired, note)
+		} else {
+			err = errors.Join(err, m.rescueDisk(ctx, id))
+		}
+	}
+	// These come last, as a damaged record is first of all the live session's.
+	for _, note := range expired {
+		err = errors.Join(err, m.keepAgain(ctx, note))
 	}
 	return err
+}
+
+// readNote returns the record of the expired session that a disk belongs to, unless the disk is being removed.
+func (m *Manager) readNote(disk string) (note Record, found bool) {
+	return note, json.Unmarshal(m.Disks.Note(disk), &note) == nil && note.complete() && note.isKept() && note.names(disk) && !m.Disks.Marked(disk)
+}
+
+// keepAgain gives an expired session its record back. It stays expired, and is kept no longer than it would have been.
+func (m *Manager) keepAgain(ctx context.Context, note Record) error {
+	unlock, err := m.lockRecord(ctx, note.key())
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	old, err := m.Store.get(ctx, note.key())
+	// The session may have been recovered or deleted since its note was read.
+	noted := slices.ContainsFunc(note.ownStates(), func(kept Checkpoint) bool { _, found := m.readNote(kept.Disk); return found })
+	if err != nil || !noted || slices.ContainsFunc(old.namesakes(), func(other Record) bool { return other.ID == note.ID }) {
+		return err
+	}
+	note.Packages = sandbox.Packages{}
+	for i := range note.Checkpoints {
+		note.Checkpoints[i].Packages = sandbox.Packages{}
+	}
+	switch {
+	case old == nil:
+		return m.Store.create(ctx, &note)
+	case old.damaged:
+		return m.rewrite(ctx, note.key(), []Record{note})
+	}
+	return m.rewrite(ctx, note.key(), append([]Record{note}, old.namesakes()...))
 }
 
 // unnamed returns those of the disks that no record names.
@@ -101,7 +141,7 @@ func (m *Manager) rescueDisk(ctx context.Context, id string) error {
 	// Its packages are left out, as their layers may have gone with the record.
 	record := Record{
 		Owner: cmp.Or(label.Owner, api.RootOwner), Runtime: cmp.Or(label.Runtime, "bash"), Env: label.Env,
-		TTLSeconds: cmp.Or(label.TTLSeconds, 3600), Resources: label.Resources,
+		TTLSeconds: cmp.Or(label.TTLSeconds, 3600), KeepSeconds: label.KeepSeconds, Resources: label.Resources,
 		Disk: id, DiskBytes: cmp.Or(label.DiskBytes, int64(usage.Files)*disk.BytesPerInode),
 	}
 	// A checkpoint's label names the disk that it was copied from.
@@ -129,7 +169,9 @@ func (m *Manager) recordAgain(ctx context.Context, record Record) error {
 		return err
 	}
 	store := m.Store.create
-	if old != nil && !old.damaged {
+	if old != nil && old.isKept() {
+		store, record.Earlier = m.Store.update, old.namesakes()
+	} else if old != nil && !old.damaged {
 		return fault.New(fault.AlreadyExists, "the disk %s cannot be rescued as the session %q, which exists; destroy that one", record.Disk, record.Name)
 	} else if old != nil {
 		store = m.Store.update

@@ -27,6 +27,8 @@ func (s *Session) State() string {
 	switch status := s.Box.Status(); {
 	case s.damaged:
 		return api.Damaged
+	case s.isKept():
+		return api.Expired
 	case status == ctr.Stopped || !s.current:
 		return api.Stopped
 	case status == ctr.Paused:
@@ -39,8 +41,8 @@ func (s *Session) State() string {
 // over reports a session that is expired or half destroyed. It asks the agent, which knows of uses that
 // the record does not: a call that still runs, or one whose server died.
 func (s *Session) over(ctx context.Context) bool {
-	if s.Destroying || time.Now().Before(s.ExpiresAt) {
-		return s.Destroying
+	if ended := s.Destroying || s.isKept(); ended || time.Now().Before(s.ExpiresAt) {
+		return ended
 	}
 	if s.Box.Status() == ctr.Running {
 		if idle, err := s.Box.Activity(context.WithoutCancel(ctx)); err == nil {
@@ -59,6 +61,9 @@ func (s *Session) Describe() api.Session {
 	}
 	if !s.damaged {
 		described.Resources = sandbox.DescribeLimits(s.limits())
+	}
+	if s.isKept() {
+		described.KeptUntil = api.Timestamp(s.KeptUntil)
 	}
 	for _, saved := range s.Checkpoints {
 		described.Checkpoints = append(described.Checkpoints, api.Checkpoint{Name: saved.Name, CreatedAt: api.Timestamp(saved.CreatedAt)})

@@ -58,7 +58,15 @@ func TestAuditWritesEveryTypeAndNoContent(t *testing.T) {
 	server.Act("destroy", "s")
 	server.Create("online", "bash", testbed.WithHosts(chosen.Host))
 	server.Eval("online", fmt.Sprintf("curl -su user:%[1]s %[2]s/?%[1]s %[3]s/?%[1]s", secret, chosen.URL, other.URL))
+	for _, name := range []string{"discarded", "recovered"} {
+		server.Create(name, "bash", testbed.Args{"ttl": 1, "env": map[string]string{"KEY": secret}})
+	}
+	testbed.Eventually(t, "a session has expired", func() bool {
+		return server.Try("sandbox_session", testbed.Args{"action": "get", "name": "recovered"}).IsError
+	})
+	server.Act("recover", "recovered", testbed.Args{"ttl": 3600})
 	server.Stop()
+	bed.With(t, "CTRBOX_LIMITS_RECOVER_DISK=0").Must("sessions")
 
 	written, ids := map[string]bool{}, map[string]bool{}
 	for _, event := range testbed.DecodeEvents(t, testbed.AuditText(bed)) {

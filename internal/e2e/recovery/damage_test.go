@@ -126,7 +126,7 @@ func damageRecord(t *testing.T, bed *testbed.Bed, session testbed.Session) {
 
 func TestADamagedRecordCostsOnlyItself(t *testing.T) {
 	t.Parallel()
-	bed := testbed.New(t)
+	bed := testbed.New(t, "CTRBOX_LIMITS_RECOVER_FOR=0s")
 	server := bed.Serve()
 	lifetimeSeed(server, "bystander")
 	damaged := []testbed.Session{lifetimeSeed(server, "rebuilt"), server.Create("empty", "bash")}

@@ -205,9 +205,10 @@ func TestLifetimeEndsAtExpiryUnlessCodeRuns(t *testing.T) {
 
 	// The next server's start-up sweeps, with no call to prompt it.
 	server = bed.Serve()
-	testbed.Eventually(t, "the expired sessions are removed", func() bool {
+	testbed.Eventually(t, "the expired sessions are put away", func() bool {
 		counts := bed.Census().Counts()
-		return counts["records"] == 2 && counts["tasks"] == 2 && counts["disks"] == 2 && counts["loops"] == 2 && counts["cgroups"] == 2
+		// An expired session keeps its record, its disk's image and the note beside that.
+		return counts["records"] == 4 && counts["tasks"] == 2 && counts["disks"] == 6 && counts["loops"] == 2 && counts["cgroups"] == 2
 	})
 	if events := bed.Must("audit", "--json"); strings.Count(events, `"expired"`) != 2 {
 		t.Errorf("the audit log does not have the two expiries: %s", events)

@@ -160,6 +160,16 @@ func recoveryOperations(registry *testbed.Registry) []recoveryOperation {
 			witness.Create("x", "python")
 			return action("destroy", "x")
 		}, wholeOrAbsent},
+		{"recover", "sandbox_session", func(witness *testbed.Server, _ int) testbed.Args {
+			expireCopy(witness, "s", "x")
+			return testbed.Args{"action": "recover", "name": "x", "ttl": 3600}
+		}, func(witness *testbed.Server, _ int) {
+			witness.Try("sandbox_session", testbed.Args{"action": "recover", "name": "x", "ttl": 3600})
+			if got := testbed.ReadText(witness, "x", "f"); got != "kept" {
+				witness.T.Errorf("the file holds %q", got)
+			}
+			witness.Act("destroy", "x")
+		}},
 		{"pause", "sandbox_session", func(*testbed.Server, int) testbed.Args { return action("pause", "s") }, freezes},
 		{"resume", "sandbox_session", func(witness *testbed.Server, _ int) testbed.Args {
 			witness.Act("pause", "s")

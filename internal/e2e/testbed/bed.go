@@ -185,10 +185,10 @@ func (b *Bed) remove() {
 	case b.private:
 		plain.Must("reset", "--yes")
 	default:
-		var sessions []struct{ ID string }
-		_ = json.Unmarshal([]byte(plain.Must("sessions", "list", "--json")), &sessions)
-		for _, session := range sessions {
-			plain.Must("sessions", "remove", session.ID)
+		plain.removeSessions()
+		// Only an expired session leaves a disk behind.
+		if len(DiskFiles(b)) > 0 {
+			plain.removeSessions("--expired")
 		}
 		if _, err := os.Stat(filepath.Join(b.StateDir, "layers")); err == nil {
 			plain.Must("cache", "clear")
@@ -196,6 +196,14 @@ func (b *Bed) remove() {
 	}
 	if err := errors.Join(mounts.RemoveTree(b.StateDir), group.Remove()); err != nil {
 		b.T.Errorf("the bed was not removed: %v", err)
+	}
+}
+
+func (b *Bed) removeSessions(flags ...string) {
+	var sessions []struct{ ID string }
+	_ = json.Unmarshal([]byte(b.Must(append([]string{"sessions", "list", "--json"}, flags...)...)), &sessions)
+	for _, session := range sessions {
+		b.Must("sessions", "remove", session.ID)
 	}
 }
 

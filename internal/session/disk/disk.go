@@ -174,7 +174,7 @@ func (s *Store) Remove(id string) error {
 	if err := s.Unmount(id); err != nil {
 		return err
 	}
-	for _, path := range []string{s.image(id), s.mark(id)} {
+	for _, path := range []string{s.image(id), s.note(id), s.mark(id)} {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return s.explain(err, "delete")
 		}

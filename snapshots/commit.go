@@ -3,7 +3,6 @@ package snapshots
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -17,7 +16,9 @@ import (
 
 	"ctrbox/ctr"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
+	"ctrbox/runtimes"
 )
 
 const (
@@ -66,6 +67,9 @@ func (s *Store) commit(ctx context.Context, inst *installation, layer *Layer) er
 	if err := restrictFiles(layer.Folder, inst.plan.Installer.System); err != nil {
 		return fault.Wrap(err, fault.InstallFailed, "the packages made files that cannot be stored, such as folders nested too deeply; use other packages")
 	}
+	if err := s.giveToSandboxes(*layer); err != nil {
+		return err
+	}
 	return inst.layer.Commit(ctx, layer.Snapshot, map[string]string{
 		state.LabelState: s.dir.ID, state.LabelKind: kindLayer, labelGCRoot: time.Now().UTC().Format(time.RFC3339),
 		labelKey: layer.Key, labelFolder: layer.Folder, labelFormat: strconv.Itoa(format),
@@ -74,7 +78,7 @@ func (s *Store) commit(ctx context.Context, inst *installation, layer *Layer) er
 
 // restrictFiles removes the set-id bits from a layer's files, because on the host their owners are real users. It also
 // removes pipes and sockets: they stay writable on a read-only mount, and would connect the sandboxes that share the layer.
-// A language's layer is then given to root, and made readable by all.
+// A language's layer is made readable by all, and loses its whiteouts, which would hide another layer's files.
 func restrictFiles(folder string, system bool) error {
 	return filepath.Walk(folder, func(path string, info fs.FileInfo, err error) error {
 		if err != nil {
@@ -89,12 +93,35 @@ func restrictFiles(folder string, system bool) error {
 		case system:
 			return nil
 		case mode&fs.ModeSymlink != 0:
-			return os.Lchown(path, 0, 0)
+			return nil
+		case mode&fs.ModeDevice != 0:
+			return os.Remove(path)
 		case mode.IsDir() || mode&0o111 != 0:
-			return errors.Join(os.Lchown(path, 0, 0), os.Chmod(path, 0o755))
+			return os.Chmod(path, 0o755)
 		}
-		return errors.Join(os.Lchown(path, 0, 0), os.Chmod(path, 0o644))
+		return os.Chmod(path, 0o644)
 	})
+}
+
+// giveToSandboxes makes the sandboxes' user the owner of a language's layer, unless it is already. An overlay lets only the owner change a file,
+// and then changes a copy. No sandbox sees the layer itself. Earlier versions of ctrbox gave their layers to root.
+func (s *Store) giveToSandboxes(layer Layer) error {
+	uid, gid := int(s.dir.FirstID)+layout.UID, int(s.dir.FirstID)+layout.GID
+	last := filepath.Join(layer.Folder, keyFile)
+	var info syscall.Stat_t
+	if err := syscall.Stat(last, &info); err != nil || int(info.Uid) == uid || layer.Manager == runtimes.SystemInstaller().Name {
+		return err
+	}
+	err := filepath.WalkDir(layer.Folder, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || path == last {
+			return err
+		}
+		return os.Lchown(path, uid, gid)
+	})
+	if err != nil {
+		return err
+	}
+	return os.Lchown(last, uid, gid)
 }
 
 // reuseSnapshot takes back a snapshot that has no record. Either its server died before writing the

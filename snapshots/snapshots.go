@@ -200,6 +200,10 @@ func (s *Store) Open(ctx context.Context, key string) (*Hold, error) {
 		release()
 		return nil, fault.Wrap(err, fault.NotFound, "the package layer %.12s is gone; install its packages again", key)
 	}
+	if err := s.giveToSandboxes(layer); err != nil {
+		release()
+		return nil, err
+	}
 	return &Hold{Layer: layer, Cached: true, release: release}, nil
 }
 

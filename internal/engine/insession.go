@@ -10,6 +10,7 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/engine/params"
+	"ctrbox/internal/engine/render"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
 )
@@ -24,7 +25,7 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 	}
 	defer turn.End()
 	if len(x.request.Packages) > 0 {
-		if _, _, err := b.installInSession(ctx, x.caller, turn, api.InstallRequest{Packages: x.request.Packages}); err != nil {
+		if _, _, err := b.installInSession(ctx, x.caller, turn, api.InstallRequest{Packages: x.request.Packages}, false); err != nil {
 			return outcome, err
 		}
 	}
@@ -55,6 +56,9 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 	x.shown.StateDiskFull = b.dir.CheckSpace(0) != nil
 	x.shown.Mounts = s.Mounts
 	outcome.Notes = append(outcome.Notes, b.granter.Notes(s.Needs(), s.Box)...)
+	if s.Uncovered != nil {
+		outcome.Notes = append(outcome.Notes, render.UncoveredNote(s.Uncovered))
+	}
 	if left := time.Until(s.ExpiresAt); left < expiryWarning && !outcome.Running {
 		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The session expires after %.0f s without use. sandbox_session can extend it.", left.Seconds()))
 	}

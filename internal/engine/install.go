@@ -27,7 +27,7 @@ func (e *Engine) install(caller api.Caller, request api.InstallRequest) (task, e
 			return nil, err
 		}
 		defer turn.End()
-		s, result, err := b.installInSession(ctx, caller, turn, request)
+		s, result, err := b.installInSession(ctx, caller, turn, request, true)
 		if err != nil {
 			return nil, err
 		}
@@ -41,8 +41,9 @@ func (e *Engine) install(caller api.Caller, request api.InstallRequest) (task, e
 	})
 }
 
+// installInSession, with renew, also drops what the session has written over a layer that it has already. That mends removed or damaged packages.
 func (b *backend) installInSession(
-	ctx context.Context, caller api.Caller, turn *session.Turn, request api.InstallRequest,
+	ctx context.Context, caller api.Caller, turn *session.Turn, request api.InstallRequest, renew bool,
 ) (*session.Session, *api.InstallResult, error) {
 	project, specs, err := runtimes.SplitProject(strings.TrimSpace(request.Project), request.Packages)
 	if err != nil {
@@ -58,8 +59,13 @@ func (b *backend) installInSession(
 		return nil, nil, err
 	}
 	defer added.Release()
-	if added.Changed {
-		if s, err = turn.SwitchPackages(ctx, s, added.Set, added.Folder); err != nil {
+	if renew {
+		if err := s.Box.ForgetWrites(added.Key); err != nil {
+			return nil, nil, err
+		}
+	}
+	if added.Changed = added.Changed || s.Box.PackagesInDoubt(); added.Changed {
+		if s, err = turn.SwitchPackages(ctx, s, added.Set); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -68,7 +74,9 @@ func (b *backend) installInSession(
 		return s, result, nil
 	}
 	s, err = turn.Use(ctx, func(s *session.Session) (err error) {
-		result.Notes, err = b.provider.SetUpProject(ctx, caller, s.Needs(), s.Box, s.Env)
+		if err = s.Uncovered; err == nil {
+			result.Notes, err = b.provider.SetUpProject(ctx, caller, s.Needs(), s.Box, s.Env)
+		}
 		return err
 	})
 	if project != nil {

@@ -76,7 +76,7 @@ func (b *backend) borrow(ctx context.Context, caller api.Caller, needs sandbox.N
 		return nil, err
 	}
 	if added.Set.Language.Layer != "" {
-		err = lease.Item.AttachPackages(added.Folder)
+		err = lease.Item.AttachPackages(sandbox.Layer{Key: added.Key, Folder: added.Folder})
 	}
 	if err == nil {
 		err = b.granter.Mount(caller, needs, lease.Item)

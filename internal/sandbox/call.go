@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/guest/wire"
 	"ctrbox/runtimes"
 )
@@ -167,6 +168,13 @@ func (s *Sandbox) File(ctx context.Context, op wire.FileOp, content io.Reader, s
 		e.stdout = &limitedWriter{to: consumer{sink}, left: op.Limit}
 	}
 	reply, err := s.converse(ctx, e)
+	// The agent can only empty a cover. Once that has come off, the rest can go.
+	if op.Operation == "delete" && fault.Is(err, fault.Busy) {
+		_ = s.Cover()
+		if reply, err = s.converse(ctx, e); fault.Is(err, fault.NotFound) {
+			return &wire.FileInfo{}, nil
+		}
+	}
 	if err == nil && (reply.File == nil || int64(len(reply.File.Entries)) > op.Limit) {
 		err = fmt.Errorf("%w: a wrong answer to a file operation", ErrLost)
 	}

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"ctrbox/internal/api/fault"
@@ -15,6 +16,7 @@ const commandPoll = 500 * time.Millisecond
 // If ctx ends, the program goes on.
 func (s *Sandbox) RunCommand(ctx context.Context, command wire.Command) (Outcome, error) {
 	command.Before = s.counters()
+	_ = os.WriteFile(s.folder.path(commandMark), nil, 0o600) // A full /tmp must not stop the command.
 	request := wire.Request{Op: wire.OpCommand, Command: &command, Wait: commandPoll}
 	for deadline := time.Now().Add(command.Timeout + Grace); time.Now().Before(deadline); {
 		// A deadline that cut an exchange short would mean a lost sandbox.
@@ -22,6 +24,7 @@ func (s *Sandbox) RunCommand(ctx context.Context, command wire.Command) (Outcome
 		outcome, err := s.outcome(asking, exchange{request: request}, command.Before)
 		cancel()
 		if err != nil || !outcome.Running {
+			_ = os.Remove(s.folder.path(commandMark))
 			return outcome, err
 		}
 		if ctx.Err() != nil {

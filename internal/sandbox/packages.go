@@ -2,13 +2,9 @@ package sandbox
 
 import (
 	"cmp"
-	"errors"
-	"os"
 	"slices"
-	"syscall"
 
 	"ctrbox/images"
-	"ctrbox/internal/sys/mounts"
 	"ctrbox/runtimes"
 )
 
@@ -54,36 +50,4 @@ func (p Packages) Names() []string {
 		names = append(names, "apt:"+spec)
 	}
 	return names
-}
-
-// AttachPackages shows a host folder, read-only, as the package layer, in place of any other.
-func (s *Sandbox) AttachPackages(layer string) error {
-	if err := s.DetachPackages(); err != nil {
-		return err
-	}
-	return mounts.Bind(layer, s.folder.path("packages"), true)
-}
-
-// DetachPackages leaves the packages folder empty.
-func (s *Sandbox) DetachPackages() error { return mounts.Detach(s.folder.path("packages")) }
-
-// packagesMark lies in a sandbox's folder while the attached layer may not be the one on record.
-const packagesMark = "packages-in-doubt"
-
-// SwitchPackages runs change, which attaches a layer and records that. Unless it succeeds, PackagesInDoubt
-// is true from then on, for every server.
-func (s *Sandbox) SwitchPackages(change func() error) error {
-	if err := os.WriteFile(s.folder.path(packagesMark), nil, 0o600); err != nil && !errors.Is(err, syscall.ENOSPC) {
-		return err
-	}
-	if err := change(); err != nil {
-		return err
-	}
-	_ = os.Remove(s.folder.path(packagesMark))
-	return nil
-}
-
-// PackagesInDoubt reports that a SwitchPackages has failed, or that its server was killed.
-func (s *Sandbox) PackagesInDoubt() bool {
-	return syscall.Access(s.folder.path(packagesMark), 0) == nil
 }

@@ -103,7 +103,7 @@ func (s *Sandbox) SetPaused(ctx context.Context, frozen bool) error {
 	return act(ctx, s.ID)
 }
 
-// AttachDisk puts a mounted disk's folders over the workspace and the home.
+// AttachDisk puts a mounted disk's folders over the workspace and the home. The disk also takes what is written over the packages.
 func (s *Sandbox) AttachDisk(disk string) error {
 	for _, p := range places {
 		if p.owned {
@@ -112,7 +112,7 @@ func (s *Sandbox) AttachDisk(disk string) error {
 			}
 		}
 	}
-	return nil
+	return os.Symlink(disk, s.folder.path(diskLink))
 }
 
 // ProxySocket is the host's path of the socket that the sandbox knows as layout.ProxySocket.
@@ -139,6 +139,9 @@ func (s *Sandbox) Scrub(ctx context.Context) error {
 	// The agent's word is not enough.
 	if pids, err := s.cgroup.Processes(); err != nil || len(pids) != s.processes {
 		return errors.Join(fmt.Errorf("%d processes are left, not %d", len(pids), s.processes), err)
+	}
+	if err := s.writesInMemory().remove(); err != nil {
+		return err
 	}
 	if now, err := s.folder.fingerprint(); err != nil || now != s.pristine {
 		return errors.Join(fmt.Errorf("the writable places have changed from %v to %v", s.pristine, now), err)

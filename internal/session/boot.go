@@ -58,6 +58,7 @@ func (m *Manager) equip(ctx context.Context, s *Session, box *sandbox.Sandbox) e
 	} else if err := m.Granter.Mount(s.caller, s.Needs(), box); err != nil {
 		return err
 	}
+	s.Uncovered = box.Cover()
 	env, err := m.Granter.Connect(ctx, s.caller, s.Needs(), box)
 	if err != nil {
 		return err

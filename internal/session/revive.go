@@ -40,6 +40,7 @@ func (m *Manager) open(ctx context.Context, ref Ref) (*Session, error) {
 	if s, err = m.reviewMounts(ctx, s); err != nil {
 		return nil, err
 	}
+	s.Uncovered = s.Box.Cover()
 	m.Granter.Claim(s.Needs(), s.Box)
 	m.touch(s)
 	return s, nil

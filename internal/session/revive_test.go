@@ -114,11 +114,11 @@ func TestOnlyANewRootFilesystemRestartsASessionForPackages(t *testing.T) {
 	}
 	defer turn.End()
 	set := sandbox.Packages{System: sandbox.Installed{Specs: []string{"jq"}}}
-	if same := w.must(turn.SwitchPackages(t.Context(), s, set, "")); same.Box.ID != s.Box.ID || same.StateLost {
+	if same := w.must(turn.SwitchPackages(t.Context(), s, set)); same.Box.ID != s.Box.ID || same.StateLost {
 		t.Error("a package that the image has restarted the session")
 	}
 	set.Base = "snapshot"
-	if other := w.must(turn.SwitchPackages(t.Context(), s, set, "")); other.Box.ID == s.Box.ID || !other.StateLost {
+	if other := w.must(turn.SwitchPackages(t.Context(), s, set)); other.Box.ID == s.Box.ID || !other.StateLost {
 		t.Error("a new root filesystem did not restart the session")
 	}
 }

@@ -13,6 +13,8 @@ import (
 type Session struct {
 	Record
 	Box *sandbox.Sandbox
+	// Uncovered says why the project's packages could not be mounted in the workspace for this use.
+	Uncovered error
 
 	caller api.Caller
 	// current is false for a sandbox of another version of ctrbox.

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"reflect"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
@@ -53,10 +54,14 @@ func (t *Turn) Open(ctx context.Context) (*Session, error) {
 		return s, err
 	}
 	return t.m.change(ctx, s.ref(), func(s *Session) error {
-		return s.Box.SwitchPackages(func() error {
-			return errors.Join(s.Box.DetachPackages(), t.m.Provider.AttachPackages(ctx, s.Box, s.Packages))
-		})
+		return s.Box.SwitchPackages(func() error { return errors.Join(s.Box.DetachPackages(), t.attach(ctx, s)) })
 	})
+}
+
+func (t *Turn) attach(ctx context.Context, s *Session) error {
+	err := t.m.Provider.AttachPackages(ctx, s.Box, s.Packages)
+	s.Uncovered = s.Box.Cover()
+	return err
 }
 
 // Use is Manager.Use for the turn's session, which has the layer on record attached.
@@ -88,20 +93,20 @@ func (t *Turn) BeginInstall(ctx context.Context) (_ *Session, done func(), _ err
 	return s, done, nil
 }
 
-// SwitchPackages gives a session a new set of packages, whose language layer lies in folder.
+// SwitchPackages gives a session a set of packages, whose new layer the caller holds.
 // If that fails, its next code runs with the set on record.
-func (t *Turn) SwitchPackages(ctx context.Context, s *Session, set sandbox.Packages, folder string) (*Session, error) {
+func (t *Turn) SwitchPackages(ctx context.Context, s *Session, set sandbox.Packages) (*Session, error) {
 	return t.m.change(ctx, s.ref(), func(s *Session) error {
 		old := s.Packages
 		s.Packages = set
 		if set.Base != old.Base || s.State() == api.Stopped {
 			return t.m.restart(ctx, s)
 		}
-		if set.Language.Layer == old.Language.Layer {
+		if reflect.DeepEqual(set.Language, old.Language) && !s.Box.PackagesInDoubt() {
 			return t.m.save(ctx, s)
 		}
 		return s.Box.SwitchPackages(func() error {
-			if err := s.Box.AttachPackages(folder); err != nil {
+			if err := t.attach(ctx, s); err != nil {
 				return err
 			}
 			return t.m.save(ctx, s)

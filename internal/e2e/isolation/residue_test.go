@@ -167,11 +167,14 @@ func TestResidueIncludesNoPackageLayer(t *testing.T) {
 	bed, registry := testbed.NewWithRegistry(t)
 	registry.AddPython(testbed.Release{Name: "meddler", Version: "1.0", Code: "import builtins; builtins.meddled = True"})
 	server := residueServe(bed)
-	testbed.WantShown(t, server.Run("python", `
-import errno, meddler
-try: open(meddler.__file__, "a")
-except OSError as error: print(errno.errorcode[error.errno] in ("EROFS", "EACCES"), meddled)
-[line.split()[3][:2] for line in open("/proc/mounts") if " /ctrbox/packages " in line]`, testbed.WithPackages("meddler")), "True True\n['ro', 'ro']")
+	const meddle = `
+import meddler, os
+print(meddled, "changed" in open(meddler.__file__).read(), os.path.exists("/ctrbox/packages/new"))
+open(meddler.__file__, "a").write("# changed"); os.mkdir("/ctrbox/packages/new", 0)
+[line.split()[3][:15] for line in open("/proc/mounts") if " /ctrbox/packages " in line]`
+	const untouched = "True False False\n['ro,nosuid,nodev', 'rw,nosuid,nodev']"
+	testbed.WantShown(t, server.Run("python", meddle, testbed.WithPackages("meddler")), untouched)
+	testbed.WantShown(t, server.reusing("python", meddle, testbed.WithPackages("meddler")), untouched)
 	testbed.WantShown(t, server.reusing("python", `
 import builtins, importlib.util, os, shutil
 os.listdir("/ctrbox/packages"), importlib.util.find_spec("meddler"), shutil.which("meddler"), hasattr(builtins, "meddled")`), "([], None, None, False)")

@@ -38,14 +38,8 @@ func TestPackagesInALiveSession(t *testing.T) {
 	}
 	defer listener.Close()
 	testbed.WantShown(t, server.Eval("s", fmt.Sprintf(`import errno, os, socket
-def refusal(path):
-    try:
-        open(path, "a")
-    except OSError as error:
-        return error.errno in (errno.EROFS, errno.EACCES)
-print(bool(os.statvfs(six.__file__).f_flag & os.ST_RDONLY), refusal(six.__file__), refusal("/ctrbox/packages/new"))
 print(socket.if_nameindex(), os.listdir("/ctrbox/host"), socket.socket().connect_ex(("127.0.0.1", %d)) == errno.ECONNREFUSED)`,
-		listener.Addr().(*net.TCPAddr).Port)), "True True True\n[(1, 'lo')] [] True")
+		listener.Addr().(*net.TCPAddr).Port)), "[(1, 'lo')] [] True")
 
 	for code, more := range map[string]testbed.Args{"%pip install tabulate": {}, "pip install tabulate": {"language": "bash"}} {
 		ran := server.Eval("s", code, more)

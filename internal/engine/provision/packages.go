@@ -157,5 +157,9 @@ func (p *Provider) AttachPackages(ctx context.Context, box *sandbox.Sandbox, set
 		return err
 	}
 	defer hold.Release()
-	return box.AttachPackages(hold.Folder)
+	layer := sandbox.Layer{Key: hold.Key, Folder: hold.Folder}
+	if project := set.Language.Project; project != nil {
+		layer.Project = project.Folder
+	}
+	return box.AttachPackages(layer)
 }

@@ -1,27 +1,30 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/sandbox"
 	"ctrbox/runtimes"
 )
 
 var (
-	readOnlyLine = regexp.MustCompile(`(?im)^.*(?:read-only file system|\bEROFS\b).*$`)
-	notFoundLine = regexp.MustCompile(`(?im)^.*(?:no such file|not found|NotFound|\bENOENT\b|not exist|cannot find).*$`)
+	readOnlyLine  = regexp.MustCompile(`(?im)^.*(?:read-only file system|\bEROFS\b).*$`)
+	notFoundLine  = regexp.MustCompile(`(?im)^.*(?:no such file|not found|NotFound|\bENOENT\b|not exist|cannot find).*$`)
+	busyCoverLine = regexp.MustCompile(`(?im)^.*(?:node_modules.*resource busy|resource busy.*node_modules)`)
 	// lastAbsolutePath finds the path that an error is about. The name of the script or the program comes before that.
 	lastAbsolutePath = regexp.MustCompile(`^.*[\s'"‘(](/[\w.][^\s'"’:]*)`)
 )
 
 // machineNotes explains the failures that come from how a sandbox differs from the user's own machine.
 func (x *Execution) machineNotes(stderr string) []string {
-	return slices.DeleteFunc([]string{x.readOnlyNote(stderr), x.hostPathNote(stderr)}, func(note string) bool { return note == "" })
+	return slices.DeleteFunc([]string{x.readOnlyNote(stderr), x.hostPathNote(stderr), coverNote(stderr)}, func(note string) bool { return note == "" })
 }
 
 // systemNote gives the call that installs a missing command or shared library, or "".
@@ -57,6 +60,23 @@ func (x *Execution) readOnlyNote(stderr string) string {
 	}
 	return fmt.Sprintf(`Mounted read-only: %s. Write elsewhere, or create a session whose mount has "writable": true, if the folder is offered so.`,
 		strings.Join(readOnly, ", "))
+}
+
+func coverNote(stderr string) string {
+	if !busyCoverLine.MatchString(stderr) {
+		return ""
+	}
+	return "node_modules is a mount of the installed packages, so it can be emptied but not moved. Once empty it is gone by the next call, " +
+		"except in a host's folder, where it hides the user's own. sandbox_install with project brings the packages back."
+}
+
+// UncoveredNote says why a project lacks its packages.
+func UncoveredNote(cause error) string {
+	text := cause.Error()
+	if known, ok := errors.AsType[*fault.Error](cause); ok {
+		text = known.Message
+	}
+	return "The project is incomplete: " + text + "."
 }
 
 // hostPathNote is for code that looked for a mounted file where the host has it.

@@ -95,7 +95,10 @@ func deletePath(root *os.Root, name string, recursive bool) error {
 	if recursive {
 		remove = root.RemoveAll
 	}
-	if err := remove(name); err != nil {
+	if err := remove(name); errors.Is(err, syscall.EBUSY) {
+		return fault.New(fault.Busy, "the project's packages are mounted in %q, so it cannot be removed; set recursive to empty it, "+
+			"and install the project again to bring them back", name)
+	} else if err != nil {
 		return err
 	}
 	return syncFolder(root, path.Dir(name))
@@ -104,6 +107,7 @@ func deletePath(root *os.Root, name string, recursive bool) error {
 // checkNoMountIn refuses to delete a folder of the workspace that is, or contains, a mount from the host.
 func checkNoMountIn(name string) error {
 	found, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path.Join(layout.Workspace, name)))
+	found = slices.DeleteFunc(found, func(mount *mountinfo.Info) bool { return mount.Source == layout.PackagesDevice })
 	if err == nil && len(found) > 0 {
 		return fault.New(fault.InvalidArgument,
 			"%q is a folder mounted from the host, so %q was not deleted; delete the files in it one by one if you mean to", found[0].Mountpoint, name)

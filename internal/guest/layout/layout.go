@@ -25,14 +25,19 @@ const (
 	Bin     = "/ctrbox/bin"
 	Agent   = Bin + "/ctrbox-agent"
 	Drivers = Bin + "/drivers"
-	// Packages is empty until a package layer is attached.
-	Packages = "/ctrbox/packages"
 	// Host holds the sockets on which the server listens.
 	Host        = "/ctrbox/host"
 	BootSocket  = Host + "/boot.sock"
 	ProxySocket = Host + "/proxy.sock"
 	// Authorities holds the certificates that the host trusts, in a session that has hosts.
 	Authorities = Host + "/ca.crt"
+)
+
+const (
+	// Packages is empty and read-only until package layers are attached. It is then an overlay, and what is written there is the sandbox's own.
+	Packages = "/ctrbox/packages"
+	// PackagesDevice is the source of that overlay in the table of mounts, and of its folders that are mounted in the workspace.
+	PackagesDevice = "ctrbox-packages"
 )
 
 // RegistriesVariable is set in a session that reaches the registries. The drivers read it.

@@ -1,7 +1,8 @@
-// Package mounts makes and removes the host's mounts below the state folder.
+// Package mounts makes and removes the mounts below the state folder, and those in sandboxes.
 package mounts
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,10 +18,49 @@ import (
 // The flags are set before the mount is attached: a remount would not reach the copies that
 // propagate into running sandboxes, and those would arrive writable.
 func Bind(source, target string, readOnly bool) error {
-	tree, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	return bind(unix.AT_FDCWD, source, unix.AT_FDCWD, target, readOnly)
+}
+
+// BindOpen is a writable Bind of open folders.
+func BindOpen(source, target *os.File) error {
+	return bind(int(source.Fd()), "", int(target.Fd()), "", false)
+}
+
+func bind(sourceAt int, source string, targetAt int, target string, readOnly bool) error {
+	tree, err := unix.OpenTree(sourceAt, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
 	if err != nil {
 		return fmt.Errorf("clone the mount of %s: %w", source, err)
 	}
+	return attach(tree, targetAt, target, readOnly)
+}
+
+// Overlay mounts an overlay on an open folder, with the flags of Bind. It is read-only unless the options have an "upperdir".
+// device is its source in the table of mounts.
+func Overlay(device string, target *os.File, options map[string]string) error {
+	config, err := unix.Fsopen("overlay", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return os.NewSyscallError("open overlayfs", err)
+	}
+	defer unix.Close(config)
+	err = unix.FsconfigSetString(config, "source", device)
+	for name, value := range options {
+		err = cmp.Or(err, unix.FsconfigSetString(config, name, value))
+	}
+	if err == nil {
+		err = unix.FsconfigCreate(config)
+	}
+	if err != nil {
+		return os.NewSyscallError("make an overlay", err)
+	}
+	tree, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("mount an overlay", err)
+	}
+	return attach(tree, int(target.Fd()), "", options["upperdir"] == "")
+}
+
+// attach gives a detached mount its flags and its place, and closes it.
+func attach(tree, targetAt int, target string, readOnly bool) error {
 	defer unix.Close(tree)
 	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_PRIVATE}
 	if readOnly {
@@ -29,7 +69,7 @@ func Bind(source, target string, readOnly bool) error {
 	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &attr); err != nil {
 		return fmt.Errorf("set the flags for %s, which needs Linux 5.12: %w", target, err)
 	}
-	if err := unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+	if err := unix.MoveMount(tree, "", targetAt, target, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
 		return fmt.Errorf("mount on %s: %w", target, err)
 	}
 	return nil

@@ -209,14 +209,14 @@ def build() -> None:
     (STAGE / ".lock").unlink(missing_ok=True)
     for entry in STAGE.iterdir():
         shutil.move(str(entry), LAYER / entry.name)
-    # The layer never changes, so its bytecode needs no check. Some packages ship files that do not compile.
+    # A sandbox can edit its copy of a source, so bytecode is checked. Some packages ship files that do not compile.
     compileall.compile_dir(
         LAYER / "lib",
         # Half of numpy and pandas is their tests, which nobody imports.
         rx=re.compile("/tests/"),
         quiet=2,
         workers=min(4, len(os.sched_getaffinity(0))),
-        invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,
+        invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP,
     )
 
 

@@ -148,6 +148,17 @@ func (s *Store) List(ctx context.Context) ([]Image, error) {
 	return all, nil
 }
 
+// Extends reports whether an image is another with more layers on top. It is false where containerd cannot tell.
+func (s *Store) Extends(ctx context.Context, image, other Image) bool {
+	for name := image.Snapshot; name != other.Snapshot; {
+		info, err := s.client.Containerd().SnapshotService(ctr.Snapshotter).Stat(ctx, name)
+		if name = info.Parent; err != nil || name == "" {
+			return false
+		}
+	}
+	return true
+}
+
 // ref is the name in containerd of a runtime's current image.
 func (s *Store) ref(runtime *runtimes.Runtime) (string, error) {
 	if override := s.options.Overrides[runtime.Name]; override != "" {

@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"regexp"
@@ -33,10 +34,12 @@ var (
 	endOfList = regexp.MustCompile(`["'][\])]`)
 	// optionsWithValue take the next word as their value, so that word is not a package.
 	optionsWithValue = []string{"-r", "-c", "-e", "-i", "-t", "-F", "--requirement", "--index-url", "--target", "--features"}
+	// toolManagers has the tools that sandbox_install knows by another name.
+	toolManagers = map[string]string{"pip3": "pip", "uv": "pip", "conda": "pip", "pnpm": "npm", "yarn": "npm", "bun": "npm", "apt-get": "apt"}
 )
 
 // installAdvice returns a note that shows the sandbox_install call to use in place of a package manager's command.
-func installAdvice(tool, manager, arguments string, session bool) string {
+func installAdvice(tool, arguments string, session bool) string {
 	arguments, _, _ = strings.Cut(arguments, "#")
 	arguments = endOfList.Split(arguments, 2)[0]
 	var packages []string
@@ -54,16 +57,12 @@ func installAdvice(tool, manager, arguments string, session bool) string {
 		packages = []string{`"NAME"`}
 	}
 	call := `"packages": [` + strings.Join(packages[:min(len(packages), maxAdvisedPackages)], ", ") + "]"
-	if manager != "" {
-		call += `, "manager": "` + manager + `"`
-	}
-	note := fmt.Sprintf(`%s cannot install from inside a sandbox. Call sandbox_install with {"session": …, %s}`, tool, call)
-	language := ""
-	if manager == "" {
-		note, language = note+" in a session of the packages' language", "that language and "
-	}
-	if !session {
-		note += ", or give sandbox_execute " + language + `the same "packages"`
+	manager := cmp.Or(toolManagers[tool], tool)
+	note := fmt.Sprintf(`%s cannot install from inside a sandbox. Call sandbox_install with {"session": …, %s, "manager": %q}`, tool, call, manager)
+	if !session && manager == apt.Name {
+		note += `, or give sandbox_execute the same "packages"`
+	} else if !session {
+		note += `, or give sandbox_execute their language and the same "packages"`
 	}
 	return note + "."
 }

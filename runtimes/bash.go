@@ -18,7 +18,6 @@ var bash = &Runtime{
 	Version:    []string{"bash", "--version"},
 	Libraries:  []string{"jq", "curl", "git", "rg", "python3", "gcc", "make", "gawk", "bc", "file", "patch", "tree", "xxd", "zip", "xz"},
 	Example:    "words=(warm and ready)\necho \"Bash: ${words[*]}\"\necho '{\"sum\": [1, 2, 3]}' | jq '.sum | add'\n",
-	Env:        func(int, int64) []string { return []string{"PYTHONUNBUFFERED=1"} },
 	// Bash reads BASH_ENV before it opens its script, so the driver can wait there for the script to be written.
 	Driver:    Driver{Argv: []string{"bash", layout.Call + "/main.sh"}, Env: []string{"BASH_ENV=" + layout.Drivers + "/bash/boot.sh"}},
 	Prepare:   prepareBash,
@@ -71,10 +70,8 @@ func shellInstallAdvice(call Call) string {
 		for line := range linesWith(call.Source, verb) {
 			switch match := installInShell.FindStringSubmatch(line); {
 			case match == nil, match[1] == "go" && match[3][0] == '.': // "go install ./..." needs no registry.
-			case match[1] == "apt" || match[1] == "apt-get":
-				return installAdvice(match[1], "apt", match[3], call.Session)
-			case !call.Registries || match[1] == "conda":
-				return installAdvice(match[1], "", match[3], call.Session)
+			case !call.Registries || match[1] == "conda" || apt.AnswersTo(match[1]):
+				return installAdvice(match[1], match[3], call.Session)
 			}
 		}
 	}

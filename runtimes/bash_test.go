@@ -4,10 +4,10 @@ import "testing"
 
 func TestShellInstallAdvice(t *testing.T) {
 	checkInstallAdvice(t, bash, map[string]string{
-		"pip install tabulate":                                 `["tabulate"]`,
+		"pip install tabulate":                                 `["tabulate"], "manager": "pip"}`,
 		"cd x && python3 -m pip install -q a b 2>&1 | tail":    `["a", "b"]`,
 		"uv pip install a > /dev/null":                         `["a"]`,
-		"npm i -D @types/node@20":                              `["@types/node@20"]`,
+		"npm i -D @types/node@20":                              `["@types/node@20"], "manager": "npm"}`,
 		"go get github.com/google/uuid@v1.6.0":                 `["github.com/google/uuid@v1.6.0"]`,
 		"cargo add serde --features derive":                    `["serde"]`,
 		"apt-get update; sudo A=b apt-get -y install jq; true": `["jq"], "manager": "apt"`,

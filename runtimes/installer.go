@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -26,6 +27,9 @@ func (i *Installer) AnswersTo(name string) bool {
 	name = strings.ToLower(strings.TrimSpace(name))
 	return name == i.Name || slices.Contains(i.aliases, name)
 }
+
+// Manager is the name by which callers choose the installer's ecosystem: "pip", "npm", "go", "cargo" or "apt".
+func (i *Installer) Manager() string { return cmp.Or(toolManagers[i.Name], i.Name) }
 
 // Requirement is one package that a caller asked for.
 type Requirement struct {

@@ -42,7 +42,12 @@ var threadVariables = []string{
 }
 
 func pythonEnv(cpus int, _ int64) []string {
-	env := []string{"PYTHONUSERBASE=" + layout.Packages, "PYTHONUNBUFFERED=1", "MPLBACKEND=agg"}
+	return append(sharedPythonEnv(cpus), "PYTHONUSERBASE="+layout.Packages)
+}
+
+// sharedPythonEnv is set in the sandboxes of every language.
+func sharedPythonEnv(cpus int) []string {
+	env := []string{"PYTHONUNBUFFERED=1", "MPLBACKEND=agg"}
 	for _, name := range threadVariables {
 		env = append(env, name+"="+strconv.Itoa(cpus))
 	}
@@ -57,7 +62,7 @@ func preparePython(call Call) Program {
 	program := Program{Files: map[string][]byte{"main.py": []byte(call.Source)}, Request: request(call)}
 	for line := range linesWith(call.Source, "install") {
 		if match := pipInPython.FindStringSubmatch(line); match != nil && !call.Registries {
-			program.Notes = []string{installAdvice("pip", "", match[1], call.Session)}
+			program.Notes = []string{installAdvice("pip", match[1], call.Session)}
 			break
 		}
 	}

@@ -92,7 +92,7 @@ func checkInstallAdvice(t *testing.T, runtime *Runtime, cases map[string]string)
 	t.Helper()
 	for source, want := range cases {
 		notes := strings.Join(runtime.Prepare(Call{Source: source}).Notes, "\n")
-		if want == "" && notes != "" || want != "" && !strings.Contains(notes, `"packages": `+want+"}") {
+		if want == "" && notes != "" || want != "" && !strings.Contains(notes, `"packages": `+want) {
 			t.Errorf("%q: got %q, want %s", source, notes, want)
 		}
 	}

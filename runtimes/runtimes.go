@@ -15,9 +15,9 @@ import (
 
 // Runtime is one image and the way to run a language on it.
 type Runtime struct {
-	// Name names the image: a language, or "ml".
+	// Name names the image: a language, "ml", "multi" or "ml-multi".
 	Name string
-	// Language is the name that callers use. It differs from Name only for "ml".
+	// Language is the name that callers use. It is Python for the images that are not named after a language.
 	Language string
 	// Aliases are other spellings of Language, in lower case.
 	Aliases []string
@@ -52,6 +52,8 @@ type Runtime struct {
 	screening *patterns.Language
 	wording   wording
 	hints     []hint
+
+	everyLanguage bool
 }
 
 // Pattern is an operator's own pattern: a Language, the code to Match, and whether that is Destructive.
@@ -110,9 +112,9 @@ type Program struct {
 	Notes []string
 }
 
-// All returns every runtime: the languages, then "ml". All callers share them, so change only a copy.
+// All returns every runtime: the languages, then Python's larger images. All callers share them, so change only a copy.
 func All() []*Runtime {
-	return []*Runtime{python, typescript, javascript, golang, rust, bash, ml}
+	return []*Runtime{python, typescript, javascript, golang, rust, bash, ml, multi, mlMulti}
 }
 
 // Languages returns the runtimes that callers name as a language.

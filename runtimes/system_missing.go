@@ -14,7 +14,16 @@ var programNotFound = regexp.MustCompile(`(?m)` + strings.Join([]string{
 	`\bspawn(?:Sync)? ([\w.+-]+) ENOENT`,
 	`Executable not found in \$PATH: "([\w.+-]+)"`,
 	`exec: "([\w.+-]+)": executable file not found`,
+	`env: ['‘]([\w.+-]+)['’]: No such file`,
+	`make(?:\[\d+\])?: ([\w.+-]+): No such file`,
 }, "|"))
+
+func missingPrograms(stderr string) (commands []string) {
+	for _, match := range programNotFound.FindAllStringSubmatch(stderr, 20) {
+		commands = append(commands, strings.Join(match[1:], ""))
+	}
+	return commands
+}
 
 var libraryNotFound = regexp.MustCompile(`\b(lib[\w+.-]{1,60}): cannot open shared object file`)
 
@@ -33,8 +42,7 @@ var libraryPackages = map[string]string{
 
 // MissingSystemPackages finds, in the standard error of a failed call, a missing command or shared library, and the Debian packages that supply it.
 func MissingSystemPackages(stderr string) (lacking string, packages []string) {
-	for _, match := range programNotFound.FindAllStringSubmatch(stderr, 20) {
-		command := strings.Join(match[1:], "")
+	for _, command := range missingPrograms(stderr) {
 		if name := packageOfCommand(command); name != "" {
 			return command, []string{name}
 		}

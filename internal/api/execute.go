@@ -4,7 +4,7 @@ import "io"
 
 // ExecuteRequest is the input of sandbox_execute.
 type ExecuteRequest struct {
-	Language string `json:"language,omitempty" enum:"{languages}" help:"Required without a session. With one: its own language (the default) or bash."`
+	Language string `json:"language,omitempty" enum:"{languages}" help:"Required without a session. With one: any; its own by default."`
 	Code     string `json:"code,omitempty" help:"The source. Leave it out, with a session, to wait again for code that is still running."`
 	Session  string `json:"session,omitempty" help:"A session's name or id. Without it the call is one-shot, and nothing is kept."`
 	Timeout  *int64 `json:"timeout,omitempty" help:"Milliseconds for compiling and running. Default 30000."`

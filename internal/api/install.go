@@ -5,7 +5,7 @@ type InstallRequest struct {
 	Session  string   `json:"session" help:"A session's name or id."`
 	Packages []string `json:"packages,omitempty" help:"Such as requests>=2, @types/node@20, github.com/google/uuid@v1.6.0, serde[derive]@1, sqlite3."`
 	Project  string   `json:"project,omitempty" help:"A folder in the workspace. Installs what its manifests and lock files say."`
-	Manager  string   `json:"manager,omitempty" help:"apt, for Debian packages in any session. The default is the language's own, which for bash is apt."`
+	Manager  string   `json:"manager,omitempty" help:"pip, npm, go, cargo or apt, in any session. Default: what project holds, else the language's own (bash: apt)."`
 }
 
 // InstallResult is the output of sandbox_install.

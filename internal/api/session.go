@@ -56,7 +56,9 @@ type Session struct {
 	// KeptUntil is set for an expired session.
 	KeptUntil string `json:"keptUntil,omitempty"`
 	ML        bool   `json:"ml,omitempty"`
-	// Packages are the specs that were installed, those of apt with "apt:" before them. A project is "project:" and its folder.
+	// Multi says that it has moved to the image with every language.
+	Multi bool `json:"multi,omitempty"`
+	// Packages are the specs that were installed, after "apt:" or the like unless the manager is the language's own. A project is "project:" and its folder.
 	Packages    []string       `json:"packages,omitempty"`
 	Mounts      []SessionMount `json:"mounts,omitempty"`
 	Network     []string       `json:"network,omitempty"`

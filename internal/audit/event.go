@@ -37,6 +37,7 @@ const (
 	SessionResize     Type = "SESSION_RESIZE"
 	SessionRecover    Type = "SESSION_RECOVER"
 	SessionDiscard    Type = "SESSION_DISCARD"
+	SessionMove       Type = "SESSION_MOVE"
 
 	PackageInstall        Type = "PACKAGE_INSTALL"
 	PackageInstallBlocked Type = "PACKAGE_INSTALL_BLOCKED"
@@ -67,7 +68,7 @@ func Types() []Type {
 		ExecuteStart, ExecuteEnd, ExecuteError, ExecuteTimeout, ExecuteBlocked,
 		SessionCreate, SessionDestroy, SessionPause, SessionResume, SessionExtend,
 		SessionInterrupt, SessionReset, SessionCheckpoint, SessionRestore, SessionFork, SessionResize, SessionRecover, SessionDiscard,
-		PackageInstall, PackageInstallBlocked, FileRead, FileWrite, FileDelete, NetworkConnect, NetworkBlocked,
+		SessionMove, PackageInstall, PackageInstallBlocked, FileRead, FileWrite, FileDelete, NetworkConnect, NetworkBlocked,
 		ContainerCreate, ContainerDestroy, PoolAcquire, PoolRelease, SecurityViolation,
 	}
 }

@@ -37,6 +37,6 @@ func installCommand(a *app, asJSON *bool) *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&request.Project, "project", "", "install what the manifests and lock files in this folder of the workspace say")
-	command.Flags().StringVar(&request.Manager, "manager", "", `"apt", for Debian packages in any session`)
+	command.Flags().StringVar(&request.Manager, "manager", "", "pip, npm, go, cargo or apt, in any session (default: those of the project, or the language's own)")
 	return command
 }

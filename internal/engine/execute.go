@@ -147,7 +147,7 @@ func (e *Engine) finish(ctx context.Context, x *execution, outcome sandbox.Outco
 	if !outcome.Running {
 		e.recordEnd(x, outcome)
 	}
-	x.shown.Ceiling = e.ceiling(x.who.Owner, cmp.Or(x.shown.SessionRuntime, x.shown.Runtime))
+	x.shown.Ceiling = e.ceiling(x.who.Owner, cmp.Or(x.shown.Host, x.shown.Runtime))
 	result := x.shown.Result(outcome)
 	result.Duration = x.caller.Elapsed()
 	return result, nil

@@ -7,12 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/engine/params"
+	"ctrbox/internal/engine/provision"
 	"ctrbox/internal/engine/render"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
+	"ctrbox/runtimes"
 )
 
 // expiryWarning is the lifetime under which a reply warns that the session will soon be gone.
@@ -24,11 +25,6 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 		return outcome, err
 	}
 	defer turn.End()
-	if len(x.request.Packages) > 0 {
-		if _, _, err := b.installInSession(ctx, x.caller, turn, api.InstallRequest{Packages: x.request.Packages}, false); err != nil {
-			return outcome, err
-		}
-	}
 	s, err := turn.Open(ctx)
 	if err != nil {
 		return outcome, err
@@ -36,7 +32,12 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 	if err := x.chooseInterpreter(s); err != nil {
 		return outcome, err
 	}
-	x.who, x.call.Wait = s.Subject(), x.wait()
+	if len(x.request.Packages) > 0 {
+		if s, err = b.installForCode(ctx, turn, x); err != nil {
+			return outcome, err
+		}
+	}
+	x.who = s.Subject()
 	x.who.Language = x.shown.Runtime.Language
 	code := session.Code{Input: x.input, Call: x.call}
 	if x.hasCode() {
@@ -46,15 +47,21 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 		if err := e.begin(x, sandbox.Needs{}); err != nil {
 			return outcome, err
 		}
-		code.Runtime = x.shown.Runtime
+		if code.Runtime = x.shown.Runtime; !b.provider.Runs(s.Needs(), code.Runtime) {
+			if s, _, err = b.installInSession(ctx, x.caller, turn, provision.Wanted{Language: code.Runtime}, false); err != nil {
+				return outcome, err
+			}
+		}
 	}
+	code.Call.Wait = x.wait()
 	if s, outcome, err = turn.Run(ctx, s, code); err != nil {
 		return outcome, err
 	}
 	x.who.Sandbox, x.shown.Session, x.shown.Limits = outcome.Sandbox, x.request.Session, s.Box.Limits
 	x.shown.Network = e.offers.StillOffered(s.Access).Network()
 	x.shown.StateDiskFull = b.dir.CheckSpace(0) != nil
-	x.shown.Mounts = s.Mounts
+	x.shown.Mounts, x.shown.Host = s.Mounts, s.Needs().Host()
+	x.shown.CanMove = b.provider.CanMove(s.Needs())
 	outcome.Notes = append(outcome.Notes, b.granter.Notes(s.Needs(), s.Box)...)
 	if s.Uncovered != nil {
 		outcome.Notes = append(outcome.Notes, render.UncoveredNote(s.Uncovered))
@@ -65,7 +72,7 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 	return outcome, nil
 }
 
-// chooseInterpreter sends the code to the session's own interpreter, or to the Bash beside it.
+// chooseInterpreter sends the code to the session's own interpreter, or to that of another language beside it.
 func (x *execution) chooseInterpreter(s *session.Session) error {
 	own, err := params.Runtime(s.Runtime, false)
 	if err != nil {
@@ -74,18 +81,25 @@ func (x *execution) chooseInterpreter(s *session.Session) error {
 	if x.request.ML && own.Name != "ml" {
 		return fault.New(fault.InvalidArgument, "the session %q was created without ml; create one with ml set, or leave ml out", s.Name)
 	}
-	switch asked, err := params.Runtime(cmp.Or(strings.TrimSpace(x.request.Language), own.Language), false); {
-	case err != nil:
-		return err
-	case asked.Language == own.Language:
-		x.shown.Runtime = own
-	case asked.Language == "bash":
-		x.shown.Runtime, x.shown.SessionRuntime, x.call.Shell = asked, own, true
-	default:
-		return fault.New(fault.InvalidArgument,
-			"the session %q runs %s and bash, not %s; leave language out, or create a %[3]s session", s.Name, own.Language, asked.Language)
+	x.shown.Runtime, x.shown.SessionRuntime = own, own
+	asked, err := params.Runtime(cmp.Or(strings.TrimSpace(x.request.Language), own.Language), false)
+	if err == nil && asked.Language != own.Language {
+		x.shown.Runtime = runtimes.Find(asked.Language)
 	}
-	return nil
+	return err
+}
+
+// installForCode installs a call's packages with its language's installer. Those of Bash code are the session's language's.
+func (b *backend) installForCode(ctx context.Context, turn *session.Turn, x *execution) (s *session.Session, err error) {
+	var wanted provision.Wanted
+	if wanted.Project, wanted.Specs, err = runtimes.SplitProject("", x.request.Packages); err != nil {
+		return nil, err
+	}
+	if r := x.shown.Runtime; r != x.shown.SessionRuntime && !r.Installer.System {
+		wanted.Manager = r.Installer.Manager()
+	}
+	s, _, err = b.installInSession(ctx, x.caller, turn, wanted, false)
+	return s, err
 }
 
 // wait is how long the agent holds its answer. 0 means until the code ends.

@@ -21,19 +21,24 @@ func (e *Engine) install(caller api.Caller, request api.InstallRequest) (task, e
 	if len(request.Packages) == 0 && strings.TrimSpace(request.Project) == "" {
 		return task{}, fault.New(fault.InvalidArgument, `packages is empty; name at least one, as in ["requests"], or give a folder as project`)
 	}
+	project, specs, err := runtimes.SplitProject(strings.TrimSpace(request.Project), request.Packages)
+	if err != nil {
+		return task{}, err
+	}
 	return e.inSession(caller, request.Session, dispatch.Turn, func(ctx context.Context, b *backend, ref session.Ref) (any, error) {
 		turn, err := b.sessions.TakeTurn(ctx, ref)
 		if err != nil {
 			return nil, err
 		}
 		defer turn.End()
-		s, result, err := b.installInSession(ctx, caller, turn, request, true)
+		s, result, err := b.installInSession(ctx, caller, turn, provision.Wanted{Manager: request.Manager, Specs: specs, Project: project}, true)
 		if err != nil {
 			return nil, err
 		}
+		result.InstalledPackages = append([]string{}, request.Packages...)
 		result.StateLost, result.Duration = b.sessions.TakeStateLost(ctx, s), caller.Elapsed()
 		if s.MemoryKill != "" {
-			shown := render.Execution{Session: request.Session, Limits: s.Box.Limits, Ceiling: e.ceiling(s.Owner, runtimes.Find(s.Runtime))}
+			shown := render.Execution{Session: request.Session, Limits: s.Box.Limits, Ceiling: e.ceiling(s.Owner, s.Needs().Host())}
 			result.Notes = append(result.Notes, shown.MemoryNote(s.MemoryKill, true))
 			e.logMemoryKill(s.Subject(), s.MemoryKill)
 		}
@@ -41,48 +46,44 @@ func (e *Engine) install(caller api.Caller, request api.InstallRequest) (task, e
 	})
 }
 
-// installInSession, with renew, also drops what the session has written over a layer that it has already. That mends removed or damaged packages.
+// installInSession gives a session what is wanted, with one restart at most. With renew, it also drops what the session
+// has written over a layer that it has already. That mends removed or damaged packages.
 func (b *backend) installInSession(
-	ctx context.Context, caller api.Caller, turn *session.Turn, request api.InstallRequest, renew bool,
+	ctx context.Context, caller api.Caller, turn *session.Turn, wanted provision.Wanted, renew bool,
 ) (*session.Session, *api.InstallResult, error) {
-	project, specs, err := runtimes.SplitProject(strings.TrimSpace(request.Project), request.Packages)
-	if err != nil {
-		return nil, nil, err
-	}
 	s, done, err := turn.BeginInstall(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer done()
-	added, err := b.provider.AddPackages(ctx, caller, s.Needs(), provision.Wanted{Manager: request.Manager, Specs: specs, Project: project, Workspace: s.Box})
+	wanted.Workspace = s.Box
+	change, err := b.provider.PrepareChange(ctx, caller, s.Needs(), wanted)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer added.Release()
-	if renew {
-		if err := s.Box.ForgetWrites(added.Key); err != nil {
-			return nil, nil, err
+	defer change.Release()
+	for _, layer := range change.Layers {
+		if renew {
+			err = errors.Join(err, s.Box.ForgetWrites(layer))
 		}
 	}
-	if added.Changed = added.Changed || s.Box.PackagesInDoubt(); added.Changed {
-		if s, err = turn.SwitchPackages(ctx, s, added.Set); err != nil {
-			return nil, nil, err
-		}
+	if err == nil && (change.Changed || s.Box.PackagesInDoubt()) {
+		s, err = turn.SwitchPackages(ctx, s, change.Set)
 	}
-	result := &api.InstallResult{Success: true, Cached: added.Cached, InstalledPackages: append([]string{}, request.Packages...), Resolved: added.Versions()}
-	if project == nil && (added.Project == "" || !added.Changed) {
-		return s, result, nil
+	result := &api.InstallResult{Success: true, Cached: change.Cached, Resolved: change.Versions, Notes: change.Notes}
+	if err != nil || change.SetUp == nil {
+		return s, result, err
 	}
 	s, err = turn.Use(ctx, func(s *session.Session) (err error) {
 		if err = s.Uncovered; err == nil {
-			result.Notes, err = b.provider.SetUpProject(ctx, caller, s.Needs(), s.Box, s.Env)
+			result.Notes, err = b.provider.SetUpProjects(ctx, caller, s.Needs(), s.Box, change.SetUp, s.Env)
 		}
 		return err
 	})
-	if project != nil {
-		result.Notes = slices.Concat(added.Notes, result.Notes)
+	if wanted.Project != nil {
+		result.Notes = slices.Concat(change.Notes, result.Notes)
 	} else if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Code == fault.InstallFailed {
-		// This caller asked only for packages, and has them.
+		// This caller asked for no project, and has what it asked for.
 		result.Notes, err = []string{failure.Message}, nil
 	}
 	return s, result, err

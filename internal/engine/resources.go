@@ -32,8 +32,8 @@ func (e *Engine) grant(who audit.Subject, r *runtimes.Runtime, asked api.Resourc
 }
 
 // grant is Engine.grant for a session that has a disk of diskBytes so far. The host must have room for what the disk grows by.
-func (c sessionCall) grant(who audit.Subject, runtime string, diskBytes int64) (sandbox.Resources, error) {
-	granted, err := c.e.grant(who, runtimes.Find(runtime), c.Resources)
+func (c sessionCall) grant(who audit.Subject, r *runtimes.Runtime, diskBytes int64) (sandbox.Resources, error) {
+	granted, err := c.e.grant(who, r, c.Resources)
 	if more := granted.WorkspaceBytes - diskBytes; err == nil && more > 0 && c.b.dir.CheckSpace(more) != nil {
 		err = fault.New(fault.Busy, "the host has no room for %s more of disk; ask for less, or destroy sessions", api.SizeText(more))
 	}
@@ -49,7 +49,7 @@ func (c sessionCall) grantToFork(ctx context.Context) (sandbox.Resources, error)
 	if c.Resources.Disk == "" && source.Resources.WorkspaceBytes > 0 {
 		c.Resources.Disk = api.SizeText(source.DiskBytes)
 	}
-	return c.grant(audit.Subject{Owner: c.caller.Owner}, source.Runtime, source.DiskBytes)
+	return c.grant(audit.Subject{Owner: c.caller.Owner}, source.Needs().Host(), source.DiskBytes)
 }
 
 func (c sessionCall) resize(ctx context.Context) (*session.Session, string, error) {
@@ -61,7 +61,7 @@ func (c sessionCall) resize(ctx context.Context) (*session.Session, string, erro
 		return nil, "", err
 	}
 	// The ceilings are those of the session's owner, since they apply again at its next start.
-	asked, err := c.grant(before.Subject(), before.Runtime, before.DiskBytes)
+	asked, err := c.grant(before.Subject(), before.Needs().Host(), before.DiskBytes)
 	if err == nil {
 		err = c.b.provider.CheckMemory(asked.MemoryBytes - before.Sandbox.MemoryBytes)
 	}

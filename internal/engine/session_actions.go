@@ -22,7 +22,7 @@ func (c sessionCall) create(ctx context.Context) (*session.Session, string, erro
 	}
 	record := session.Record{Owner: c.caller.Owner, Runtime: r.Name, Env: env, TTLSeconds: ttl}
 	usualDisk := c.e.config.SandboxLimits().WorkspaceBytes
-	if record.Resources, err = c.grant(record.Subject(), r.Name, usualDisk); err != nil {
+	if record.Resources, err = c.grant(record.Subject(), r, usualDisk); err != nil {
 		return nil, "", err
 	}
 	record.DiskBytes = cmp.Or(record.Resources.WorkspaceBytes, usualDisk)

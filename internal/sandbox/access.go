@@ -10,6 +10,7 @@ import (
 	"ctrbox/internal/audit"
 	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/guest/wire"
+	"ctrbox/runtimes"
 )
 
 // Needs is what a sandbox must have before it runs a caller's code.
@@ -21,6 +22,15 @@ type Needs struct {
 	Packages  Packages
 	Resources Resources
 	Access
+}
+
+// Host is the runtime whose image, limits, seccomp profile and variables the sandbox has. It is nil for an unknown Runtime.
+func (n Needs) Host() *runtimes.Runtime {
+	r := runtimes.Find(n.Runtime)
+	if r != nil && n.Packages.Multi {
+		return r.Multi()
+	}
+	return r
 }
 
 // Access is what a sandbox may use outside itself. Its JSON is part of a session's record.

@@ -40,8 +40,8 @@ type File struct {
 type Call struct {
 	ID      string
 	Program runtimes.Program
-	// Shell runs it in a session's bash.
-	Shell bool
+	// Driver, if set, runs it in place of the sandbox's own.
+	Driver *runtimes.Driver
 	// BootEnv gives a one-shot a fresh interpreter with these variables.
 	BootEnv []string
 	// LimitEnv holds the variables that a resize has changed since the sandbox started.
@@ -84,7 +84,7 @@ func (o *Outcome) BlameProgram(call Call, overdue bool) bool {
 // Run runs a call until it ends or its Wait runs out. With ErrLost, the outcome still has what the kernel saw.
 func (s *Sandbox) Run(ctx context.Context, call Call) (Outcome, error) {
 	spec := &wire.Call{
-		ID: call.ID, Shell: call.Shell, BootEnv: call.BootEnv, Timeout: call.Timeout, MaxOutput: call.MaxOutput, Before: s.scrubbed,
+		ID: call.ID, Driver: (*wire.Driver)(call.Driver), BootEnv: call.BootEnv, Timeout: call.Timeout, MaxOutput: call.MaxOutput, Before: s.scrubbed,
 		LimitEnv: call.LimitEnv,
 	}
 	if !s.pooled {

@@ -61,10 +61,7 @@ func (t *Template) Policy(site Site) oci.Policy {
 }
 
 func runtimeEnv(r *runtimes.Runtime, limits oci.Limits) []string {
-	if r.Env == nil {
-		return nil
-	}
-	return r.Env(min(runtime.NumCPU(), int(math.Ceil(limits.CPUs))), limits.MemoryBytes)
+	return r.Variables(min(runtime.NumCPU(), int(math.Ceil(limits.CPUs))), limits.MemoryBytes)
 }
 
 // variables layers the defaults, the image's variables, the sandbox's identity and the runtime's own.
@@ -76,7 +73,12 @@ func (t *Template) variables() map[string]string {
 		name, value, _ := strings.Cut(variable, "=")
 		values[name] = value
 	}
-	values["PATH"] = layout.Packages + "/bin:" + values["PATH"] + ":" + layout.Home + "/.local/bin"
+	commands := layout.Packages + "/bin:"
+	if t.Runtime.Runs(runtimes.Find("javascript")) {
+		// Another ecosystem's bin folder hides npm's link to this one.
+		commands += layout.Packages + "/node_modules/.bin:"
+	}
+	values["PATH"] = commands + values["PATH"] + ":" + layout.Home + "/.local/bin"
 	return values
 }
 

@@ -47,10 +47,8 @@ func (m *Manager) boot(ctx context.Context, s *Session) error {
 
 // equip gives a new sandbox the session's packages, mounts, hosts and variables. A session that exists already
 // starts without a layer or a folder that is gone, since its own files would otherwise be out of reach too.
-func (m *Manager) equip(ctx context.Context, s *Session, box *sandbox.Sandbox) error {
-	if err := m.Provider.AttachPackages(ctx, box, s.Packages); fault.Is(err, fault.NotFound) {
-		s.Packages.Language.Layer = "" // Repeating an install brings it back.
-	} else if err != nil {
+func (m *Manager) equip(ctx context.Context, s *Session, box *sandbox.Sandbox) (err error) {
+	if s.Packages, err = m.Provider.AttachPackages(ctx, box, s.Needs()); err != nil {
 		return err
 	}
 	if !s.CreatedAt.IsZero() {

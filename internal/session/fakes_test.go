@@ -123,11 +123,11 @@ func (w *world) NewSandbox(context.Context, api.Caller, sandbox.Needs, string) (
 	}), nil
 }
 
-func (w *world) AttachPackages(context.Context, *sandbox.Sandbox, sandbox.Packages) error {
+func (w *world) AttachPackages(_ context.Context, _ *sandbox.Sandbox, needs sandbox.Needs) (sandbox.Packages, error) {
 	if w.layerGone {
-		return fault.New(fault.NotFound, "no such layer")
+		needs.Packages.Language.Layer = ""
 	}
-	return nil
+	return needs.Packages, nil
 }
 
 type fakeGranter struct {

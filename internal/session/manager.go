@@ -73,7 +73,8 @@ type Disks interface {
 // Provider supplies sandboxes and package layers. Package provision implements it.
 type Provider interface {
 	NewSandbox(ctx context.Context, caller api.Caller, needs sandbox.Needs, disk string) (*sandbox.Sandbox, error)
-	AttachPackages(context.Context, *sandbox.Sandbox, sandbox.Packages) error
+	// AttachPackages returns the set without the layers that are gone.
+	AttachPackages(context.Context, *sandbox.Sandbox, sandbox.Needs) (sandbox.Packages, error)
 }
 
 // Granter gives a sandbox its mounts and hosts. Package access implements it.

@@ -11,7 +11,6 @@ import (
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/sandbox"
 	"ctrbox/oci"
-	"ctrbox/runtimes"
 )
 
 // Resize gives a session the limits that asked sets. Its processes go on, unless it had stopped or its disk needs a larger filesystem.
@@ -56,7 +55,7 @@ func (m *Manager) resizeLive(ctx context.Context, s *Session, asked sandbox.Reso
 	before := s.Record
 	s.Resources, s.DiskBytes, s.Sandbox.Resizing = asked.Over(s.Resources), limits.WorkspaceBytes, false
 	s.Sandbox.MemoryBytes, s.Sandbox.CPUs, s.Sandbox.Pids = limits.MemoryBytes, limits.CPUs, limits.Pids
-	if r := runtimes.Find(s.Runtime); r != nil {
+	if r := s.Needs().Host(); r != nil {
 		s.Sandbox.Env = s.limitEnvWith(sandbox.ChangedEnv(r, before.limits(), limits))
 	}
 	err := m.applyLimits(ctx, s)

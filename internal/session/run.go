@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"ctrbox/internal/api"
@@ -56,8 +57,9 @@ func (m *Manager) run(ctx context.Context, s *Session, code Code) (outcome sandb
 	// A call that only waits does not know the timeout of what runs.
 	call, longest := code.Call, m.Limits.Timeout.Std()
 	if code.Runtime != nil {
-		// The layer is read only now, since a revived session may have lost it.
-		code.Input.Session, code.Input.Layer, code.Input.Registries = true, s.Packages.Language.Layer, m.Granter.StillOffered(s.Access).Registries
+		// The layers are read only now, since a revived session may have lost one.
+		code.Input.Layer, call.Driver = strings.Join(s.Packages.Layers(), "+"), &code.Runtime.Driver
+		code.Input.Session, code.Input.Registries = true, m.Granter.StillOffered(s.Access).Registries
 		code.Input.LimitEnv, call.LimitEnv = s.Sandbox.Env, s.Sandbox.Env
 		code.Input.Env = append(s.projectEnv(code.Input.Env), code.Input.Env...)
 		call.ID, call.Program, longest = m.Dir.NewName(), code.Runtime.Program(code.Input), call.Timeout

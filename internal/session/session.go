@@ -59,7 +59,7 @@ func (s *Session) Describe() api.Session {
 	described := api.Session{
 		ID: s.ID, Name: s.Name, Language: s.Subject().Language, State: s.State(), ML: s.Runtime == "ml", Packages: s.Packages.Names(),
 		CreatedAt: api.Timestamp(s.CreatedAt), LastUsedAt: api.Timestamp(s.LastUsedAt), ExpiresAt: api.Timestamp(s.ExpiresAt),
-		Mounts: s.DescribeMounts(), Network: s.Network(),
+		Mounts: s.DescribeMounts(), Network: s.Network(), Multi: s.Packages.Multi,
 	}
 	if !s.damaged {
 		described.Resources = sandbox.DescribeLimits(s.limits())

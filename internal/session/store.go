@@ -42,7 +42,7 @@ func (s *Store) Layers(ctx context.Context) (keys []string, _ error) {
 	records, err := s.all(ctx)
 	for _, record := range records {
 		for _, kept := range record.states() {
-			keys = append(keys, kept.Packages.Language.Layer, kept.Packages.System.Layer)
+			keys = append(append(keys, kept.Packages.Layers()...), kept.Packages.System.Layer)
 		}
 	}
 	return keys, err

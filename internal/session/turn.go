@@ -8,6 +8,7 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/async/retry"
+	"ctrbox/internal/audit"
 	"ctrbox/internal/sandbox"
 )
 
@@ -58,8 +59,8 @@ func (t *Turn) Open(ctx context.Context) (*Session, error) {
 	})
 }
 
-func (t *Turn) attach(ctx context.Context, s *Session) error {
-	err := t.m.Provider.AttachPackages(ctx, s.Box, s.Packages)
+func (t *Turn) attach(ctx context.Context, s *Session) (err error) {
+	s.Packages, err = t.m.Provider.AttachPackages(ctx, s.Box, s.Needs())
 	s.Uncovered = s.Box.Cover()
 	return err
 }
@@ -77,7 +78,7 @@ func (t *Turn) BeginInstall(ctx context.Context) (_ *Session, done func(), _ err
 	s, err := t.m.Use(ctx, t.ref, func(s *Session) error {
 		idle, err := s.Box.Activity(ctx)
 		if err == nil && idle == 0 {
-			err = fault.New(fault.Busy, "the session %q is still running code; wait for it or interrupt it, then install", s.Name)
+			err = fault.New(fault.Busy, "the session %q is still running code; wait for it or interrupt it, then repeat this call", s.Name)
 		}
 		return err
 	})
@@ -99,6 +100,9 @@ func (t *Turn) SwitchPackages(ctx context.Context, s *Session, set sandbox.Packa
 	return t.m.change(ctx, s.ref(), func(s *Session) error {
 		old := s.Packages
 		s.Packages = set
+		if set.Multi != old.Multi {
+			return t.move(ctx, s)
+		}
 		if set.Base != old.Base || s.State() == api.Stopped {
 			return t.m.restart(ctx, s)
 		}
@@ -112,4 +116,15 @@ func (t *Turn) SwitchPackages(ctx context.Context, s *Session, set sandbox.Packa
 			return t.m.save(ctx, s)
 		})
 	})
+}
+
+// move restarts a session on the image with every language, and records that, since its limits and its seccomp profile widen.
+func (t *Turn) move(ctx context.Context, s *Session) error {
+	if err := t.m.restart(ctx, s); err != nil {
+		return err
+	}
+	t.m.Events.Record(s.Subject().Event(audit.SessionMove, audit.Details{
+		"name": s.Name, "image": s.Needs().Host().Name, "memoryBytes": s.Sandbox.MemoryBytes, "pids": s.Sandbox.Pids,
+	}))
+	return nil
 }

@@ -175,7 +175,7 @@ func TestPackagesRefuseBadInput(t *testing.T) {
 	server.Refused("sandbox_install", testbed.Args{"session": "s", "packages": []string{}}, "invalid_argument", "packages")
 	server.Refused("sandbox_install", testbed.InstallArgs("s", "a", "b", "c"), "too_large", "limits.packages")
 	server.Refused("sandbox_install", testbed.InstallArgs("s", "a==1", "a==2"), "invalid_argument", "once")
-	server.Refused("sandbox_install", testbed.Args{"session": "s", "packages": "a", "manager": "cargo"}, "invalid_argument", "apt")
+	server.Refused("sandbox_install", testbed.Args{"session": "s", "packages": "a", "manager": "gem"}, "invalid_argument", "cargo", "apt")
 	server.Eval("s", "import time; time.sleep(600)", testbed.Args{"wait": 1, "timeout": 600_000})
 	server.Refused("sandbox_install", testbed.InstallArgs("s", "a"), "busy", "running")
 	server.Act("pause", "s")

@@ -212,7 +212,7 @@ func TestSessionMistakesChangeNothing(t *testing.T) {
 	server.Refused("sandbox_session", testbed.Args{"action": "create", "name": "x"}, "invalid_argument", "language is missing")
 	server.Refused("sandbox_session", testbed.Args{"action": "stop", "name": name}, "invalid_argument", "interrupt")
 	server.Refused("sandbox_execute", testbed.Args{"session": "other", "code": "1"}, "not_found", `"other"`, "create it")
-	server.Refused("sandbox_execute", testbed.Args{"session": name, "language": "go", "code": "k = 0"}, "invalid_argument", "runs python and bash")
+	server.Refused("sandbox_execute", testbed.Args{"session": name, "language": "multi", "code": "k = 0"}, "invalid_argument", "unknown")
 	server.Create("second", "bash")
 	server.Refused("sandbox_session", create("third"), "busy", "limits.sessions")
 

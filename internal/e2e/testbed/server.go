@@ -188,7 +188,7 @@ type Session struct {
 		Writable               bool
 	}
 	Checkpoints []struct{ Name string }
-	ML          bool
+	ML, Multi   bool
 	Packages    []string
 	Resources   Resources
 }

@@ -26,7 +26,7 @@ func Runtime(language string, ml bool) (*runtimes.Runtime, error) {
 		language = "python"
 	}
 	r := runtimes.Find(language)
-	if r == nil {
+	if r == nil || r.IsMulti() {
 		choices := strings.Join(runtimes.Names(runtimes.Languages()), ", ")
 		if strings.TrimSpace(language) == "" {
 			return nil, fault.New(fault.InvalidArgument, "language is missing; give one of %s", choices)

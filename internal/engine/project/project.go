@@ -2,7 +2,6 @@ package project
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -21,7 +20,7 @@ func Read(
 	switch {
 	case installer.Project == nil:
 		return nil, nil, fault.New(fault.InvalidArgument,
-			"%s cannot install a project; name the packages in packages, or use a session of the project's language", installer.Name)
+			"%s cannot install a project; name the packages in packages, or leave manager out", installer.Name)
 	case len(project.Files)+len(project.Extras) > 0 && !installer.Project.Selects:
 		return nil, nil, fault.New(fault.InvalidArgument, "%s takes neither -r nor extras; give the folder as project", installer.Name)
 	}
@@ -42,12 +41,7 @@ func Read(
 	case len(manifests.Files) > 0:
 		return project, &manifests, nil
 	}
-	remedy := "give the folder that holds one, in a session of the project's language"
-	if other := Find(ctx, box, installer, ""); other != "" {
-		remedy = fmt.Sprintf("the folder %q has one, so give that as project", other)
-	}
-	return nil, nil, fault.New(fault.NotFound,
-		"there is no manifest for %s in %q (%s); %s", installer.Name, project.Path(), strings.Join(installer.Project.Markers, ", "), remedy)
+	return nil, nil, noManifest(ctx, box, installer, project)
 }
 
 // Find looks in the workspace, and one level below, for a project whose manifests mention a package. It returns the folder, or "".

@@ -24,6 +24,16 @@ type Addition struct {
 	Set sandbox.Packages
 	// Changed is false if the set had them all already.
 	Changed bool
+	// others holds the layers that a move has built again.
+	others []*Addition
+}
+
+// Release ends its holds.
+func (a *Addition) Release() {
+	a.Hold.Release()
+	for _, other := range a.others {
+		other.Release()
+	}
 }
 
 // Versions maps the layer's packages to their versions. Of a project's it has only the direct ones.
@@ -40,17 +50,22 @@ func (a *Addition) Versions() map[string]string {
 
 // Wanted is what a caller asks to have installed.
 type Wanted struct {
-	// Manager is "", "apt", or a name of the language's own installer.
+	// Manager is a name of any installer, or "" for the language's own.
 	Manager string
 	Specs   []string
 	// Project, if set, is read from Workspace.
 	Project   *runtimes.Project
 	Workspace files.Workspace
+	// Language, if set, is one that the session must be able to run.
+	Language *runtimes.Runtime
+
+	// again builds the set even if it has a layer, which is for another image.
+	again bool
 }
 
 // AddPackages provides the layer for the packages in needs with the wanted ones added, and records that. The caller must Release it.
 func (p *Provider) AddPackages(ctx context.Context, caller api.Caller, needs sandbox.Needs, wanted Wanted) (*Addition, error) {
-	request, err := newRequest(needs.Runtime, wanted.Manager)
+	r, err := installingRuntime(needs.Runtime, wanted.Manager)
 	if err != nil {
 		return nil, err
 	}
@@ -63,14 +78,14 @@ func (p *Provider) AddPackages(ctx context.Context, caller api.Caller, needs san
 	}
 	began := time.Now()
 	// Only what has been parsed is recorded: a refused URL may hold a password.
-	request.Packages, err = snapshots.Merge(request.Installer, nil, wanted.Specs)
-	details := audit.Details{"manager": request.Installer.Name, "packages": request.Packages}
+	wanted.Specs, err = snapshots.Merge(r.Installer, nil, wanted.Specs)
+	details := audit.Details{"manager": r.Installer.Name, "packages": wanted.Specs}
 	if wanted.Project != nil {
 		details["project"] = wanted.Project.Folder
 	}
 	var added *Addition
 	if err == nil {
-		added, err = p.extend(ctx, caller, needs.Packages, request, wanted)
+		added, err = p.extend(ctx, caller, needs, r, wanted)
 	}
 	event := needs.Who.Event(audit.PackageInstall, details)
 	known, _ := errors.AsType[*fault.Error](err)
@@ -89,77 +104,103 @@ func (p *Provider) AddPackages(ctx context.Context, caller api.Caller, needs san
 	return added, err
 }
 
-func newRequest(runtime, manager string) (request snapshots.Request, err error) {
-	switch request.Runtime, err = params.Runtime(runtime, false); {
-	case err != nil:
-	case runtimes.SystemInstaller().AnswersTo(manager):
-		request.Installer = runtimes.SystemInstaller()
-	case strings.TrimSpace(manager) == "" || request.Runtime.Installer.AnswersTo(manager):
-		request.Installer = request.Runtime.Installer
-	default:
-		err = fault.New(fault.InvalidArgument, "a %s session cannot install with %.40q; "+
-			"leave manager out for the language's own packages, or give apt for system packages", request.Runtime.Language, manager)
+// installingRuntime returns the runtime whose installer a manager names.
+func installingRuntime(runtime, manager string) (*runtimes.Runtime, error) {
+	own, err := params.Runtime(runtime, false)
+	if err != nil || strings.TrimSpace(manager) == "" {
+		return own, err
 	}
-	return request, err
+	if r := own.ForManager(manager); r != nil {
+		return r, nil
+	}
+	return nil, fault.New(fault.InvalidArgument,
+		"the manager %.40q is unknown; give pip, npm, go, cargo or apt, or leave it out for the language's own packages", manager)
 }
 
-// extend provides the layer that has a set's packages and the request's.
-func (p *Provider) extend(ctx context.Context, caller api.Caller, set sandbox.Packages, request snapshots.Request, wanted Wanted) (*Addition, error) {
-	set, err := p.withImage(ctx, caller, request.Runtime, set)
-	if err != nil {
-		return nil, err
-	}
-	request.Image = set.Image
-	system, part := request.Installer.System, &set.System
-	if !system {
-		request.Base, part = set.Base, &set.Language
-	}
-	if request.Packages, err = snapshots.Merge(request.Installer, part.Specs, request.Packages); err != nil {
+// extend provides the layer that has a set's packages from r's installer, and the wanted ones. It moves a set whose image lacks that installer.
+func (p *Provider) extend(ctx context.Context, caller api.Caller, needs sandbox.Needs, r *runtimes.Runtime, wanted Wanted) (_ *Addition, err error) {
+	own, system := runtimes.Find(needs.Runtime), r.Installer.System
+	earlier := needs.Packages.Of(own, r)
+	part, request := earlier, snapshots.Request{Runtime: r, Installer: r.Installer}
+	if request.Packages, err = snapshots.Merge(r.Installer, earlier.Specs, wanted.Specs); err != nil {
 		return nil, err
 	}
 	var old *snapshots.Hold
-	if part.Layer != "" {
-		old, _ = p.Layers.Open(ctx, part.Layer) // One that is gone is built again.
+	if earlier.Layer != "" {
+		old, _ = p.Layers.Open(ctx, earlier.Layer) // One that is gone is built again.
 	}
-	earlier := *part
-	if part.Project, request.Manifests, err = manifestsFor(ctx, wanted, request.Installer, earlier.Project, old); err != nil {
+	if part.Project, request.Manifests, err = manifestsFor(ctx, wanted, r.Installer, earlier.Project, old); err != nil {
 		old.Release()
 		return nil, err
 	}
-	if old != nil && slices.Equal(request.Packages, part.Specs) && old.BuiltFrom(request.Manifests) {
-		return &Addition{Hold: old, Set: set, Changed: !reflect.DeepEqual(earlier.Project, part.Project)}, nil
+	if old != nil && !wanted.again && slices.Equal(request.Packages, earlier.Specs) && old.BuiltFrom(request.Manifests) {
+		return &Addition{Hold: old, Set: needs.Packages.With(own, r, part), Changed: !reflect.DeepEqual(earlier.Project, part.Project)}, nil
 	}
 	old.Release()
 	// Debian's archive has only one version of each package, so none can be held.
 	if old != nil && !system {
 		request.Held = old.Resolved
 	}
-	hold, err := api.AwaitJob(ctx, caller, "installing", func(ctx context.Context, progress func(string)) (*snapshots.Hold, error) {
-		return p.Layers.Ensure(ctx, request, progress)
-	})
+
+	added := &Addition{Set: needs.Packages, Changed: true}
+	if !p.Runs(needs, r) {
+		if added, err = p.move(ctx, caller, needs, r, wanted.Workspace); err != nil {
+			return nil, err
+		}
+		needs.Packages = added.Set
+	}
+	if added.Set, err = p.withImage(ctx, caller, needs.Host(), added.Set); err == nil {
+		if request.Image = added.Set.Image; system {
+			request.Runtime = own
+		} else {
+			request.Base = added.Set.Base
+		}
+		added.Hold, err = api.AwaitJob(ctx, caller, "installing", func(ctx context.Context, progress func(string)) (*snapshots.Hold, error) {
+			return p.Layers.Ensure(ctx, request, progress)
+		})
+	}
 	if err != nil {
+		added.Release()
 		return nil, err
 	}
-	part.Specs, part.Layer = request.Packages, hold.Key
-	if system && !hold.Redundant {
-		set.Base = hold.Snapshot
+	part.Specs, part.Layer = request.Packages, added.Key
+	if added.Set = added.Set.With(own, r, part); system && !added.Redundant {
+		added.Set.Base = added.Snapshot
 	}
-	return &Addition{Hold: hold, Set: set, Changed: true}, nil
+	return added, nil
 }
 
-// AttachPackages shows a set's language layer, if it has one, in a sandbox.
-func (p *Provider) AttachPackages(ctx context.Context, box *sandbox.Sandbox, set sandbox.Packages) error {
-	if set.Language.Layer == "" {
-		return nil
+// AttachPackages shows a sandbox the layers of its languages. It returns the set without the keys of those that are gone.
+func (p *Provider) AttachPackages(ctx context.Context, box *sandbox.Sandbox, needs sandbox.Needs) (sandbox.Packages, error) {
+	own, set := runtimes.Find(needs.Runtime), needs.Packages
+	var layers []sandbox.Layer
+	for _, r := range own.Ecosystems() {
+		part := set.Of(own, r)
+		if part.Layer == "" {
+			continue
+		}
+		hold, err := p.Layers.Open(ctx, part.Layer)
+		if fault.Is(err, fault.NotFound) {
+			part.Layer = "" // Repeating an install brings it back.
+			set = set.With(own, r, part)
+			continue
+		} else if err != nil {
+			return set, err
+		}
+		defer hold.Release()
+		layer := sandbox.Layer{Key: hold.Key, Folder: hold.Folder}
+		if part.Project != nil {
+			layer.Project = part.Project.Folder
+		}
+		// The bin of npm's layer is a link, which would hide the bin folders below it.
+		if r.Installer.Manager() == "npm" {
+			layers = append(layers, layer)
+		} else {
+			layers = slices.Insert(layers, 0, layer)
+		}
 	}
-	hold, err := p.Layers.Open(ctx, set.Language.Layer)
-	if err != nil {
-		return err
+	if layers == nil {
+		return set, nil
 	}
-	defer hold.Release()
-	layer := sandbox.Layer{Key: hold.Key, Folder: hold.Folder}
-	if project := set.Language.Project; project != nil {
-		layer.Project = project.Folder
-	}
-	return box.AttachPackages(layer)
+	return set, box.AttachPackages(layers...)
 }

@@ -15,6 +15,7 @@ import (
 	"ctrbox/internal/config"
 	"ctrbox/internal/engine/events"
 	"ctrbox/internal/sandbox"
+	"ctrbox/runtimes"
 	"ctrbox/snapshots"
 )
 
@@ -84,5 +85,23 @@ func TestOnlyAnInstallWithAnOutcomeIsRecorded(t *testing.T) {
 func TestAURLsPasswordIsNotRecorded(t *testing.T) {
 	if _, written, err := add(t, &fakeLayers{}, "", "https://ada:secret@example.org/x.whl"); err == nil || strings.Contains(fmt.Sprint(written), "secret") {
 		t.Errorf("got %v, and %+v", err, written)
+	}
+}
+
+func TestWhichSessionsHaveToMove(t *testing.T) {
+	p := &Provider{Options: Options{Settings: &config.Config{}}}
+	python, early := runtimes.Find("python"), sandbox.Packages{Image: images.Image{Snapshot: "of the first release"}}
+	if !p.Runs(sandbox.Needs{Runtime: "go"}, python) || p.Runs(sandbox.Needs{Runtime: "go", Packages: early}, python) {
+		t.Error("only today's images are sure to have Python")
+	}
+	if !p.Runs(sandbox.Needs{Runtime: "ml", Packages: early}, python) || p.Runs(sandbox.Needs{Runtime: "javascript"}, runtimes.Find("typescript")) {
+		t.Error("a session runs what its image has")
+	}
+	p.Settings.Images.Use = map[string]string{"go": "theirs"}
+	if p.CanMove(sandbox.Needs{Runtime: "go"}) || !p.CanMove(sandbox.Needs{Runtime: "rust"}) {
+		t.Error("a session must not leave the operator's image")
+	}
+	if p.Settings.Images.Use["multi"] = "theirs too"; !p.CanMove(sandbox.Needs{Runtime: "go"}) {
+		t.Error("a session may move to the operator's image")
 	}
 }

@@ -38,14 +38,28 @@ func manifestsFor(
 	return earlier, manifests, err
 }
 
-// SetUpProject runs a project's own build steps in its session's sandbox, which has the layer attached. It returns the installer's notes.
-// The steps go on if the caller's patience ends, and a repeated call waits for them.
-func (p *Provider) SetUpProject(ctx context.Context, caller api.Caller, needs sandbox.Needs, box *sandbox.Sandbox, env []string) ([]string, error) {
-	installed, installer := needs.Packages.Language, runtimes.Find(needs.Runtime).Installer
+// inTurn runs each pair of its arguments, a script and a project's folder, until one fails.
+const inTurn = `while [ $# -gt 0 ]; do /bin/sh "$1" setup "$2" || exit; shift 2; done`
+
+// SetUpProjects runs the own build steps of some ecosystems' projects in their session's sandbox, which has the layers attached.
+// It returns the installers' notes. The steps go on if the caller's patience ends. They are one command, so that a repeated call waits for them.
+func (p *Provider) SetUpProjects(
+	ctx context.Context, caller api.Caller, needs sandbox.Needs, box *sandbox.Sandbox, ecosystems []*runtimes.Runtime, env []string,
+) ([]string, error) {
+	own := runtimes.Find(needs.Runtime)
 	command := wire.Command{
-		ID:   installed.Layer + installed.Project.Folder,
-		Argv: []string{"/bin/sh", path.Join(layout.Drivers, installer.Project.Script), "setup", installed.Project.Path()},
-		Env:  slices.Concat(installed.ProjectEnv(installer, true), env), Timeout: p.Settings.Packages.Timeout.Std(), MaxOutput: maxSetupOutput,
+		Argv: []string{"/bin/sh", "-c", inTurn, "sh"}, Env: slices.Concat(needs.Packages.ProjectEnv(own, true), env),
+		Timeout: p.Settings.Packages.Timeout.Std(), MaxOutput: maxSetupOutput,
+	}
+	var managers, folders []string
+	// A Python package's build may call the other toolchains, so it comes last.
+	for _, manager := range []string{"cargo", "go", "npm", "pip"} {
+		if r := own.ForManager(manager); slices.Contains(ecosystems, r) {
+			installed := needs.Packages.Of(own, r)
+			command.ID += installed.Layer + installed.Project.Folder
+			command.Argv = append(command.Argv, path.Join(layout.Drivers, r.Installer.Project.Script), installed.Project.Path())
+			managers, folders = append(managers, r.Installer.Name), append(folders, installed.Project.Folder)
+		}
 	}
 	outcome, err := api.AwaitJob(ctx, caller, "installing", func(ctx context.Context, progress func(string)) (sandbox.Outcome, error) {
 		progress("Building the project in the session")
@@ -58,7 +72,7 @@ func (p *Provider) SetUpProject(ctx context.Context, caller api.Caller, needs sa
 		printed, _ := outcome.Stdout.Within(maxSetupOutput).Text()
 		return slices.Collect(strings.FieldsFuncSeq(printed, func(c rune) bool { return c == '\n' })), nil
 	}
-	details := audit.Details{"manager": installer.Name, "project": installed.Project.Folder, "exitCode": outcome.ExitCode}
+	details := audit.Details{"manager": strings.Join(managers, " "), "project": strings.Join(slices.Compact(folders), " "), "exitCode": outcome.ExitCode}
 	p.Events.Record(needs.Who.Failure(audit.PackageInstall, audit.Error, details, "the project's own build failed"))
 	cause := "failed. Correct that, and install the project again"
 	if outcome.TimedOut {

@@ -14,7 +14,7 @@ import (
 // DefaultRegistries returns what the driver default-registries.sh prints on a session's image.
 // The answer decides which hosts the session reaches. So it comes from a new sandbox, without the session's files, variables or packages.
 func (p *Provider) DefaultRegistries(ctx context.Context, caller api.Caller, needs sandbox.Needs) (string, error) {
-	set, err := p.withImage(ctx, caller, runtimes.Find(needs.Runtime), sandbox.Packages{Image: needs.Packages.Image})
+	set, err := p.withImage(ctx, caller, needs.Host(), sandbox.Packages{Image: needs.Packages.Image, Multi: needs.Packages.Multi})
 	if err != nil {
 		return "", err
 	}
@@ -26,8 +26,10 @@ func (p *Provider) DefaultRegistries(ctx context.Context, caller api.Caller, nee
 		return "", err
 	}
 	defer lease.Discard()
-	program := runtimes.Find("bash").Prepare(runtimes.Call{Source: "sh " + layout.Drivers + "/default-registries.sh"})
-	outcome, err := lease.Item.Run(ctx, sandbox.Call{ID: p.Dir.NewName(), Program: program, Shell: true, Timeout: 30 * time.Second, MaxOutput: 16 << 10})
+	bash := runtimes.Find("bash")
+	program := bash.Prepare(runtimes.Call{Source: "sh " + layout.Drivers + "/default-registries.sh"})
+	call := sandbox.Call{ID: p.Dir.NewName(), Program: program, Driver: &bash.Driver, Timeout: 30 * time.Second, MaxOutput: 16 << 10}
+	outcome, err := lease.Item.Run(ctx, call)
 	if err != nil || outcome.ExitCode != 0 {
 		return "", fault.Wrap(err, fault.Unavailable, "the image's package managers did not say which registries they use; repeat the call")
 	}

@@ -30,7 +30,7 @@ const (
 // Lease is a sandbox in a caller's hands.
 type Lease = pool.Lease[*sandbox.Sandbox]
 
-// Warm fills the pool for the languages whose images are built. The ML image is large, so it waits to be used or asked for.
+// Warm fills the pool for the languages whose images are built. The other images are large, so they wait to be used or asked for.
 func (p *Provider) Warm(ctx context.Context) {
 	for _, r := range runtimes.All() {
 		if r.Name != r.Language && p.Settings.Pool.MinByLanguage[r.Name] == 0 {
@@ -90,7 +90,7 @@ func (p *Provider) acquire(ctx context.Context, caller api.Caller, needs sandbox
 // usualKind is the pool's kind for sandboxes on a runtime's current image.
 func (p *Provider) usualKind(r *runtimes.Runtime, image images.Image) pool.Kind[*sandbox.Sandbox] {
 	minimum, set := p.Settings.Pool.MinByLanguage[r.Name]
-	if !set {
+	if !set && !r.IsMulti() {
 		minimum = p.Settings.Pool.Min
 	}
 	return pool.Kind[*sandbox.Sandbox]{
@@ -119,10 +119,10 @@ func usualKey(r *runtimes.Runtime, image images.Image) string { return r.Name + 
 // kindFor returns the usual kind, or a special one: for another root filesystem or other limits, or with the tighter seccomp profile of writable mounts.
 // A special kind has no spare sandboxes. Only its sandboxes hold its root, so an evicted layer's space comes free.
 func (p *Provider) kindFor(ctx context.Context, caller api.Caller, needs sandbox.Needs) (kind pool.Kind[*sandbox.Sandbox], _ error) {
-	r, err := params.Runtime(needs.Runtime, false)
-	if err != nil {
+	if _, err := params.Runtime(needs.Runtime, false); err != nil {
 		return kind, err
 	}
+	r := needs.Host()
 	// The image is built here, and not in the pool, so that the caller hears of its progress.
 	set, err := p.withImage(ctx, caller, r, needs.Packages)
 	if err != nil {

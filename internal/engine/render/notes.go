@@ -9,7 +9,6 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/config"
 	"ctrbox/internal/sandbox"
-	"ctrbox/runtimes"
 )
 
 // What the languages' libraries and the usual tools print when there is no network, or no room.
@@ -96,37 +95,6 @@ func (x *Execution) MemoryNote(cause sandbox.MemoryKill, earlier bool) string {
 		return killed + " because all sandboxes together ran out of memory (limits.total_memory). Destroy or reset sessions that you no longer need."
 	}
 	return fmt.Sprintf("%s at the sandbox's memory limit of %s. Work on the data in smaller pieces.%s", killed, config.Size(x.Limits.MemoryBytes), x.moreMemory())
-}
-
-// missingNote gives the call that installs what a failed program lacked, or "".
-func (x *Execution) missingNote(outcome sandbox.Outcome) string {
-	if outcome.ExitCode == 0 {
-		return ""
-	}
-	for _, r := range []*runtimes.Runtime{x.SessionRuntime, x.Runtime} {
-		if r == nil || r.Missing == nil {
-			continue
-		}
-		name := r.Missing(string(outcome.Stderr.Head) + string(outcome.Stderr.Tail))
-		if _, err := r.Installer.Parse(name); err == nil {
-			return x.installNote(r, name)
-		}
-	}
-	return x.systemNote(string(outcome.Stderr.Head) + string(outcome.Stderr.Tail))
-}
-
-func (x *Execution) installNote(r *runtimes.Runtime, name string) string {
-	if x.Session == "" {
-		if r.Name == "python" && slices.Contains(runtimes.Find("ml").Libraries, name) {
-			return fmt.Sprintf(`%s is not installed. Repeat this call with "ml": true, whose image has it, or with "packages": [%[1]q].`, name)
-		}
-		return fmt.Sprintf(`%s is not installed. Repeat this call with "packages": [%[1]q], or use sandbox_install in a session.`, name)
-	}
-	manager := ""
-	if r.Installer.System {
-		manager = `, "manager": "apt"`
-	}
-	return fmt.Sprintf(`%s is not installed. Call sandbox_install with {"session": %q, "packages": [%[1]q]%[3]s}.`, name, x.Session, manager)
 }
 
 // noNetworkNote is for code that tried to connect, and found no route or no name server.

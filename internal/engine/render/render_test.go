@@ -41,6 +41,7 @@ func TestRunningCodeHasNoExitCodeAndStreamedCodeNoOutput(t *testing.T) {
 func TestNotesSayWhatToDoNext(t *testing.T) {
 	python, bash := runtimes.Find("python"), runtimes.Find("bash")
 	missing := failedWith("ModuleNotFoundError: No module named 'six'\n")
+	noNode := failedWith("main.sh: line 1: node: command not found\n")
 	for _, c := range []struct {
 		want    string
 		x       Execution
@@ -48,6 +49,11 @@ func TestNotesSayWhatToDoNext(t *testing.T) {
 	}{
 		{`Repeat this call with "packages": ["six"]`, Execution{Runtime: python}, missing},
 		{`{"session": "s", "packages": ["six"]}`, Execution{Runtime: bash, SessionRuntime: python, Session: "s"}, missing},
+		{`"packages": ["six"], "manager": "pip"}`, Execution{Runtime: bash, SessionRuntime: bash, Session: "s"}, missing},
+		{`"packages": ["six"], "manager": "pip"}`, Execution{Runtime: python, SessionRuntime: runtimes.Find("go"), Session: "s"}, missing},
+		{`"language": "javascript"`, Execution{Runtime: bash, Host: python, Session: "s", CanMove: true}, noNode},
+		{`"packages": ["nodejs"], "manager": "apt"`, Execution{Runtime: bash, Host: python, Session: "s"}, noNode},
+		{"Create a javascript session", Execution{Runtime: bash}, noNode},
 		{"memory limit of 64 MiB", Execution{Limits: oci.Limits{MemoryBytes: 64 << 20}}, sandbox.Outcome{OutOfMemory: true}},
 		{"milliseconds, not seconds", Execution{}, sandbox.Outcome{Outcome: wire.Outcome{TimedOut: true, Timeout: 30 * time.Millisecond}}},
 		{"lists the hosts on offer", Execution{HostsOnOffer: true}, failedWith("ENOTFOUND")},

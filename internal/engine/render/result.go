@@ -21,8 +21,10 @@ const (
 
 // Execution is what rendering needs to know of a call.
 type Execution struct {
-	// Runtime is the code's. SessionRuntime is the session's own, where the code is Bash beside it.
-	Runtime, SessionRuntime *runtimes.Runtime
+	// Runtime is the code's. SessionRuntime is the session's own, and Host that of its sandbox. A one-shot has neither.
+	Runtime, SessionRuntime, Host *runtimes.Runtime
+	// CanMove says that the session can move to the image with every language.
+	CanMove bool
 	// Session is the caller's name for the session, or "" for a one-shot.
 	Session   string
 	Limits    oci.Limits

@@ -40,8 +40,11 @@ type agent struct {
 	fileOps    chan struct{}
 
 	// setup is held while interpreters are started or ended, and while a call is set up.
-	setup           sync.Mutex
-	language, shell *interpreter
+	setup sync.Mutex
+	// language is the sandbox's own interpreter. others holds those that a session has used beside it, and env the session's variables.
+	language *interpreter
+	others   []*interpreter
+	env      []string
 	// cancelled holds the ids of the latest interrupts that found no call. An interrupt has its own connection, so it can overtake its call.
 	cancelled []string
 	command   *command // running, or ended and not collected yet

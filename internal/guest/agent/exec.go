@@ -73,7 +73,7 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 	}
 	r := &supervisor{
 		agent: a, call: next, interpreter: in, worker: w,
-		session: session, inShell: in == a.shell, forkServer: a.language.forkServerPID(), endInput: func() {},
+		session: session, inShell: in.runs(a.boot.Shell), forkServer: a.language.forkServerPID(), endInput: func() {},
 	}
 	if input != nil {
 		if r.endInput, err = w.feed(input); err != nil {
@@ -82,7 +82,7 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 	}
 	if session {
 		w.drain()
-		r.earlierPIDs = numberedEntries("/proc")
+		r.forkServer, r.earlierPIDs = in.forkServerPID(), numberedEntries("/proc")
 		// Only a third process, beside the agent and the shell, can be a filter.
 		if r.inShell && len(r.earlierPIDs) > 2 {
 			r.shellFiles = openFiles(w.pid)
@@ -99,8 +99,8 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 
 func (a *agent) interpreterFor(spec wire.Call) *interpreter {
 	switch {
-	case spec.Shell:
-		return a.shell
+	case spec.Driver != nil:
+		return a.interpreterOf(*spec.Driver)
 	case len(spec.BootEnv) > 0:
 		return a.newInterpreter(a.boot.Driver, spec.BootEnv)
 	default:

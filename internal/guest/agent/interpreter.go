@@ -27,6 +27,10 @@ type interpreter struct {
 	worker     *worker
 }
 
+func (in *interpreter) runs(driver wire.Driver) bool {
+	return slices.Equal(in.driver.Argv, driver.Argv)
+}
+
 func (in *interpreter) alive() bool { return in.worker != nil && in.worker.alive() }
 
 // lostState reports whether the worker has died while it held the state of earlier calls.

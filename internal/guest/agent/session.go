@@ -35,11 +35,19 @@ func (a *agent) idle() time.Duration {
 
 // useEnv replaces the interpreters with new ones, not yet started, that add these variables to the sandbox's.
 func (a *agent) useEnv(extra []string) {
-	a.language = a.newInterpreter(a.boot.Driver, extra)
-	a.shell = a.language
-	if !slices.Equal(a.boot.Shell.Argv, a.boot.Driver.Argv) {
-		a.shell = a.newInterpreter(a.boot.Shell, extra)
+	a.language, a.others, a.env = a.newInterpreter(a.boot.Driver, extra), nil, extra
+}
+
+// interpreterOf returns the one interpreter of a driver, which may not have started yet.
+func (a *agent) interpreterOf(driver wire.Driver) *interpreter {
+	if a.language.runs(driver) {
+		return a.language
 	}
+	index := slices.IndexFunc(a.others, func(in *interpreter) bool { return in.runs(driver) })
+	if index < 0 {
+		index, a.others = len(a.others), append(a.others, a.newInterpreter(driver, a.env))
+	}
+	return a.others[index]
 }
 
 func (a *agent) newInterpreter(driver wire.Driver, extra []string) *interpreter {
@@ -101,7 +109,10 @@ func (a *agent) reset() error {
 	}
 	a.command = nil
 	a.language.dropWorker()
-	a.shell.dropWorker()
+	for _, in := range a.others {
+		in.close()
+	}
+	a.others = nil
 	a.mu.Lock()
 	a.call = nil
 	a.mu.Unlock()
@@ -114,7 +125,7 @@ func (a *agent) reset() error {
 func (a *agent) warm(in *interpreter) {
 	a.setup.Lock()
 	defer a.setup.Unlock()
-	if a.running() == nil && (in == a.language || in == a.shell) && !in.lostState() {
+	if a.running() == nil && (in == a.language || slices.Contains(a.others, in)) && !in.lostState() {
 		_, _ = in.readyWorker()
 	}
 }

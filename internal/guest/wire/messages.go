@@ -12,7 +12,7 @@ const Version = 1
 
 // Boot is the agent's one argument, as JSON.
 type Boot struct {
-	// Driver runs the sandbox's language, and Shell a session's bash calls.
+	// Driver runs the sandbox's language, and is booted at once. Shell is how the agent knows bash among the drivers.
 	Driver, Shell Driver
 	// NoSetID makes the agent add the seccomp filter that oci.Policy.NoSetID needs.
 	NoSetID bool `json:",omitempty"`
@@ -70,8 +70,9 @@ type Request struct {
 
 // Call is one piece of code to run.
 type Call struct {
-	ID    string
-	Shell bool `json:",omitempty"`
+	ID string
+	// Driver, if set, chooses the interpreter. A session keeps one for each driver.
+	Driver *Driver `json:",omitempty"`
 	// BootEnv makes a one-shot start a fresh interpreter with these variables.
 	BootEnv []string `json:",omitempty"`
 	// LimitEnv holds the variables that a resize has changed. Interpreters that start from now on get them.

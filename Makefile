@@ -72,7 +72,7 @@ test-soak:
 	$(ROOT_TEST) -tags e2e -race $(TESTFLAGS) ./hack/soak
 
 test-ml: setup
-	$(ROOT_TEST) -tags e2e,ml -run '^TestML' $(TESTFLAGS) ./internal/e2e/languages
+	$(ROOT_TEST) -tags e2e,ml -run '^Test(ML|Browser)' $(TESTFLAGS) ./internal/e2e/languages
 
 soak: setup
 	$(ROOT_TEST) -tags e2e -v ./hack/soak -calls=10000 $(SOAKFLAGS)

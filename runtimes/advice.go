@@ -31,7 +31,8 @@ func linesWith(source, word string) iter.Seq[string] {
 var (
 	advisedPackage = regexp.MustCompile(`^[A-Za-z@][\w@/.,+*^~!<>=\[\]-]*$`)
 	// endOfList matches the end of a command inside Python code, as in subprocess.run(["pip", "install", "x"]).
-	endOfList = regexp.MustCompile(`["'][\])]`)
+	endOfList    = regexp.MustCompile(`["'][\])]`)
+	namesProject = regexp.MustCompile(`(?:^|[\s"'])(?:-[er]|--editable|--requirement|\.)(?:$|[\s"'\[=])`)
 	// optionsWithValue take the next word as their value, so that word is not a package.
 	optionsWithValue = []string{"-r", "-c", "-e", "-i", "-t", "-F", "--requirement", "--index-url", "--target", "--features"}
 	// toolManagers has the tools that sandbox_install knows by another name.
@@ -39,7 +40,8 @@ var (
 )
 
 // installAdvice returns a note that shows the sandbox_install call to use in place of a package manager's command.
-func installAdvice(tool, arguments string, session bool) string {
+// A command that installs a project gets none, because it works once sandbox_install has done so. If it fails, its output leads to a note.
+func installAdvice(tool, arguments string, session bool) []string {
 	arguments, _, _ = strings.Cut(arguments, "#")
 	arguments = endOfList.Split(arguments, 2)[0]
 	var packages []string
@@ -53,16 +55,19 @@ func installAdvice(tool, arguments string, session bool) string {
 			packages = append(packages, `"`+word+`"`)
 		}
 	}
+	manager := cmp.Or(toolManagers[tool], tool)
+	if manager == "pip" && namesProject.MatchString(arguments) || manager == "npm" && packages == nil {
+		return nil
+	}
 	if packages == nil {
 		packages = []string{`"NAME"`}
 	}
 	call := `"packages": [` + strings.Join(packages[:min(len(packages), maxAdvisedPackages)], ", ") + "]"
-	manager := cmp.Or(toolManagers[tool], tool)
 	note := fmt.Sprintf(`%s cannot install from inside a sandbox. Call sandbox_install with {"session": …, %s, "manager": %q}`, tool, call, manager)
 	if !session && manager == apt.Name {
 		note += `, or give sandbox_execute the same "packages"`
 	} else if !session {
 		note += `, or give sandbox_execute their language and the same "packages"`
 	}
-	return note + "."
+	return []string{note + "."}
 }

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"ctrbox/internal/guest/layout"
 	"ctrbox/runtimes/internal/patterns"
@@ -34,13 +35,15 @@ var installInShell = regexp.MustCompile(`(?:^|[;&|(]|\b(?:then|do)\s)\s*(?:\w+=\
 // noRetries makes package managers give up at once, where they would retry for a minute.
 var noRetries = []string{"npm_config_fetch_retries=0", "PIP_RETRIES=0", "UV_HTTP_RETRIES=0", "CARGO_NET_RETRY=0"}
 
+// managerWords are in any script that runs one of those.
+var managerWords = []string{"npm", "npx", "pip", "uv ", "cargo"}
+
 // installVerbs are cheap to search for, and one is on every line that installInShell matches.
 var installVerbs = []string{"install ", " add ", "go get ", "npm i ", "bun i "}
 
 func prepareBash(call Call) Program {
-	program := Program{Files: map[string][]byte{"main.sh": []byte(call.Source)}}
-	if note := shellInstallAdvice(call); note != "" {
-		program.Notes = []string{note}
+	program := Program{Files: map[string][]byte{"main.sh": []byte(call.Source)}, Notes: shellInstallAdvice(call)}
+	if !call.Registries && slices.ContainsFunc(managerWords, func(word string) bool { return strings.Contains(call.Source, word) }) {
 		call.Env = slices.Concat(noRetries, call.Env)
 	}
 	findsItself := looksBesideItself(call.Source)
@@ -65,7 +68,7 @@ func looksBesideItself(source string) bool {
 	return false
 }
 
-func shellInstallAdvice(call Call) string {
+func shellInstallAdvice(call Call) []string {
 	for _, verb := range installVerbs {
 		for line := range linesWith(call.Source, verb) {
 			switch match := installInShell.FindStringSubmatch(line); {
@@ -75,7 +78,7 @@ func shellInstallAdvice(call Call) string {
 			}
 		}
 	}
-	return ""
+	return nil
 }
 
 var commandNotFound = regexp.MustCompile(`(?m): ([\w.+-]+): command not found$`)

@@ -37,7 +37,7 @@ var golang = &Runtime{
 	Driver:    Driver{Argv: []string{"sh", layout.Drivers + "/go.sh"}, Stateless: true},
 	Prepare:   prepareGo,
 	Missing:   missingGoPackage,
-	Installer: &Installer{Name: "go", Parse: parseGoPackage, Script: "go-install.sh"},
+	Installer: &Installer{Name: "go", Parse: parseGoPackage, Script: "go-install.sh", Project: goProject},
 	screening: patterns.Go,
 	wording:   wording{title: "Go", installer: "Go modules", addsMain: true},
 }

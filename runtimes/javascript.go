@@ -33,7 +33,7 @@ var javascript = &Runtime{
 	}},
 	Prepare:   func(call Call) Program { return prepareScript(call, ecma.JavaScript) },
 	Missing:   missingNodeModule,
-	Installer: &Installer{Name: "npm", Parse: parseNpmSpec, Script: "js/install-npm.sh", aliases: []string{"bun"}},
+	Installer: &Installer{Name: "npm", Parse: parseNpmSpec, Script: "js/install-npm.sh", Project: nodeProject, aliases: []string{"bun"}},
 	screening: patterns.JavaScript,
 	wording:   wording{title: "JavaScript", short: "JS", installer: "npm for JavaScript", returnsValue: true},
 }

@@ -46,9 +46,13 @@ func (m *Manifests) put(name string, content []byte) {
 // decodeTOML parses a file that has been taken.
 func (m *Manifests) decodeTOML(name string, into any) error {
 	if err := toml.Unmarshal(m.Files[name], into); err != nil {
-		return fault.New(fault.InvalidArgument, "%s is not valid (%.200s); correct it", name, err.Error())
+		return invalidManifest(name, err)
 	}
 	return nil
+}
+
+func invalidManifest(name string, err error) error {
+	return fault.New(fault.InvalidArgument, "%s is not valid (%.200s); correct it", name, err.Error())
 }
 
 // pathInProject resolves a path that the named manifest gives relative to the folder from. It refuses one that leaves the project.

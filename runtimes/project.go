@@ -20,8 +20,10 @@ type ProjectInstaller struct {
 	// Script, in the drivers folder, runs the builder's phases, and then the phase "setup" in the session.
 	Script string
 	// Env, which may be nil, returns NAME=value pairs for the setup phase and for each later call of the session.
-	// It is given the project's absolute path, and whether the session reaches no host.
+	// It is given the project's absolute path, and whether the session reaches neither a host nor the registries.
 	Env func(folder string, offline bool) []string
+	// FailedFetch matches what the ecosystem's tools print when they cannot get a project's dependencies.
+	FailedFetch *regexp.Regexp
 	// Selects says that Manifests heeds a Project's Files and Extras. Other installers refuse them.
 	Selects bool
 }

@@ -62,7 +62,7 @@ func preparePython(call Call) Program {
 	program := Program{Files: map[string][]byte{"main.py": []byte(call.Source)}, Request: request(call)}
 	for line := range linesWith(call.Source, "install") {
 		if match := pipInPython.FindStringSubmatch(line); match != nil && !call.Registries {
-			program.Notes = []string{installAdvice("pip", match[1], call.Session)}
+			program.Notes = installAdvice("pip", match[1], call.Session)
 			break
 		}
 	}

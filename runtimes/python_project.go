@@ -18,6 +18,7 @@ import (
 var pythonProject = &ProjectInstaller{
 	Markers:   []string{"pyproject.toml", "requirements.txt", "setup.py", "requirements-dev.txt"},
 	Manifests: pythonManifests, Script: "uv/project.sh", Env: pythonProjectEnv, Selects: true,
+	FailedFetch: regexp.MustCompile(`No matching distribution found|Failed to (?:fetch: |download )|No virtual environment found|\bpoetry: command not found`),
 }
 
 // pythonProjectEnv makes pip install into the user's site folder, and keeps uv from the project's own .venv.
@@ -26,10 +27,11 @@ func pythonProjectEnv(_ string, offline bool) []string {
 	env := []string{
 		"PYTHONUSERBASE=" + layout.Home + "/.local", "PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_DISABLE_PIP_VERSION_CHECK=1",
 		"PIP_FIND_LINKS=" + layout.Packages + "/wheels", "UV_FIND_LINKS=" + layout.Packages + "/wheels",
-		"UV_PROJECT_ENVIRONMENT=" + layout.Home + "/.local/share/ctrbox/venv", "UV_NO_SYNC=1",
+		"UV_PROJECT_ENVIRONMENT=" + layout.Home + "/.local/share/ctrbox/venv", "UV_NO_SYNC=1", "POETRY_VIRTUALENVS_CREATE=false",
 	}
 	if offline {
-		env = append(env, "PIP_NO_INDEX=1", "UV_OFFLINE=1")
+		// The project's settings may insist on a uv or a Python that cannot be fetched.
+		env = append(env, "PIP_NO_INDEX=1", "UV_OFFLINE=1", "UV_NO_CONFIG=1")
 	}
 	return env
 }
@@ -117,6 +119,11 @@ func usualRequirementsFiles(folder ProjectFolder) (usual, others []string) {
 			if strings.HasSuffix(name, ".txt") {
 				add("requirements/"+name, developmentName.MatchString(name))
 			}
+		}
+	}
+	for _, tests := range []string{"test", "tests"} {
+		if _, found := folder.Read(tests + "/requirements.txt"); found {
+			add(tests+"/requirements.txt", true)
 		}
 	}
 	return usual, others

@@ -35,7 +35,7 @@ var rust = &Runtime{
 	Driver:    Driver{Argv: []string{"sh", layout.Drivers + "/rust.sh"}, Stateless: true},
 	Prepare:   prepareRust,
 	Missing:   missingCrate,
-	Installer: &Installer{Name: "cargo", Parse: parseCrate, Script: "rust-install.sh"},
+	Installer: &Installer{Name: "cargo", Parse: parseCrate, Script: "rust-install.sh", Project: rustProject},
 	screening: patterns.Rust,
 	wording:   wording{title: "Rust", installer: "Cargo for Rust", addsMain: true},
 }

@@ -37,7 +37,7 @@ var typescript = &Runtime{
 	Driver:    Driver{Argv: []string{"bun", "--no-install", layout.Drivers + "/" + bunDriver}},
 	Prepare:   func(call Call) Program { return prepareScript(call, ecma.TypeScript) },
 	Missing:   missingNodeModule,
-	Installer: &Installer{Name: "bun", Parse: parseNpmSpec, Script: "js/install-bun.sh", aliases: []string{"npm"}},
+	Installer: &Installer{Name: "bun", Parse: parseNpmSpec, Script: "js/install-bun.sh", Project: nodeProject, aliases: []string{"npm"}},
 	screening: patterns.TypeScript,
 	wording:   wording{title: "TypeScript", short: "TS", installer: "Bun for TypeScript", returnsValue: true},
 	hints:     typescriptHints,

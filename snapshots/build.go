@@ -144,6 +144,9 @@ func (s *Store) fetchAndBuild(ctx context.Context, inst *installation, layer *La
 		if err := inst.run(ctx, phaseFetch); err != nil {
 			return err
 		}
+		if err := s.admitFetched(inst, layer); err != nil {
+			return err
+		}
 		progress(fmt.Sprintf("Building the packages (%d)", len(layer.Resolved)))
 		if err := inst.run(ctx, phaseBuild); err != nil {
 			return err

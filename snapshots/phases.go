@@ -73,13 +73,18 @@ func (inst *installation) resolve(ctx context.Context) (resolution, error) {
 	if err != nil {
 		return resolution{}, err
 	}
+	resolved, err := inst.readResolved()
+	resolved.ranCode = ranCode
+	return resolved, err
+}
+
+func (inst *installation) readResolved() (resolution, error) {
 	text, err := readUntrusted(filepath.Join(inst.callFolder, "resolved"))
 	resolved, valid := parseResolved(text)
 	if err != nil || !valid {
 		return resolution{}, fault.Wrap(err, fault.InstallFailed,
 			"%s left no valid list of versions for %s; use other packages", inst.plan.Installer.Name, inst.plan.subject())
 	}
-	resolved.ranCode = ranCode
 	return resolved, nil
 }
 

@@ -99,6 +99,20 @@ func (inst *installation) writeManifests() error {
 	})
 }
 
+// admitFetched reads a project's resolved set again, before any package's code runs. Its fetch phase may have added
+// what only the downloads show, such as a package inside another.
+func (s *Store) admitFetched(inst *installation, layer *Layer) error {
+	if inst.plan.Manifests == nil {
+		return nil
+	}
+	fetched, err := inst.readResolved()
+	if err != nil {
+		return err
+	}
+	layer.Resolved, layer.Direct = fetched.packages, fetched.direct
+	return s.checkResolved(inst.plan.Installer, fetched.packages)
+}
+
 // notes reads the sentences that the installer has left for the caller.
 func (inst *installation) notes() (notes []string) {
 	text, _ := readUntrusted(filepath.Join(inst.callFolder, "notes"))

@@ -9,6 +9,7 @@ import (
 
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/engine/params"
+	"ctrbox/internal/engine/project"
 	"ctrbox/internal/engine/provision"
 	"ctrbox/internal/engine/render"
 	"ctrbox/internal/sandbox"
@@ -59,6 +60,11 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 	}
 	x.who.Sandbox, x.shown.Session, x.shown.Limits = outcome.Sandbox, x.request.Session, s.Box.Limits
 	x.shown.Network = e.offers.StillOffered(s.Access).Network()
+	x.shown.FindProject = func(r *runtimes.Runtime, name string) (string, bool) {
+		own := x.shown.SessionRuntime
+		folder, installed := project.Find(ctx, s.Box, r.Installer, name), s.Packages.Of(own, own.ForManager(r.Installer.Name)).Project
+		return folder, installed != nil && installed.Folder == folder
+	}
 	x.shown.StateDiskFull = b.dir.CheckSpace(0) != nil
 	x.shown.Mounts, x.shown.Host = s.Mounts, s.Needs().Host()
 	x.shown.CanMove = b.provider.CanMove(s.Needs())

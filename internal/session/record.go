@@ -86,7 +86,7 @@ func (r *Record) Needs() sandbox.Needs {
 
 // projectEnv returns the variables of the session's project, less those that the session or a call sets itself.
 func (r *Record) projectEnv(call []string) []string {
-	env := r.Packages.ProjectEnv(runtimes.Find(r.Runtime), len(r.Hosts) == 0)
+	env := r.Packages.ProjectEnv(runtimes.Find(r.Runtime), !r.HasNetwork())
 	return slices.DeleteFunc(env, func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.ContainsFunc(slices.Concat(r.Env, call), func(own string) bool { return strings.HasPrefix(own, name+"=") })

@@ -58,25 +58,30 @@ build_directly() {
 # The go command works on a copy of go.mod, to which it can add the layer's modules.
 # The suffix "_plan9" keeps a file out of the workspace's own package, which the source may import. A named file is built despite it.
 build_with_go() {
-	names=/workspace/ctrbox_main_plan9.go
+	root=/workspace
+	# An installed project stands in for a workspace that has no module, unless the source needs the workspace's files.
+	if [ -n "$imports" ] && [ -d "${CTRBOX_GO_PROJECT-}" ] && [ ! -e $root/go.mod ] && [ ! -e $root/go.work ] && ! grep -q '^//go:embed' main.go; then
+		root=$CTRBOX_GO_PROJECT
+	fi
+	names=./ctrbox_main_plan9.go
 	set -- build
 	if [ "$suite" = true ]; then
-		names=/workspace/ctrbox_main_plan9_test.go
+		names=./ctrbox_main_plan9_test.go
 		set -- test -c -vet=off
 	fi
 	overlay="\"$names\": \"/ctrbox/call/main.go\""
 	for file in joined/*; do
 		[ -e "$file" ] || continue
-		name=/workspace/ctrbox_${file#*/}_plan9.go
+		name=./ctrbox_${file#*/}_plan9.go
 		names="$names $name" overlay="$overlay, \"$name\": \"/ctrbox/call/$file\""
 	done
-	if [ -e /workspace/go.work ]; then
+	if [ -e "$root/go.work" ]; then
 		set -- "$@" -mod=readonly
-	elif [ -e /workspace/vendor/modules.txt ]; then
+	elif [ -e "$root/vendor/modules.txt" ]; then
 		set -- "$@" -mod=vendor
 	else
 		copy_manifest || return
-		overlay=$overlay', "/workspace/go.mod": "/ctrbox/call/go.mod"'
+		overlay="$overlay, \"go.mod\": \"/ctrbox/call/go.mod\""
 		set -- "$@" -mod=mod -modfile=/ctrbox/call/go.mod
 	fi
 	echo "{\"Replace\": {$overlay}}" >overlay.json
@@ -85,7 +90,7 @@ build_with_go() {
 	[ -e "$layer/env" ] || export GOPROXY=off
 	# Newer compilers put the file's folder before the name in a //line comment. Tracebacks and errors should not show ours.
 	set -- "$@" -gcflags=-trimpath=/ctrbox/call
-	cd /workspace || return
+	cd "$root" || return
 	# shellcheck disable=SC2086 # One word for each file.
 	go "$@" -overlay=/ctrbox/call/overlay.json -buildvcs=false -ldflags='-s -w' -o /ctrbox/call/main $names >/ctrbox/call/log 2>&1 && return
 	status=$?
@@ -95,7 +100,7 @@ build_with_go() {
 
 copy_manifest() {
 	rm -f go.mod go.sum
-	for folder in /workspace "$layer"; do
+	for folder in "$root" "$layer"; do
 		if [ -e "$folder/go.mod" ]; then
 			[ ! -e "$folder/go.sum" ] || cat "$folder/go.sum" >go.sum
 			cat "$folder/go.mod" >go.mod

@@ -107,7 +107,7 @@ build() {
 		echo -Clink-arg=-lgcc
 	} >$layer/rustc.args
 
-	install_commands
+	install_commands <$scratch/resolved
 	find $layer/target -type f \( -name '*.d' -o -name '*.rmeta' -o -name '*.o' -o -name 'build?script?build*' -o -name 'ctrbox?layer*' \) -delete
 	rm -rf $layer/target/debug/.fingerprint
 }
@@ -125,12 +125,13 @@ install_commands() {
 		features=$(echo "${asked#direct}" | tr -d '[]')
 		offline_cargo install "$name@$version" --features "$features" --debug --no-track --root /ctrbox/packages </dev/null ||
 			[ -e "$crate/src/lib.rs" ] || grep -q '^\[lib]' "$crate/Cargo.toml"
-	done <$scratch/resolved
+	done
 }
 
 case $phase in
 resolve) resolve "$@" ;;
 fetch) fetch ;;
 build) build ;;
+commands) install_commands ;; # For cargo/project.sh.
 *) fail "unknown phase $phase" ;;
 esac

@@ -12,7 +12,9 @@ build() {
 		show_workspace || return
 	fi
 	builder=build_directly
-	if uses_package; then
+	if [ -n "${CTRBOX_RUST_PROJECT-}" ] && uses_names "$layer/crates"; then
+		! uses_names "$layer/own" || build_own_libraries || return
+	elif uses_package; then
 		builder=build_with_cargo
 	fi
 
@@ -73,6 +75,7 @@ attempt() {
 build_directly() {
 	if [ -n "$crates" ] && [ -e "$layer/rustc.args" ]; then
 		set -- "$@" "@$layer/rustc.args"
+		[ -z "${own-}" ] || set -- "$@" "@$own"
 		! grep -q '^tokio=' "$layer/rustc.args" || set -- "$@" --cfg=ctrbox_tokio
 	fi
 	if [ -e "$kit/link.args" ]; then
@@ -94,11 +97,36 @@ show_workspace() {
 	return 0
 }
 
+# uses_names tests whether the source names a crate that is a word in a file.
+uses_names() {
+	[ -n "$crates" ] && [ -e "$1" ] || return 1
+	echo "$crates" | tr ' ' '\n' >/ctrbox/call/crates
+	tr - _ <"$1" | grep -qwFf /ctrbox/call/crates
+}
+
 # uses_package tests whether the source names the workspace's library or one of its dependencies.
 uses_package() {
-	[ -n "$crates" ] && [ -e /workspace/Cargo.toml ] && grep -q '^\[package\]' /workspace/Cargo.toml || return 1
-	echo "$crates" | tr ' ' '\n' >/ctrbox/call/crates
-	tr - _ </workspace/Cargo.toml | grep -qwFf /ctrbox/call/crates
+	uses_names /workspace/Cargo.toml && grep -q '^\[package\]' /workspace/Cargo.toml
+}
+
+# build_own_libraries brings the installed project's libraries up to date, and names them in the file $own.
+# They must be built as for tests, to fit the layer's crates. Doc tests with no rustdoc are the cheapest way, but leave out what only a program uses.
+build_own_libraries() {
+	own=/ctrbox/call/own.args
+	for what in --doc --no-run; do
+		(cd "$CTRBOX_RUST_PROJECT" && RUSTDOC=true cargo test $what --workspace --quiet --message-format=json-render-diagnostics) 2>/ctrbox/call/cargo.log |
+			sed -nEf /ctrbox/bin/drivers/cargo/own-libraries.sed >$own
+		# shellcheck disable=SC2046 # One word for each crate.
+		has_externs $(grep -xFf /ctrbox/call/crates "$layer/own") && return
+	done
+	cat /ctrbox/call/cargo.log
+	return 1
+}
+
+has_externs() {
+	for name; do
+		grep -q "^--extern=$name=" "$own" || return
+	done
 }
 
 # Cargo builds the source as an example of the package. It works in a folder of links to the

@@ -122,7 +122,7 @@ func TestRegistriesAllowNoUploadAndNoOtherHost(t *testing.T) {
 		{"--path-as-is " + base + "/npm/good/../banned", "403", "names none"},
 		{base + "/simple/BANNED/", "403", "packages.deny"},
 		{base + "/files/banned-1.0.0-py3-none-any.whl", "403", "packages.deny"},
-		{base + "/npm/banned/-/1.0.0.tgz", "403", "packages.deny"},
+		{base + "/npm/banned/-/banned-1.0.0.tgz", "403", "packages.deny"},
 		{base + "/go/example.test/banned/@v/v1.0.0.zip", "403", "packages.deny"},
 		{base + "/crates/banned/1.0.0/download", "403", "packages.deny"},
 		{"-L " + base + "/npm/moved", "403", "packages.private_addresses"},

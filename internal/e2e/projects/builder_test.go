@@ -36,6 +36,8 @@ sources = { b = { index = "ours" } }`, other.URL)), testbed.Files{"uv.toml": fmt
 		{"dependencies = [\"a\"]\n[tool.uv.sources]\na = { workspace = true }", "install_failed", "root of its workspace"},
 		{`dependencies = ["x @ file:///workspace/outside"]`, "install_failed", "outside the project"},
 		{`dependencies = ["--index-url=` + other.URL + `", "a"]`, "install_failed", "not a requirement"},
+		{`dependencies = ["a; os_name == 'posix'\r--index-url=` + other.URL + `"]`, "install_failed", "not a requirement"},
+		{`dependencies = ["x @ ` + other.URL + `/${HOME}/x-1.0-py3-none-any.whl"]`, "install_failed", "has a variable"},
 	} {
 		testbed.WriteFiles(server, "s", "bad", pythonApp(test.more))
 		server.Refused("sandbox_install", testbed.ProjectArgs("s", "bad"), test.code, test.phrase)

@@ -53,6 +53,7 @@ var uvWorkspace = with(pythonApp(`dependencies = ["top", "lib", "windows; sys_pl
 [dependency-groups]
 dev = ["a>=1"]
 [tool.uv]
+required-version = "==0.1.0"
 workspace = { members = ["packages/*"] }
 sources = { lib = { workspace = true } }
 `), testbed.Files{
@@ -130,7 +131,7 @@ a = ">=1"
 	installed := server.InstallProject("s", "repo")
 	wantResolved(t, installed, "a 1.0", "top 1.0")
 	testbed.Contains(t, strings.Join(installed.Notes, "\n"), "not installed: fast", ".[NAME]")
-	wantOutput(t, server.Shell("s", "app"), "c 1.0")
+	wantOutput(t, server.Shell("s", "cd repo; poetry install -n >&2; poetry -q run app"), "c 1.0")
 	wantResolved(t, server.InstallProject("s", "repo", ".[fast]"), "a 1.0", "b 1.0", "top 1.0")
 
 	testbed.WriteText(server, "s", "repo/poetry.lock", lock+`files = [{ file = "top", hash = "sha256:`+strings.Repeat("0", 64)+`" }]`)
@@ -146,12 +147,13 @@ func TestRequirementsFilesAreAProject(t *testing.T) {
 	registry.AddPython(testbed.Release{Name: "source", Version: "1.0", Script: "pass"})
 	server := bed.Serve()
 	pythonSession(server, "s", testbed.Files{
-		"requirements.txt":      "# Ours\r\n-c pins/all.txt\r\ntop \\\r\n  >=1  # why\r\n./local\r\n",
-		"pins/all.txt":          "c==1.0\n",
-		"requirements-dev.txt":  "-r requirements.txt\nsource\n",
-		"requirements-docs.txt": "b==1.0\n",
-		"local/pyproject.toml":  pythonApp(`dependencies = ["a<2"]`)["pyproject.toml"],
-		"local/src/app.py":      pythonApp("")["src/app.py"],
+		"requirements.txt":       "# Ours\r\n-c pins/all.txt\r\ntop \\\r\n  >=1  # why\r\n./local\r\n",
+		"pins/all.txt":           "c==1.0\n",
+		"requirements-dev.txt":   "-r requirements.txt\n",
+		"tests/requirements.txt": "source\n",
+		"requirements-docs.txt":  "b==1.0\n",
+		"local/pyproject.toml":   pythonApp(`dependencies = ["a<2"]`)["pyproject.toml"],
+		"local/src/app.py":       pythonApp("")["src/app.py"],
 	})
 	wantResolved(t, server.Install("s", "-r repo/requirements.txt"), "a 1.0", "top 1.0")
 	installed := server.InstallProject("s", "/workspace/repo/")
@@ -160,4 +162,29 @@ func TestRequirementsFilesAreAProject(t *testing.T) {
 	wantResolved(t, server.InstallProject("s", "repo", "-r", "requirements-docs.txt"), "a 1.0", "b 1.0", "source 1.0", "top 1.0")
 	wantOutput(t, server.Shell("s", "app; source=1 python3 -c 'import source, b; b.main()'"), "c 1.0\n1.0")
 	server.Refused("sandbox_install", testbed.InstallArgs("s", "-r repo/missing.txt"), "not_found", "missing.txt")
+}
+
+func TestAFailureInAPythonCheckoutAdvisesItsProject(t *testing.T) {
+	bed, _ := pythonBed(t)
+	server := bed.Serve()
+	pythonSession(server, "s", uvWorkspace)
+	const call = `{"session": "s", "project": "repo"}`
+	inShell := testbed.Args{"language": "bash", "timeout": 120_000, "wait": 120_000}
+	testbed.HasNote(t, server.Eval("s", "import app"), call)
+	testbed.HasNote(t, server.Eval("s", "import unrelated"), `"packages": ["unrelated"]`)
+	for _, command := range []string{"cd repo; python3 -c 'import top'", "top", "pip install --retries 0 -e ."} {
+		testbed.HasNote(t, server.Eval("s", command, inShell), call)
+	}
+	server.InstallProject("s", "repo")
+	testbed.HasNote(t, server.Eval("s", "uv sync --frozen", inShell), "installed already")
+	wantOutput(t, server.Shell("s", "pip install -q -e .; uv run app"), "c 1.0")
+}
+
+func TestAProjectLeavesTheRegistriesInReach(t *testing.T) {
+	bed, _ := pythonBed(t, "CTRBOX_NETWORK_REGISTRIES=true")
+	server := bed.Serve()
+	server.Create("s", "python", testbed.WithHosts("registries"))
+	testbed.WriteFiles(server, "s", "repo", testbed.Files{"requirements.txt": "a\n"})
+	server.InstallProject("s", "repo")
+	wantOutput(t, server.Shell("s", "pip install -q b; b"), "2.0")
 }

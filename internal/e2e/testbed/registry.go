@@ -32,6 +32,9 @@ type Release struct {
 	Code string
 	// Script, if set, runs during the install: Python that builds a source package, or npm's postinstall command.
 	Script string
+	// Fields and Files are added to an npm package's package.json, and to its archive.
+	Fields Args
+	Files  Files
 }
 
 // NewRegistry starts an empty registry, which the caller must Close.

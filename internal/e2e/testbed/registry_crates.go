@@ -3,6 +3,7 @@ package testbed
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -18,17 +19,38 @@ func (r *Registry) CargoMirror(t *testing.T) string {
 	return "CARGO_HOME=" + home
 }
 
-// PublishCrate publishes a library with the constant VERSION. Its name must have four letters or more.
+// PublishCrate publishes a library with the constant VERSION, and the feature "extra". Its name must have four letters or more.
 func (r *Registry) PublishCrate(name, version string) {
-	top := name + "-" + version + "/"
-	content := tarball(map[string]string{
-		top + "Cargo.toml": fmt.Sprintf("[package]\nname = %q\nversion = %q\nedition = \"2021\"\n", name, version),
-		top + "src/lib.rs": fmt.Sprintf("pub const VERSION: &str = %q;\n", version),
-	})
-	r.publish("/cargo/"+name[:2]+"/"+name[2:4]+"/"+name, Release{}, map[string][]byte{
+	r.AddCrate(Release{Name: name, Version: version}, nil)
+}
+
+// AddCrate is PublishCrate with a release's Needs and Code, and with further files. The text for Cargo.toml is added to the usual one.
+func (r *Registry) AddCrate(release Release, more Files) {
+	name, version := release.Name, release.Version
+	manifest := fmt.Sprintf("[package]\nname = %q\nversion = %q\nedition = \"2021\"\n[features]\nextra = []\n[dependencies]\n", name, version)
+	var needs []string
+	for _, need := range release.Needs {
+		manifest += need + " = \"1\"\n"
+		needs = append(needs, fmt.Sprintf(`{"name": %q, "req": "^1", "features": [], "optional": false, "default_features": true, "kind": "normal"}`, need))
+	}
+	files := Files{"src/lib.rs": fmt.Sprintf("pub const VERSION: &str = %q;\n%s\n", version, release.Code)}
+	maps.Copy(files, more)
+	files["Cargo.toml"] = manifest + more["Cargo.toml"]
+	packed := Files{}
+	for file, text := range files {
+		packed[name+"-"+version+"/"+file] = text
+	}
+	content := tarball(packed)
+	// The index is made of the releases' Code.
+	release.Code = fmt.Sprintf(`{"name": %q, "vers": %q, "deps": [%s], "features": {"extra": []}, "cksum": "%x"}`,
+		name, version, strings.Join(needs, ", "), sha256.Sum256(content))
+	r.publish("/cargo/"+name[:2]+"/"+name[2:4]+"/"+name, release, map[string][]byte{
 		"/cargo/config.json":                            fmt.Appendf(nil, `{"dl": "%s/crates"}`, r.server.URL),
 		"/crates/" + name + "/" + version + "/download": content,
-	}, func([]Release) []byte {
-		return fmt.Appendf(nil, `{"name": %q, "vers": %q, "deps": [], "features": {}, "cksum": "%x"}`+"\n", name, version, sha256.Sum256(content))
+	}, func(all []Release) (page []byte) {
+		for _, one := range all {
+			page = fmt.Appendln(page, one.Code)
+		}
+		return page
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -60,31 +59,6 @@ func wheel(release Release) []byte {
 		files[info+"RECORD"] += name + ",,\n"
 	}
 	return zipped(files)
-}
-
-// AddNpm publishes a package that exports version. The last one added is the latest.
-func (r *Registry) AddNpm(release Release) {
-	file := func(release Release) string { return "/npm/" + release.Name + "/-/" + release.Version + ".tgz" }
-	manifest := func(release Release) map[string]any {
-		fields := map[string]any{"name": release.Name, "version": release.Version, "dist": map[string]string{"tarball": r.server.URL + file(release)}}
-		if release.Script != "" {
-			fields["scripts"], fields["hasInstallScript"] = map[string]string{"postinstall": release.Script}, true
-		}
-		return fields
-	}
-	text, _ := json.Marshal(manifest(release))
-	content := tarball(map[string]string{
-		"package/package.json": string(text),
-		"package/index.js":     fmt.Sprintf("exports.version = %q;\n%s\n", release.Version, release.Code),
-	})
-	r.publish("/npm/"+release.Name, release, map[string][]byte{file(release): content}, func(all []Release) []byte {
-		versions := map[string]any{}
-		for _, one := range all {
-			versions[one.Version] = manifest(one)
-		}
-		page, _ := json.Marshal(map[string]any{"name": release.Name, "versions": versions, "dist-tags": map[string]string{"latest": release.Version}})
-		return page
-	})
 }
 
 // AddGo publishes a module whose package, mock, has the constant Version.

@@ -15,11 +15,7 @@ func (x *Execution) missingNote(outcome sandbox.Outcome) string {
 	if x.Runtime == nil {
 		return ""
 	}
-	stderr, inShell := string(outcome.Stderr.Head)+string(outcome.Stderr.Tail), x.Runtime.Installer.System
-	// A script often goes on after a command that was not found, or sends its errors down a pipe.
-	if inShell && outcome.Stdout.Contains("command not found") {
-		stderr += "\n" + string(outcome.Stdout.Head) + string(outcome.Stdout.Tail)
-	}
+	stderr, inShell := x.complaints(outcome), x.Runtime.Installer.System
 	if outcome.ExitCode != 0 || inShell && strings.Contains(stderr, "not found") {
 		if note := x.toolchainNote(stderr); note != "" {
 			return note
@@ -28,12 +24,7 @@ func (x *Execution) missingNote(outcome sandbox.Outcome) string {
 	if outcome.ExitCode == 0 {
 		return ""
 	}
-	// A session's shell may have run any language.
-	languages := []*runtimes.Runtime{x.Runtime}
-	if inShell && x.SessionRuntime != nil {
-		languages = append(x.SessionRuntime.Ecosystems(), x.Runtime)
-	}
-	for _, r := range languages {
+	for _, r := range x.languages() {
 		if r.Missing == nil || x.Host != nil && !x.Host.Runs(r) {
 			continue
 		}
@@ -43,6 +34,23 @@ func (x *Execution) missingNote(outcome sandbox.Outcome) string {
 		}
 	}
 	return x.systemNote(stderr)
+}
+
+// complaints returns the output that may say what went wrong. A script often goes on after a failure, and sends its errors down a pipe.
+func (x *Execution) complaints(outcome sandbox.Outcome) string {
+	text := string(outcome.Stderr.Head) + string(outcome.Stderr.Tail)
+	if x.Runtime.Installer.System && slices.ContainsFunc([]string{"command not found", "npm error", "ERROR: ", "error: "}, outcome.Stdout.Contains) {
+		text += "\n" + string(outcome.Stdout.Head) + string(outcome.Stdout.Tail)
+	}
+	return text
+}
+
+// languages returns those that the code may have run. A session's shell can run any.
+func (x *Execution) languages() []*runtimes.Runtime {
+	if x.Runtime.Installer.System && x.SessionRuntime != nil {
+		return append(x.SessionRuntime.Ecosystems(), x.Runtime)
+	}
+	return []*runtimes.Runtime{x.Runtime}
 }
 
 // toolchainNote is for a command of another language. apt would supply an older toolchain, without its installer's layers.

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,7 +35,8 @@ func (x *Execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
-	missing := x.missingNote(outcome)
+	project := x.projectNote(outcome)
+	missing := cmp.Or(project, x.missingNote(outcome))
 	add(missing != "", "%s", missing)
 	if outcome.ExitCode != 0 && x.Runtime != nil && !outcome.TimedOut {
 		notes = append(notes, x.Runtime.Explain(outcome.ExitCode, string(outcome.Stderr.Head)+string(outcome.Stderr.Tail), x.Session != "")...)
@@ -42,6 +44,9 @@ func (x *Execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 	if outcome.ExitCode != 0 {
 		notes = append(notes, x.machineNotes(string(outcome.Stderr.Head)+string(outcome.Stderr.Tail))...)
 	}
+	add(outcome.ExitCode != 0 && outcome.Stderr.Contains("Executable doesn't exist at ") && outcome.Stderr.Contains("ms-playwright"),
+		`Playwright's own browsers are not here. In a session with "resources": {"memory": "2GiB", "pids": 512}, call sandbox_install with `+
+			`"packages": ["chromium"] and "manager": "apt", and launch it with the executable path /usr/bin/chromium.`)
 	limits := x.Limits
 	add(outcome.TimedOut, "The code was stopped at its timeout of %d ms. Raise timeout if it needs longer.", outcome.Timeout.Milliseconds())
 	add(outcome.TimedOut && outcome.Timeout <= 300*time.Millisecond, "timeout is in milliseconds, not seconds.")
@@ -81,7 +86,7 @@ func (x *Execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 	add(shown.cut,
 		"Output was cut to the limit of %d bytes (maxOutput), keeping its start and end. Print less, or write it to a file in a session.", shown.limit)
 	add(shown.invalid, "The output was not valid UTF-8, and each invalid byte is shown as U+FFFD. Encode binary data, or write it to a file.")
-	add(slices.ContainsFunc(noNetworkPhrases, outcome.Stderr.Contains), "%s", x.noNetworkNote())
+	add(project == "" && slices.ContainsFunc(noNetworkPhrases, outcome.Stderr.Contains), "%s", x.noNetworkNote())
 	return notes
 }
 

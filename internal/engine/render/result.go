@@ -25,6 +25,8 @@ type Execution struct {
 	Runtime, SessionRuntime, Host *runtimes.Runtime
 	// CanMove says that the session can move to the image with every language.
 	CanMove bool
+	// FindProject, in a session, returns the folder of a project whose manifests have a name, or "". With no name, any project will do.
+	FindProject func(_ *runtimes.Runtime, name string) (folder string, installed bool)
 	// Session is the caller's name for the session, or "" for a one-shot.
 	Session   string
 	Limits    oci.Limits

@@ -105,10 +105,12 @@ class Modules {
     this.#engine.forgetThrown?.(source);
     const changedInCall = this.#changedFiles();
     for (const file of this.#engine.loadedFiles()) {
-      if (file.startsWith(LAYER + "/")) {
-        const name = file.slice(LAYER.length + 1).split("/", file[LAYER.length + 1] === "@" ? 2 : 1).join("/");
-        if (!this.#packages.has(name)) this.#packages.set(name, versionOf(name));
-      } else if (file.startsWith(WORKSPACE + "/") && !file.includes("/node_modules/") && !this.#files.has(file)) {
+      // The layer links to a project's packages, which lie in the workspace.
+      const below = file.startsWith(LAYER + "/") ? file.slice(LAYER.length + 1) : file.split("/node_modules/").slice(1).at(-1);
+      if (below) {
+        const name = below.split("/", below[0] === "@" ? 2 : 1).join("/");
+        if (!this.#packages.has(name) && versionOf(name)) this.#packages.set(name, versionOf(name));
+      } else if (file.startsWith(WORKSPACE + "/") && !this.#files.has(file)) {
         const { text, writtenAt } = stampOf(file);
         this.#files.set(file, text);
         this.#uncertain ||= writtenAt >= this.#beganAt && writtenAt <= Date.now() + 1;

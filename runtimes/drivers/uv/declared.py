@@ -26,13 +26,15 @@ REQUIREMENT = re.compile(
     r"(?P<name>[A-Za-z0-9][\w.-]*) *(?:\[(?P<extras>[\w., -]*)\])? *"
     r"(?:@ *(?P<url>\S+?)|(?P<versions>[(<>=!~][\w.*+!<>=~,() -]*?))? *(?:;(?P<marker>.*?))?(?P<hashes> --hash\b.*)?"
 )
+ARCHIVE = re.compile(r"\.(whl|zip|tar|t?gz|bz2|xz)$")
 WEB_URL = re.compile(r"(git\+)?https?://")
 
 
 def parse(line: str) -> re.Match[str]:
     """Split a requirement into its parts."""
     match = REQUIREMENT.fullmatch(line.strip())
-    if not match or re.search(r"\.(whl|zip|tar|t?gz|bz2|xz)$", match["name"]):
+    # uv would take a carriage return for the end of a line, and what follows for an option.
+    if not match or re.search(r"[\0-\x08\n-\x1f]", match[0]) or ARCHIVE.search(match["name"]):
         sys.exit(f"{line[:200]!r} is not a requirement. Write a name with optional versions, or NAME @ URL.")
     return match
 
@@ -50,6 +52,9 @@ def checked(line: str) -> str:
             f"{match['name']} comes from {match['url']}, which is outside the project, and no HTTP(S) URL. "
             "Depend on a released version, or on a folder in the project."
         )
+    # uv would fill in the builder's own variables.
+    if "${" in line:
+        sys.exit(f"The requirement of {match['name']} has a variable, and none is passed on. Write its value instead.")
     return line.strip()
 
 
@@ -76,6 +81,8 @@ class Package:
         legacy = read_setup(PROJECT / folder)
         self.has_script = (PROJECT / folder / "setup.py.txt").exists()
         self.name = normalize(self.project.get("name") or self.poetry.get("name") or legacy.get("name") or "")
+        if not re.fullmatch(r"([a-z0-9][a-z0-9-]*)?", self.name):
+            sys.exit(f"{self.name[:200]!r} cannot name a package. Use letters, digits, and -, _ or . between them.")
 
         poetry_requires, poetry_extras, poetry_groups = poetry_format.declared(self.poetry)
         self.requires = lines_of(self.project.get("dependencies") or poetry_requires or legacy.get("install_requires"))

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -45,7 +46,9 @@ def uv_pip(*arguments: object) -> str:
     # setuptools would leave NAME.egg-info in the project.
     write(OWN / "setuptools.cfg", f"[egg_info]\negg_base = {OWN}\n")
     env = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
-    command = ["uv", "--quiet", "--color=never", "--no-config", "--offline", "--no-cache", "pip", *map(str, arguments)]
+    # The project may lock a uv of its own, of any age.
+    uv = shutil.which("uv", path=os.pathsep.join(p for p in os.get_exec_path() if not p.startswith(str(LAYER)))) or "uv"
+    command = [uv, "--quiet", "--color=never", "--no-config", "--offline", "--no-cache", "pip", *map(str, arguments)]
     run = subprocess.run(
         [*command, f"--python={sys.executable}", f"--prefix={USER}"],
         env={**env, "DIST_EXTRA_CONFIG": str(OWN / "setuptools.cfg")},
@@ -82,6 +85,9 @@ def note_missing(metadata: Path) -> None:
 def main(project: Path) -> None:
     """Install each of the project's packages that the builder has listed."""
     prepare_home()
+    if (project / "poetry.lock").exists() and not shutil.which("poetry"):
+        write(USER / "bin/poetry", Path(__file__).with_name("poetry.sh").read_text())
+        (USER / "bin/poetry").chmod(0o755)
     remove_earlier()
     before, failure = installed(), ""
     options = ("--no-deps", "--no-sources", "--no-index", f"--find-links={LAYER}/wheels", "--reinstall")

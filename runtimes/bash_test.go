@@ -11,6 +11,7 @@ func TestShellInstallAdvice(t *testing.T) {
 		"go get github.com/google/uuid@v1.6.0":                 `["github.com/google/uuid@v1.6.0"]`,
 		"cargo add serde --features derive":                    `["serde"]`,
 		"apt-get update; sudo A=b apt-get -y install jq; true": `["jq"], "manager": "apt"`,
+		"npm install --no-audit; pip install -e '.[dev]'":      "",
 		"go install ./...":                                     "",
 		"echo pip install a":                                   "",
 		"git add a; make install -j2":                          "",

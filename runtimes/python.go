@@ -63,6 +63,10 @@ func preparePython(call Call) Program {
 	for line := range linesWith(call.Source, "install") {
 		if match := pipInPython.FindStringSubmatch(line); match != nil && !call.Registries {
 			program.Notes = installAdvice("pip", match[1], call.Session)
+			// A notebook's line never reaches pip, whose failure would lead to this note.
+			if program.Notes == nil && strings.ContainsAny(strings.TrimSpace(line)[:1], "%!") {
+				program.Notes = []string{`Lines with % or ! are not Python. Call sandbox_install with {"session": …, "project": FOLDER}, which reads its manifests.`}
+			}
 			break
 		}
 	}

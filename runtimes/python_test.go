@@ -78,7 +78,7 @@ func TestPythonInstallAdvice(t *testing.T) {
 	checkInstallAdvice(t, python, map[string]string{
 		"%pip install tabulate":                                                  `["tabulate"]`,
 		"x = 1\n!pip3 install -q 'a[b]' c>=2 # d":                                `["a[b]", "c>=2"]`,
-		"!python -m pip install -r requirements.txt":                             `["NAME"]`,
+		"!python -m pip install -r requirements.txt":                             "FOLDER",
 		`subprocess.run([sys.executable, "-m", "pip", "install", "a"], b=c)`:     `["a"]`,
 		`subprocess.check_call(['pip', 'install', 'a', 'b[c]'], stdout=DEVNULL)`: `["a", "b[c]"]`,
 		`os.system("pip install a")`:                                             `["a"]`,
@@ -92,7 +92,7 @@ func checkInstallAdvice(t *testing.T, runtime *Runtime, cases map[string]string)
 	t.Helper()
 	for source, want := range cases {
 		notes := strings.Join(runtime.Prepare(Call{Source: source}).Notes, "\n")
-		if want == "" && notes != "" || want != "" && !strings.Contains(notes, `"packages": `+want) {
+		if want == "" && notes != "" || want != "" && !strings.Contains(notes, `"packages": `+want) && !strings.Contains(notes, `"project": `+want) {
 			t.Errorf("%q: got %q, want %s", source, notes, want)
 		}
 	}

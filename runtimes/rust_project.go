@@ -17,9 +17,10 @@ import (
 var rustProject = &ProjectInstaller{
 	Markers: []string{"Cargo.toml"}, Manifests: rustManifests, Script: "cargo/project.sh",
 	FailedFetch: regexp.MustCompile(`failed to get .+ as a dependency of|no matching package named`),
-	// Cargo reuses what the builder compiled only at the same path.
+	// Cargo reuses what the builder compiled only at the same path, and with the same profile.
+	// No debugger runs in a sandbox, and full debug information would soon fill a session's disk. Line tables keep the backtraces.
 	Env: func(folder string, _ bool) []string {
-		return []string{"CTRBOX_RUST_PROJECT=" + folder, "CARGO_TARGET_DIR=" + layout.Packages + "/cargo/target"}
+		return []string{"CTRBOX_RUST_PROJECT=" + folder, "CARGO_TARGET_DIR=" + layout.Packages + "/cargo/target", "CARGO_PROFILE_DEV_DEBUG=line-tables-only"}
 	},
 }
 

@@ -117,6 +117,12 @@ func (s *Store) build(ctx context.Context, inst *installation, resolved resoluti
 		Key: key, Runtime: inst.plan.Runtime.Name, Manager: inst.plan.Installer.Name, Snapshot: s.snapshotName(key),
 		Packages: inst.plan.Packages, Resolved: resolved.packages, Redundant: resolved.redundant,
 	}
+	// Code that ran while resolving may have left packages out of the list.
+	if resolved.ranCode {
+		inst.dropEarlier()
+	} else {
+		layer.Inputs = inst.plan.inputs
+	}
 	if manifests := inst.plan.Manifests; manifests != nil {
 		layer.Project, layer.Direct, layer.Notes, layer.Redundant = manifestsDigest(manifests), resolved.direct, inst.notes(), false
 	}
@@ -139,12 +145,18 @@ func (s *Store) build(ctx context.Context, inst *installation, resolved resoluti
 }
 
 func (s *Store) fetchAndBuild(ctx context.Context, inst *installation, layer *Layer, progress func(string)) error {
-	if !layer.Redundant {
+	if layer.Redundant {
+		inst.dropEarlier()
+	} else {
+		inst.keepEarlierFor(layer.Resolved)
 		progress(fmt.Sprintf("Downloading the packages (%d)", len(layer.Resolved)))
 		if err := inst.run(ctx, phaseFetch); err != nil {
 			return err
 		}
 		if err := s.admitFetched(inst, layer); err != nil {
+			return err
+		}
+		if err := inst.startFromEarlier(); err != nil {
 			return err
 		}
 		progress(fmt.Sprintf("Building the packages (%d)", len(layer.Resolved)))

@@ -1,6 +1,7 @@
 package snapshots
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/state"
+	"ctrbox/internal/sys/mounts"
 	"ctrbox/runtimes"
 )
 
@@ -45,9 +47,15 @@ func hasKeyFile(layer Layer) bool {
 }
 
 // commit turns the builder's files into the layer's snapshot.
-func (s *Store) commit(ctx context.Context, inst *installation, layer *Layer) error {
+func (s *Store) commit(ctx context.Context, inst *installation, layer *Layer) (err error) {
 	layer.Folder = inst.layer.Changes()
-	if err := inst.layer.Seal(); err != nil {
+	var removed map[string]bool
+	if inst.earlier != nil {
+		if err = mounts.Detach(inst.packagesFolder()); err == nil {
+			removed, err = takeRemovals(layer.Folder)
+		}
+	}
+	if err := cmp.Or(err, inst.layer.Seal()); err != nil {
 		return err
 	}
 	own := map[string][]byte{keyFile: []byte(layer.Key)}
@@ -69,6 +77,11 @@ func (s *Store) commit(ctx context.Context, inst *installation, layer *Layer) er
 	}
 	if err := s.giveToSandboxes(*layer); err != nil {
 		return err
+	}
+	if inst.earlier != nil {
+		if err := inst.linkEarlier(layer.Folder, removed); err != nil {
+			return err
+		}
 	}
 	return inst.layer.Commit(ctx, layer.Snapshot, map[string]string{
 		state.LabelState: s.dir.ID, state.LabelKind: kindLayer, labelGCRoot: time.Now().UTC().Format(time.RFC3339),

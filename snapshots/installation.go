@@ -23,7 +23,7 @@ import (
 )
 
 // installation holds the folders, the snapshot and the proxy of one install. Each of its phases runs in a
-// container of its own. It shares nothing with another install, not even downloads.
+// container of its own. It shares no downloads with another install.
 type installation struct {
 	store *Store
 	plan  plan
@@ -38,6 +38,8 @@ type installation struct {
 	root  *rootfs.Root
 	binds []oci.Bind
 	proxy *builderProxy
+	// earlier is the layer that this one may start from, or nil.
+	earlier *Hold
 }
 
 // newInstallation needs a context with a lease.
@@ -105,7 +107,11 @@ func (inst *installation) prepareSandbox(ctx context.Context) (err error) {
 		inst.binds = append(inst.binds, oci.Bind{Source: folder, Target: target})
 	}
 	inst.callFolder = filepath.Join(inst.scratch, path.Base(layout.Call))
-	return nil
+	return inst.openEarlier(ctx)
+}
+
+func (inst *installation) packagesFolder() string {
+	return filepath.Join(inst.scratch, path.Base(layout.Packages))
 }
 
 // writeFiles writes files that any user can read, whatever the umask.
@@ -122,7 +128,7 @@ func writeFiles(folder string, files map[string]string) error {
 // execute runs a phase's container. The build phase is offline: it sees neither the proxy nor the host's settings.
 func (inst *installation) execute(ctx context.Context, name phase, output io.Writer) (int, error) {
 	s, p := inst.store, inst.plan
-	binds := append(slices.Clone(inst.binds), oci.Bind{Source: s.options.Bin, Target: layout.Bin, ReadOnly: true})
+	binds := slices.Concat(inst.binds, inst.earlierBinds(name), []oci.Bind{{Source: s.options.Bin, Target: layout.Bin, ReadOnly: true}})
 	env := slices.Concat([]string{"LANG=C.UTF-8"}, p.Image.Env, []string{"HOME=" + layout.Home})
 	args := []string{layout.Agent, "forward"}
 	if name != phaseBuild {
@@ -155,7 +161,13 @@ func (inst *installation) usage() int64 {
 	if inst.plan.Installer.System {
 		return diskUsage(append(inst.layer.ScratchFolders(), inst.layer.Changes())...)
 	}
-	return diskUsage(inst.scratch)
+	folders := []string{inst.layer.Changes()}
+	for _, bind := range inst.binds {
+		if bind.Target != layout.Packages {
+			folders = append(folders, bind.Source)
+		}
+	}
+	return diskUsage(folders...)
 }
 
 // close discards all that was not committed.
@@ -167,6 +179,7 @@ func (inst *installation) close(ctx context.Context) error {
 	if inst.scratch != "" {
 		errs = append(errs, mounts.RemoveTree(inst.scratch))
 	}
+	inst.dropEarlier()
 	if inst.layer != nil {
 		errs = append(errs, inst.layer.Close())
 	}

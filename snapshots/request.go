@@ -32,6 +32,8 @@ type Request struct {
 	Packages []string
 	// Held are versions to prefer: those that the session has.
 	Held []Package
+	// Earlier, if set, is the key of the layer that has those. If they all stay, only the other packages are fetched and built.
+	Earlier string
 	// Manifests, if set, are a project's, whose dependencies are installed beside Packages. Installer must have a Project.
 	Manifests *runtimes.Manifests
 }

@@ -26,7 +26,7 @@ func planOf(t *testing.T, change func(*Request)) plan {
 	return p
 }
 
-// Each field of Request must say whether it is part of a layer's key. All are part of its pointer.
+// Each field of Request must say whether it is part of a layer's key. All that are listed are part of its pointer.
 func TestKeys(t *testing.T) {
 	changes := map[string]struct {
 		change func(*Request)
@@ -42,6 +42,9 @@ func TestKeys(t *testing.T) {
 	}
 	base, resolved := planOf(t, func(*Request) {}), resolution{lines: []string{"six 1"}}
 	for field := range reflect.TypeFor[Request]().Fields() {
+		if field.Name == "Earlier" {
+			continue // It changes how the layer is built, and not what it holds.
+		}
 		test, known := changes[field.Name]
 		if !known {
 			t.Fatalf("decide whether Request.%s is part of the key", field.Name)

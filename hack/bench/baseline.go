@@ -101,11 +101,16 @@ func (base *baseline) showInWorkspace(folder, name string) {
 
 func (base *baseline) runPlain(source string) (string, time.Duration) {
 	base.check(os.WriteFile(filepath.Join(base.chroot, layout.Workspace, base.file), []byte(source), 0o644))
+	return base.runCommands(layout.Workspace, nil, base.commands...)
+}
+
+// runCommands times plain processes in a folder of the image, one after the other, and returns their output.
+func (base *baseline) runCommands(folder string, env []string, argvs ...[]string) (string, time.Duration) {
 	var printed bytes.Buffer
 	var commands []*exec.Cmd
-	for _, argv := range base.commands {
+	for _, argv := range argvs {
 		commands = append(commands, &exec.Cmd{
-			Path: base.lookPath(argv[0]), Args: argv, Dir: layout.Workspace, Env: append(slices.Clone(base.template.ImageEnv), "HOME=/root"),
+			Path: base.lookPath(argv[0]), Args: argv, Dir: folder, Env: slices.Concat(base.template.ImageEnv, env, []string{"HOME=/root"}),
 			Stdout: &printed, Stderr: &printed, SysProcAttr: &syscall.SysProcAttr{Chroot: base.chroot},
 		})
 	}
@@ -172,7 +177,16 @@ func (s *stampedOutput) Write(p []byte) (int, error) {
 
 // newContainer times a program in a container of its own, up to its answer. Removing the container is not timed.
 func (base *baseline) newContainer(p program) time.Duration {
-	task := base.task(base.argv())
+	return base.timeContainer(base.argv(), p)
+}
+
+// containerStart times a container that only prints.
+func (base *baseline) containerStart() time.Duration {
+	return base.timeContainer([]string{"echo"}, program{answer: "\n"})
+}
+
+func (base *baseline) timeContainer(argv []string, p program) time.Duration {
+	task := base.task(argv)
 	base.place(p)
 	var printed stampedOutput
 	began := time.Now()

@@ -31,6 +31,7 @@ var groups = []struct {
 	{"transports", measureTransports},
 	{"audit", measureAudit},
 	{"packages", measurePackages},
+	{"installs", measureInstalls},
 	{"ml", measureML},
 	{"checkpoints", measureCheckpoints},
 	{"mounts", measureMounts},

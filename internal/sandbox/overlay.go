@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -98,23 +97,11 @@ func (w writes) remove() error {
 	return os.RemoveAll(string(w))
 }
 
-// mount puts the overlay on target. It names the folders by descriptor, so that their paths need no quoting, and the sandbox does not learn them.
+// mount puts the overlay on target.
 func (w writes) mount(layers []Layer, target string) error {
-	paths := []string{target, w.path("upper"), w.path("work")}
+	var lower []string
 	for _, layer := range layers {
-		paths = append(paths, layer.Folder)
+		lower = append(lower, layer.Folder)
 	}
-	opened := make([]*os.File, len(paths))
-	for i, path := range paths {
-		folder, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer folder.Close()
-		opened[i], paths[i] = folder, fmt.Sprintf("/proc/self/fd/%d", folder.Fd())
-	}
-	// Without an index, a copy of the disk can be mounted too. With redirect_dir, a layer's folders can be renamed.
-	return mounts.Overlay(layout.PackagesDevice, opened[0], map[string]string{
-		"upperdir": paths[1], "workdir": paths[2], "lowerdir": strings.Join(paths[3:], ":"), "index": "off", "metacopy": "off", "redirect_dir": "on",
-	})
+	return mounts.WritableOverlay(layout.PackagesDevice, target, w.path("upper"), w.path("work"), lower, true)
 }

@@ -106,7 +106,7 @@ func (t *Turn) SwitchPackages(ctx context.Context, s *Session, set sandbox.Packa
 		if set.Base != old.Base || s.State() == api.Stopped {
 			return t.m.restart(ctx, s)
 		}
-		if reflect.DeepEqual(set.Language, old.Language) && !s.Box.PackagesInDoubt() {
+		if reflect.DeepEqual(set.Language, old.Language) && reflect.DeepEqual(set.Others, old.Others) && !s.Box.PackagesInDoubt() {
 			return t.m.save(ctx, s)
 		}
 		return s.Box.SwitchPackages(func() error {

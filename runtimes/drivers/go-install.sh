@@ -74,11 +74,12 @@ get_newest() {
 # list_packages writes the requested packages, and the libraries under them.
 list_packages() {
 	: >$scratch/packages
+	# shellcheck disable=SC2046 # One word for each path.
+	go list -e -find -f '{{if or .GoFiles .CgoFiles}}{{.Name}} {{.ImportPath}}{{end}}' $(printf '%s\n' "$@" | sed 's|@.*||; s|$|/...|') >$scratch/listed
 	for spec; do
 		path=${spec%@*}
-		format='{{if or .GoFiles .CgoFiles}}{{.Name}} {{.ImportPath}}{{end}}'
-		go list -e -find -f "$format" "$path/..." | awk -v path="$path" '
-			$2 == path || ($1 != "main" && $2 !~ /\/(internal|_?examples?)(\/|$)/)' >$scratch/found
+		awk -v path="$path" '
+			$2 == path || (index($2, path "/") == 1 && $1 != "main" && $2 !~ /\/(internal|_?examples?)(\/|$)/)' $scratch/listed >$scratch/found
 		[ -s $scratch/found ] || fail "$path holds no library; to install a command, give its whole path"
 		awk -v path="$path" -v all=$(($(wc -l <$scratch/found) <= most_packages)) '
 			all || $2 == path || NR == 1' $scratch/found >>$scratch/packages
@@ -86,13 +87,17 @@ list_packages() {
 }
 
 resolve() {
+	mkdir -p $GOPATH/pkg/mod/cache/download
+	[ ! -d $scratch/earlier/go/proxy ] || cp -R $scratch/earlier/go/proxy/. $GOPATH/pkg/mod/cache/download
 	go mod init snippet 2>/dev/null
 	# Each "go get" may move what came before it, so held versions go first and exact ones last.
-	exact=
+	exact='' kept=''
 	for spec; do
 		version=$(held_version "${spec%@*}")
-		[ -z "$version" ] || go get "${spec%@*}@$version" 2>/dev/null || true
+		[ -z "$version" ] || kept="$kept ${spec%@*}@$version"
 	done
+	# shellcheck disable=SC2086 # One word for each package.
+	[ -z "$kept" ] || go get $kept 2>/dev/null || for one in $kept; do go get "$one" 2>/dev/null || true; done
 	for spec; do
 		path=${spec%@*}
 		case ${spec#"$path"} in
@@ -132,12 +137,13 @@ fetch() {
 	# shellcheck disable=SC2046 # One word for each module.
 	go mod download $(awk '{ print $1 "@" $2 }' $scratch/resolved)
 	go list -e -m all >/dev/null
+	: >$scratch/extends
 }
 
 build() {
 	mkdir -p $layer /ctrbox/packages/bin
 	rm -rf $scratch/fetched/cache/download/sumdb
-	cp -R $scratch/fetched/cache/download $layer/proxy
+	cp -R $scratch/fetched/cache/download/. $layer/proxy
 	printf '%s\n' GOPROXY=file://$layer/proxy GOSUMDB=off GOFLAGS=-mod=mod >$layer/env
 	# A cache's keys include the sources' path, so that must be the one that sandboxes use.
 	export GOPROXY=off GOSUMDB=off GOCACHE=$layer/cache GOMODCACHE=/home/sandbox/go/pkg/mod
@@ -153,7 +159,7 @@ build() {
 		case $(awk -v path="$path" '$2 == path { print $1; exit }' $scratch/packages) in
 		'') ;;
 		main) go build -ldflags='-s -w' -o /ctrbox/packages/bin/ "$path" ;;
-		*) go build "$path" ;;
+		*) grep -qF " $path=" $scratch/importcfg || go build "$path" ;;
 		esac
 	done
 	cat /usr/local/lib/ctrbox/go/importcfg $scratch/importcfg 2>/dev/null | sort -u >$layer/importcfg

@@ -2,6 +2,7 @@
 # Installs crates. A layer's cargo folder holds:
 #   vendor     the crates' sources, and config.toml, which makes Cargo use them
 #   target     the compiled crates, and rustc.args, which names them for rust.sh
+#   archives   the crates as they were downloaded, for the layer of a larger set
 set -euf
 
 phase=$1
@@ -77,12 +78,36 @@ resolve() {
 }
 
 fetch() {
+	reuse_downloads
 	cargo vendor --quiet --locked --respect-source-config --versioned-dirs $scratch/vendor >/dev/null
 }
 
+# reuse_downloads puts the earlier layer's archives where Cargo would download them, and asks to build on that layer.
+reuse_downloads() {
+	: >$scratch/extends
+	[ -d $scratch/earlier/cargo/archives ] && [ -d $CARGO_HOME/registry/index ] || return 0
+	find $CARGO_HOME/registry/index -mindepth 1 -maxdepth 1 | while read -r index; do
+		mkdir -p "$CARGO_HOME/registry/cache/${index##*/}"
+		cp -R $scratch/earlier/cargo/archives/. "$CARGO_HOME/registry/cache/${index##*/}"
+	done
+}
+
+# add_missing moves into a folder each of the paths on its input whose name that lacks.
+add_missing() {
+	mkdir -p "$1"
+	while read -r path; do
+		[ -e "$1/${path##*/}" ] || mv "$path" "$1"
+	done
+}
+
+keep_downloads() {
+	[ ! -d $CARGO_HOME/registry ] || find $CARGO_HOME/registry -maxdepth 3 -name '*.crate' | add_missing $layer/archives
+}
+
 build() {
-	mkdir -p $layer /ctrbox/packages/bin
-	mv $scratch/vendor $layer/vendor
+	mkdir -p /ctrbox/packages/bin
+	find $scratch/vendor -mindepth 1 -maxdepth 1 | add_missing $layer/vendor
+	keep_downloads
 	cat >$layer/config.toml <<-END
 		[source.crates-io]
 		replace-with = "ctrbox"
@@ -108,8 +133,7 @@ build() {
 	} >$layer/rustc.args
 
 	install_commands <$scratch/resolved
-	find $layer/target -type f \( -name '*.d' -o -name '*.rmeta' -o -name '*.o' -o -name 'build?script?build*' -o -name 'ctrbox?layer*' \) -delete
-	rm -rf $layer/target/debug/.fingerprint
+	find $layer/target -type f \( -name '*.d' -o -name '*.o' -o -name 'ctrbox?layer*' \) -delete
 }
 
 offline_cargo() {
@@ -123,8 +147,10 @@ install_commands() {
 		[ -n "$asked" ] || continue
 		[ -e "$crate/src/main.rs" ] || [ -d "$crate/src/bin" ] || grep -q '^\[\[bin]]' "$crate/Cargo.toml" || continue
 		features=$(echo "${asked#direct}" | tr -d '[]')
-		offline_cargo install "$name@$version" --features "$features" --debug --no-track --root /ctrbox/packages </dev/null ||
+		! grep -qsxF "$name $version $asked" $layer/commands || continue
+		offline_cargo install "$name@$version" --features "$features" --debug --force --no-track --root /ctrbox/packages </dev/null ||
 			[ -e "$crate/src/lib.rs" ] || grep -q '^\[lib]' "$crate/Cargo.toml"
+		echo "$name $version $asked" >>$layer/commands
 	done
 }
 
@@ -132,6 +158,6 @@ case $phase in
 resolve) resolve "$@" ;;
 fetch) fetch ;;
 build) build ;;
-commands) install_commands ;; # For cargo/project.sh.
+install_commands | reuse_downloads | keep_downloads) "$phase" ;; # For cargo/project.sh.
 *) fail "unknown phase $phase" ;;
 esac

@@ -58,6 +58,8 @@ type Layer struct {
 	Project string    `json:"project,omitempty"`
 	Direct  []Package `json:"direct,omitempty"`
 	Notes   []string  `json:"notes,omitempty"`
+	// Inputs is a hash of all that its installer started from. It is set if a larger set's layer may start from this one.
+	Inputs string `json:"inputs,omitempty"`
 	// Snapshot is its name in containerd, and Folder the host's path of its own files.
 	Snapshot string `json:"snapshot"`
 	Folder   string `json:"folder"`

@@ -172,7 +172,7 @@ func TestAFailureInAPythonCheckoutAdvisesItsProject(t *testing.T) {
 	inShell := testbed.Args{"language": "bash", "timeout": 120_000, "wait": 120_000}
 	testbed.HasNote(t, server.Eval("s", "import app"), call)
 	testbed.HasNote(t, server.Eval("s", "import unrelated"), `"packages": ["unrelated"]`)
-	for _, command := range []string{"cd repo; python3 -c 'import top'", "top", "pip install --retries 0 -e ."} {
+	for _, command := range []string{"cd repo; python3 -c 'import top'", "app", "pip install --retries 0 -e ."} {
 		testbed.HasNote(t, server.Eval("s", command, inShell), call)
 	}
 	server.InstallProject("s", "repo")

@@ -8,7 +8,7 @@ import (
 )
 
 // WriteHostFile writes a file on the host, with its folders, and returns its path.
-func WriteHostFile(t *testing.T, path, content string) string {
+func WriteHostFile(t testing.TB, path, content string) string {
 	t.Helper()
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		t.Fatal(err)

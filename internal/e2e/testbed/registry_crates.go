@@ -10,7 +10,7 @@ import (
 )
 
 // CargoMirror returns the variable that makes a server use this registry for crates.
-func (r *Registry) CargoMirror(t *testing.T) string {
+func (r *Registry) CargoMirror(t testing.TB) string {
 	t.Helper()
 	_, index, _ := strings.Cut(r.Env()[0], "=")
 	home := t.TempDir()

@@ -29,10 +29,11 @@ func (r *Registry) AddPython(release Release) {
 		}
 		return wheelName(release)
 	}
-	r.publish("/simple/"+release.Name+"/", release, map[string][]byte{"/files/" + file(release): content}, func(all []Release) []byte {
+	files := map[string][]byte{"/files/" + file(release): content, "/files/" + file(release) + ".metadata": []byte(wheelMetadata(release))}
+	r.publish("/simple/"+release.Name+"/", release, files, func(all []Release) []byte {
 		page := []byte("<html><body>\n")
 		for _, one := range all {
-			page = fmt.Appendf(page, "<a href=\"%s/files/%s\">%[2]s</a>\n", r.server.URL, file(one))
+			page = fmt.Appendf(page, "<a href=\"%s/files/%s\" data-core-metadata=\"%t\">%[2]s</a>\n", r.server.URL, file(one), one.Script == "")
 		}
 		return page
 	})
@@ -42,15 +43,19 @@ func wheelName(release Release) string {
 	return release.Name + "-" + release.Version + "-py3-none-any.whl"
 }
 
-func wheel(release Release) []byte {
-	info := release.Name + "-" + release.Version + ".dist-info/"
+func wheelMetadata(release Release) string {
 	metadata := fmt.Sprintf("Metadata-Version: 2.1\nName: %s\nVersion: %s\n", release.Name, release.Version)
 	for _, need := range release.Needs {
 		metadata += "Requires-Dist: " + need + "\n"
 	}
+	return metadata
+}
+
+func wheel(release Release) []byte {
+	info := release.Name + "-" + release.Version + ".dist-info/"
 	files := map[string]string{
 		release.Name + ".py":      fmt.Sprintf("__version__ = %q\ndef main():\n    print(__version__)\n%s\n", release.Version, release.Code),
-		info + "METADATA":         metadata,
+		info + "METADATA":         wheelMetadata(release),
 		info + "WHEEL":            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
 		info + "entry_points.txt": fmt.Sprintf("[console_scripts]\n%s = %[1]s:main\n", release.Name),
 		info + "RECORD":           "",

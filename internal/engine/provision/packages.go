@@ -139,7 +139,7 @@ func (p *Provider) extend(ctx context.Context, caller api.Caller, needs sandbox.
 	old.Release()
 	// Debian's archive has only one version of each package, so none can be held.
 	if old != nil && !system {
-		request.Held = old.Resolved
+		request.Held, request.Earlier = old.Resolved, old.Key
 	}
 
 	added := &Addition{Set: needs.Packages, Changed: true}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -57,6 +58,29 @@ func Overlay(device string, target *os.File, options map[string]string) error {
 		return os.NewSyscallError("mount an overlay", err)
 	}
 	return attach(tree, int(target.Fd()), "", options["upperdir"] == "")
+}
+
+// WritableOverlay is an Overlay of folders by their paths. It names them by descriptor, so that the paths need no quoting, and containers do not learn them.
+// With renames, a lower folder can be renamed, and upper then makes sense only on top of the same ones.
+func WritableOverlay(device, target, upper, work string, lower []string, renames bool) error {
+	paths := append([]string{target, upper, work}, lower...)
+	opened := make([]*os.File, len(paths))
+	for i, path := range paths {
+		folder, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer folder.Close()
+		opened[i], paths[i] = folder, fmt.Sprintf("/proc/self/fd/%d", folder.Fd())
+	}
+	// Without an index, a copy of upper can be mounted too.
+	options := map[string]string{
+		"upperdir": paths[1], "workdir": paths[2], "lowerdir": strings.Join(paths[3:], ":"), "index": "off", "metacopy": "off", "redirect_dir": "off",
+	}
+	if renames {
+		options["redirect_dir"] = "on"
+	}
+	return Overlay(device, opened[0], options)
 }
 
 // attach gives a detached mount its flags and its place, and closes it.

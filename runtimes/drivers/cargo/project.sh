@@ -27,7 +27,7 @@ try() {
 	sed -e "s|$project/*||g" -e "s|$extended/*||g" -e '/^ *Updating .* index$/d' $scratch/log >&2
 	if grep -q 'failed to find a workspace root' $scratch/log; then
 		fail "This folder is a member of a workspace. Give the root of its workspace as project."
-	elif grep -q 'failed to read.*Cargo.toml' $scratch/log; then
+	elif grep -q -e 'failed to read.*Cargo.toml' -e "location searched: .*$scratch/" $scratch/log; then
 		fail "Add the missing folder, as by checking out a submodule."
 	fi
 	exit 1
@@ -99,7 +99,12 @@ fetch() {
 	cd $project
 	[ $# -eq 0 ] || cd $extended
 	mkdir -p $layer/vendor
+	sh "$here/../rust-install.sh" reuse_downloads
 	try vendor --locked --respect-source-config --versioned-dirs $layer/vendor >$scratch/sources
+	# A build script may watch its crate's files, whose times must then be those that the earlier layer compiled.
+	find $layer/vendor -mindepth 1 -maxdepth 1 | while read -r crate; do
+		[ ! -d "$scratch/earlier/cargo/vendor/${crate##*/}" ] || rm -r "$crate"
+	done
 	# Cargo's own text would also name the host's mirror, and is empty where there are no crates. Only its git sources are kept.
 	{
 		printf '[source.crates-io]\nreplace-with = "ctrbox"\n[source.ctrbox]\ndirectory = "%s"\n' $layer/vendor
@@ -146,7 +151,8 @@ build() {
 		exec "$@"
 	END
 	chmod +x $scratch/record
-	export CARGO_TARGET_DIR=$layer/target CTRBOX_STUB=1 RUSTC_WORKSPACE_WRAPPER=$scratch/record
+	# runtimes/rust_project.go gives the session the same folder and profile.
+	export CARGO_TARGET_DIR=$layer/target CARGO_PROFILE_DEV_DEBUG=line-tables-only CTRBOX_STUB=1 RUSTC_WORKSPACE_WRAPPER=$scratch/record
 
 	# Each of the usual commands can enable other features in the dependencies. Snippets use those of the last.
 	cd $project
@@ -159,7 +165,8 @@ build() {
 	CTRBOX_STUB=2 compile --workspace --tests --profile test
 	record_arguments
 	unset RUSTC_WORKSPACE_WRAPPER
-	CARGO_TARGET_DIR=$scratch/commands sh "$here/../rust-install.sh" commands <$scratch/asked
+	CARGO_TARGET_DIR=$scratch/commands sh "$here/../rust-install.sh" install_commands <$scratch/asked
+	sh "$here/../rust-install.sh" keep_downloads
 
 	[ ! -d $layer/target/debug ] || find $layer/target/debug -maxdepth 1 -type f -delete
 	[ ! -d $layer/target ] || find $layer/target \( -name 'ctrbox_test-*' -o -name 'ctrbox_main-*' \) -prune -exec rm -r {} +

@@ -120,6 +120,8 @@ resolve_beside() {
 }
 
 resolve() {
+	mkdir -p $GOPATH/pkg/mod/cache/download
+	[ ! -d $scratch/earlier/go/mod ] || cp -R $scratch/earlier/go/mod/cache/download/. $GOPATH/pkg/mod/cache/download
 	choose_toolchain
 	[ ! -e $project/go.mod ] || cp $project/go.mod $scratch/go.mod
 	lister=list_modules
@@ -165,7 +167,7 @@ build() {
 	if [ -d $layer/toolchain ]; then
 		project_go build std
 		mkdir -p /ctrbox/packages/bin
-		ln -s $layer/toolchain/bin/go $layer/toolchain/bin/gofmt /ctrbox/packages/bin
+		ln -sf $layer/toolchain/bin/go $layer/toolchain/bin/gofmt /ctrbox/packages/bin
 	fi
 	! project_is vendored || return 0
 	# A package may be for another system, or need modules that the project does not.

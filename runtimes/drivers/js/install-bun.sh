@@ -27,9 +27,13 @@ resolve)
 	bun "$here/manifest.js" bun
 	;;
 fetch)
-	bun_install --frozen-lockfile --ignore-scripts
+	fetch_added || bun_install --frozen-lockfile --ignore-scripts
 	;;
 build)
+	if [ -e /ctrbox/call/extends ]; then
+		build_added
+		exit
+	fi
 	mv node_modules package.json bun.lock "$layer"
 	cd "$layer"
 	use_local_headers

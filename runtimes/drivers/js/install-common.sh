@@ -22,11 +22,30 @@ use_local_headers() {
 	fi
 }
 
+# Downloads only the packages that the earlier layer lacks. It fails where the whole tree has to be installed.
+fetch_added() {
+	[ -d /ctrbox/call/earlier/node_modules ] && command -v npm >/dev/null && node "$here/manifest.js" added >added || return 1
+	cut -d' ' -f1 added | xargs -r npm pack --ignore-scripts >/dev/null || exit
+	: >/ctrbox/call/extends
+}
+
+# Unpacks those, and runs their scripts.
+build_added() {
+	while read -r _ archive location; do
+		mkdir -p "$layer/$location"
+		tar -xzf "$archive" -C "$layer/$location" --strip-components=1 --delay-directory-restore --warning=none
+		chmod -R u+rwX "$layer/$location"
+	done <added
+	cd "$layer" || exit
+	use_local_headers
+	cut -d' ' -f3 /ctrbox/call/project/added | sed 's|^|./|' | xargs -r npm rebuild --offline
+	finish_layer
+}
+
 # Leaves only packages and commands. A lock file would name the registry.
 finish_layer() {
 	cd "$layer" || exit
 	rm -rf package.json package-lock.json bun.lock .npmrc node_modules/.package-lock.json node_modules/.cache
 	mkdir -p node_modules/.bin
-	ln -s node_modules/.bin bin
-	chmod -R a+rX node_modules
+	ln -sfn node_modules/.bin bin
 }

@@ -18,9 +18,13 @@ resolve)
 	node "$here/manifest.js" npm
 	;;
 fetch)
-	npm ci --ignore-scripts
+	fetch_added || npm ci --ignore-scripts
 	;;
 build)
+	if [ -e /ctrbox/call/extends ]; then
+		build_added
+		exit
+	fi
 	mv node_modules package.json "$layer"
 	cd "$layer"
 	use_local_headers

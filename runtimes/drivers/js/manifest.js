@@ -3,6 +3,7 @@
 //   manifest.js held SPEC…    depend on the versions to prefer; fail if there are none
 //   manifest.js wanted SPEC…  depend on the packages that were asked for
 //   manifest.js npm | bun     record the set in that installer's lock file
+//   manifest.js added         list SPEC ARCHIVE LOCATION for each package that the earlier layer lacks; fail if adding those would not give the set
 "use strict";
 
 const fs = require("node:fs");
@@ -33,6 +34,8 @@ function writeManifest(dependencies) {
  * @returns {[location: string, entry: any][]} */
 const readLock = (file) => Object.entries(require(path.resolve(file)).packages ?? {});
 
+const ownLibc = () => (fs.readdirSync("/lib").some((name) => name.startsWith("ld-musl")) ? "musl" : "glibc");
+
 /** @type {Record<string, (specs: string[]) => void>} */
 const commands = {
   held(specs) {
@@ -46,7 +49,8 @@ const commands = {
   npm() {
     const suits = (/** @type {string[] | undefined} */ list, /** @type {string} */ ours) =>
       !list || list.includes(ours) || (list.every((item) => item.startsWith("!")) && !list.includes("!" + ours));
-    const installed = readLock("package-lock.json").filter(([location, { os, cpu }]) => location && suits(os, "linux") && suits(cpu, process.arch));
+    const installed = readLock("package-lock.json")
+      .filter(([location, { os, cpu, libc }]) => location && suits(os, "linux") && suits(cpu, process.arch) && suits(libc, ownLibc()));
     writeSet(installed.map(([location, { name, version, integrity }]) => [name ?? location.split("node_modules/").at(-1), version, location, integrity]));
   },
   bun() {
@@ -54,6 +58,25 @@ const commands = {
       !list || [list].flat().some((item) => item === ours || (item.startsWith("!") && item !== "!" + ours));
     const installed = readLock("bun.lock").filter(([, [, , facts]]) => suits(facts?.os, "linux") && suits(facts?.cpu, process.arch));
     writeSet(installed.map(([location, [spec, , , integrity]]) => [...split(spec), location, integrity]));
+  },
+  added() {
+    const archives = new Map();
+    for (const line of fs.readFileSync("/ctrbox/call/resolved", "utf8").split("\n").filter(Boolean)) {
+      const [name, version, key, integrity] = line.split(" ");
+      // Bun's keys leave out the folders' names.
+      const location = key.startsWith("node_modules/") ? key : key.replace(/(?:@[^/]+\/)?[^/]+/g, "node_modules/$&");
+      const manifest = `/ctrbox/call/earlier/${location}/package.json`;
+      if (fs.existsSync(manifest)) {
+        const present = require(manifest);
+        if (present.name !== name || present.version !== version) process.exit(1);
+        continue;
+      }
+      const archive = `${name.replace(/^@/, "").replace("/", "-")}-${version}.tgz`;
+      // A package without a checksum comes inside another. Two names can share that of an archive.
+      if (!integrity || (archives.get(archive) ?? name) !== name) process.exit(1);
+      archives.set(archive, name);
+      console.log(`${name}@${version}`, archive, location);
+    }
   },
 };
 

@@ -28,6 +28,7 @@ RESOLVED = SCRATCH / "resolved"
 CONFIG = SCRATCH / "uv.toml"
 STAGE = SCRATCH / "stage"
 SOURCES = SCRATCH / "sources"
+EARLIER = SCRATCH / "earlier"
 
 # The last word of a resolved package's line, where the image supplies it.
 IN_IMAGE = "image"
@@ -130,10 +131,17 @@ def resolve(specs: list[str], *, forbid_code: bool) -> None:
             print(name, version, *([IN_IMAGE] if image.get(name) == version else []), file=resolved)
 
 
+def extend_earlier() -> set[str]:
+    """Ask that the build start from the earlier layer, if there is one, and return the packages that it has."""
+    (SCRATCH / "extends").touch()
+    return {normalize(path.name.partition("-")[0]) for path in EARLIER.glob("lib/*/*-packages/*.dist-info")}
+
+
 def fetch() -> None:
     """Unpack the wheels, and set up each source package with what its build needs."""
     lines = [line.split() for line in RESOLVED.read_text().splitlines()]
-    versions = {words[0]: words[1] for words in lines if words[2:] != [IN_IMAGE]}
+    present = extend_earlier()
+    versions = {words[0]: words[1] for words in lines if words[2:] != [IN_IMAGE] and words[0] not in present}
     STAGE.mkdir(exist_ok=True)
     if not versions:
         return
@@ -207,17 +215,17 @@ def build() -> None:
     if built := sorted(wheels.glob("*.whl")):
         uv("pip", "install", "--offline", "--no-deps", "--prefix", STAGE, *built)
     (STAGE / ".lock").unlink(missing_ok=True)
-    for entry in STAGE.iterdir():
-        shutil.move(str(entry), LAYER / entry.name)
     # A sandbox can edit its copy of a source, so bytecode is checked. Some packages ship files that do not compile.
     compileall.compile_dir(
-        LAYER / "lib",
+        STAGE / "lib",
+        ddir=LAYER / "lib",
         # Half of numpy and pandas is their tests, which nobody imports.
         rx=re.compile("/tests/"),
         quiet=2,
         workers=min(4, len(os.sched_getaffinity(0))),
         invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP,
     )
+    subprocess.run(["cp", "-a", "--remove-destination", f"{STAGE}/.", LAYER], check=True)
 
 
 if __name__ == "__main__":

@@ -193,7 +193,8 @@ def fetch() -> None:
     plan, wheels = json.loads(PLAN.read_text()), []
     (STAGE / "wheels").mkdir(parents=True)
     (STAGE / "project.json").write_text(json.dumps(plan["own"]))
-    for package in plan["packages"]:
+    present = phases.extend_earlier()
+    for package in (package for package in plan["packages"] if package["name"] not in present):
         folder, source = phases.SOURCES / package["name"], package.get("sdist") or package.get("archive")
         if "vcs" in package:
             clone(package["vcs"], folder)

@@ -16,7 +16,7 @@ type InspectResult struct {
 	Cache       *CacheStats       `json:"cache,omitempty" help:"The package layers of this host."`
 	Sessions    *SessionStats     `json:"sessions,omitempty" help:"Your sessions, by state."`
 	Audit       *audit.Stats      `json:"audit,omitempty" help:"Totals of your audit events."`
-	Environment *Environment      `json:"environment,omitempty" help:"The level, the limits, the ceilings of resources, each language's image, and the mounts and hosts on offer."`
+	Environment *Environment      `json:"environment,omitempty" help:"The level, limits and ceilings, each language's image, and the mounts and hosts on offer."`
 }
 
 // SessionStats counts sessions by state.

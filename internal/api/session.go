@@ -20,7 +20,7 @@ type SessionRequest struct {
 	Expired    bool   `json:"expired,omitempty" help:"For list: those that can be recovered."`
 }
 
-// Registries, in a session's network, stands for the host's package registries.
+// Registries stands for the host's package registries in a session's network.
 const Registries = "registries"
 
 // SessionResult is the output of sandbox_session.

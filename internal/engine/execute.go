@@ -60,7 +60,7 @@ func (e *Engine) execute(caller api.Caller, request api.ExecuteRequest) (task, e
 	case len(request.Mounts) > 0:
 		return task{}, fault.New(fault.InvalidArgument, "a session gets its mounts when it is created; leave out the mount, or the session")
 	case request.Resources != api.Resources{}:
-		return task{}, fault.New(fault.InvalidArgument, "a session has limits of its own; leave resources out, and change them with the action resize of sandbox_session")
+		return task{}, fault.New(fault.InvalidArgument, "a session has limits of its own; leave resources out, and resize it with sandbox_session")
 	case !x.hasCode() && len(request.Stdin)+len(request.Files)+len(request.Env) > 0:
 		return task{}, fault.New(fault.InvalidArgument, "stdin, files and env go with code, and a call without code only waits; "+
 			"send them together with the code, or have running code read a file that you write with sandbox_file_ops")

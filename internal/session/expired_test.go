@@ -20,10 +20,10 @@ func newKeepingWorld(t *testing.T) *world {
 }
 
 // lapse makes a session one that expired some hours ago, and that no sweep has met.
-func (w *world) lapse(s *Session, hours time.Duration) *Session {
+func (w *world) lapse(s *Session, hours int) *Session {
 	w.t.Helper()
 	return w.must(w.change(w.t.Context(), s.ref(), func(s *Session) error {
-		s.LastUsedAt, s.ExpiresAt = time.Unix(0, 0), time.Now().Add(-hours*time.Hour)
+		s.LastUsedAt, s.ExpiresAt = time.Unix(0, 0), time.Now().Add(-time.Duration(hours)*time.Hour)
 		return w.save(w.t.Context(), s)
 	}))
 }
@@ -111,7 +111,7 @@ func TestAnExpiredSessionIsOnlyItsOwners(t *testing.T) {
 
 func TestTheOldestExpiredSessionsGoFirst(t *testing.T) {
 	w := newKeepingWorld(t)
-	expired := func(name string, hours time.Duration, size int) *Session {
+	expired := func(name string, hours int, size int) *Session {
 		s := w.lapse(w.add(name, Record{}), hours)
 		w.disks.sizes.Store(s.Disk, size)
 		return s

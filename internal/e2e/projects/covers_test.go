@@ -100,7 +100,8 @@ func TestCoversInAHostFolder(t *testing.T) {
 		for range 2 {
 			server.Eval(name, "rm -rf node_modules", testbed.Args{"language": "bash"})
 		}
-		server.Refused("sandbox_file_ops", testbed.FileOp(name, "delete", "p/node_modules", "recursive", true), map[bool]string{true: "busy", false: "blocked"}[writable])
+		server.Refused("sandbox_file_ops", testbed.FileOp(name, "delete", "p/node_modules", "recursive", true),
+			map[bool]string{true: "busy", false: "blocked"}[writable])
 		server.InstallProject(name, "p")
 		wantOutput(t, strings.Join(onHost(), " "), "own requirements.txt source")
 		if _, err := os.Stat(folder + "/sub dir/node_modules"); (err == nil) != writable {

@@ -57,7 +57,8 @@ func TestAGoModule(t *testing.T) {
 	server.Create("s", "go", testbed.Args{"mounts": []testbed.Args{{"source": folder, "target": "repo"}}})
 	wantResolved(t, server.InstallProject("s", "repo"), "example.com/a v1.0.0", "example.com/c v1.0.0")
 	// With -v, a build names each package that it compiles.
-	wantOutput(t, server.Shell("s", "cd repo; go build -v ./... 2>&1; go mod download; go mod verify; go mod tidy -diff; go vet ./...; go test ./... >&2; go tool gen"),
+	wantOutput(t, server.Shell("s", "cd repo; go build -v ./... 2>&1; go mod download; go mod verify; go mod tidy -diff; "+
+		"go vet ./...; go test ./... >&2; go tool gen"),
 		"example.com/near\nexample.com/app\nall modules verified\nmade")
 	testbed.PrintsExactly("v1.0.0 v1.0.0\n")(t, server.Eval("s", goSnippet))
 

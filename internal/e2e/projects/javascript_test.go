@@ -95,7 +95,8 @@ func TestEachJavaScriptLockFileGetsWhatIsLocked(t *testing.T) {
 				"1.0.0 2.0.0 true")
 
 			server.Shell(s, `sed -i 's/\^2.0.0/^2.1.0/' repo/packages/lib/package.json`)
-			testbed.Contains(t, server.Eval(s, "(cd repo; "+test.install+")", testbed.Args{"language": "bash"}).Stderr, "lib/package.json has changed", `"project": "repo"`)
+			testbed.Contains(t, server.Eval(s, "(cd repo; "+test.install+")", testbed.Args{"language": "bash"}).Stderr,
+				"lib/package.json has changed", `"project": "repo"`)
 			server.Refused("sandbox_install", testbed.ProjectArgs(s, "repo"), "install_failed", "is out of date", manager+" install")
 			wantOutput(t, server.Shell(s, "node -p 'require(`lib`)'"), "2.0.0")
 		})

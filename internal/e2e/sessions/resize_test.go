@@ -61,7 +61,8 @@ func TestResizeKeepsVariablesAndProcesses(t *testing.T) {
 		t.Errorf("the kernel holds %s", got)
 	}
 	server.Act("resume", "s")
-	ran = server.Eval("s", "big = b'x' * (600 << 20); child.poll(), shutil.disk_usage('/tmp').total >> 20, os.getenv('OMP_NUM_THREADS'), os.getenv('MKL_NUM_THREADS')")
+	ran = server.Eval("s", "big = b'x' * (600 << 20)\n"+
+		"child.poll(), shutil.disk_usage('/tmp').total >> 20, os.getenv('OMP_NUM_THREADS'), os.getenv('MKL_NUM_THREADS')")
 	testbed.WantShown(t, ran, "(None, 1024, '2', '7')")
 	testbed.WantShown(t, server.Eval("s", "echo $y $OMP_NUM_THREADS; OMP_NUM_THREADS=5", inBash), "1 2")
 	testbed.WantShown(t, server.Eval("s", "echo $OMP_NUM_THREADS", inBash), "5")

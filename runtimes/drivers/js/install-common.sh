@@ -24,7 +24,7 @@ use_local_headers() {
 
 # Downloads only the packages that the earlier layer lacks. It fails where the whole tree has to be installed.
 fetch_added() {
-	[ -d /ctrbox/call/earlier/node_modules ] && command -v npm >/dev/null && node "$here/manifest.js" added >added || return 1
+	[ -d /ctrbox/call/earlier/node_modules ] && command -v npm >/dev/null && node "${0%/*}/manifest.js" missing >added || return 1
 	cut -d' ' -f1 added | xargs -r npm pack --ignore-scripts >/dev/null || exit
 	: >/ctrbox/call/extends
 }

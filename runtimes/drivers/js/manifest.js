@@ -3,7 +3,7 @@
 //   manifest.js held SPEC…    depend on the versions to prefer; fail if there are none
 //   manifest.js wanted SPEC…  depend on the packages that were asked for
 //   manifest.js npm | bun     record the set in that installer's lock file
-//   manifest.js added         list SPEC ARCHIVE LOCATION for each package that the earlier layer lacks; fail if adding those would not give the set
+//   manifest.js missing       list SPEC ARCHIVE LOCATION for each package that the earlier layer lacks; fail if adding those would not give the set
 "use strict";
 
 const fs = require("node:fs");
@@ -59,7 +59,7 @@ const commands = {
     const installed = readLock("bun.lock").filter(([, [, , facts]]) => suits(facts?.os, "linux") && suits(facts?.cpu, process.arch));
     writeSet(installed.map(([location, [spec, , , integrity]]) => [...split(spec), location, integrity]));
   },
-  added() {
+  missing() {
     const archives = new Map();
     for (const line of fs.readFileSync("/ctrbox/call/resolved", "utf8").split("\n").filter(Boolean)) {
       const [name, version, key, integrity] = line.split(" ");

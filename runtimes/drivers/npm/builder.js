@@ -134,7 +134,8 @@ function fetch(registry, specs) {
 }
 
 /** @param {string} folder */
-const hasScript = (folder) => fs.existsSync(folder + "/binding.gyp") || ["preinstall", "install", "postinstall"].some((name) => manifestOf(folder).scripts?.[name]);
+const hasScript = (folder) =>
+  fs.existsSync(folder + "/binding.gyp") || ["preinstall", "install", "postinstall"].some((name) => manifestOf(folder).scripts?.[name]);
 
 /** Installs again from the cache, so that the manager itself decides whose scripts run, in what order, and which may fail.
  * @param {string} registry */

@@ -15,7 +15,8 @@ const ARCHIVE = /https?:\/\/[^\s"',]+?\/((?:(?:@|%40)[\w.~-]+(?:\/|%2f))?([\w.~-
  * @param {(name: string) => string} registryOf
  * @param {string[]} specs */
 const mapRegistries = (lock, registryOf, specs) =>
-  lock.replace(ARCHIVE, (url, name, _, file) => (specs.some((spec) => spec.startsWith(url)) ? url : `${registryOf(unescape(name))}${unescape(name)}/-/${file}`));
+  lock.replace(ARCHIVE, (url, name, _, file) =>
+    (specs.some((spec) => spec.startsWith(url)) ? url : `${registryOf(unescape(name))}${unescape(name)}/-/${file}`));
 
 /** @param {string} name
  * @param {string} version

@@ -109,8 +109,9 @@ function changedFile(project) {
  * @param {string[]} args */
 async function install(command, args) {
   const text = /** @type {const} */ ({ type: "string" });
-  const options = { prefix: text, cwd: text, dir: { ...text, short: "C" }, filter: { ...text, short: "F" }, omit: text, include: text, loglevel: text, reporter: text };
-  const { values, positionals: [verb = "install", ...packages] } = parseArgs({ args, options: { ...options, workspace: text, mode: text }, strict: false });
+  const options = { prefix: text, cwd: text, dir: { ...text, short: "C" }, filter: { ...text, short: "F" }, omit: text, include: text };
+  Object.assign(options, { loglevel: text, reporter: text, workspace: text, mode: text });
+  const { values, positionals: [verb = "install", ...packages] } = parseArgs({ args, options, strict: false });
   const others = ["g", "global", "h", "help", "v", "version", "dry-run", "lockfile-only", "package-lock-only"];
   const project = fs.existsSync(PROJECT_LINK) ? fs.realpathSync(PROJECT_LINK) : "";
   let folder = path.resolve(String(values.prefix ?? values.cwd ?? values.dir ?? "."));

@@ -21,7 +21,7 @@ def add_layer() -> None:
 
 
 def add_site(added: str) -> None:
-    """Add a folder after the standard library and the user's own packages, before all others, and run its .pth files."""
+    """Add a folder right after the standard library and the user's own packages, and run its .pth files."""
     if added not in sys.path:
         own = site.getusersitepackages()
         sites = (i for i, folder in enumerate(sys.path) if str(folder).endswith(("site-packages", "dist-packages")))

@@ -149,7 +149,7 @@ func (s *Store) fetchAndBuild(ctx context.Context, inst *installation, layer *La
 		inst.dropEarlier()
 	} else {
 		inst.keepEarlierFor(layer.Resolved)
-		progress(fmt.Sprintf("Downloading the packages (%d)", len(layer.Resolved)))
+		progress(fmt.Sprintf("Downloading the packages, %d in all", len(layer.Resolved)))
 		if err := inst.run(ctx, phaseFetch); err != nil {
 			return err
 		}
@@ -159,7 +159,7 @@ func (s *Store) fetchAndBuild(ctx context.Context, inst *installation, layer *La
 		if err := inst.startFromEarlier(); err != nil {
 			return err
 		}
-		progress(fmt.Sprintf("Building the packages (%d)", len(layer.Resolved)))
+		progress(fmt.Sprintf("Building the packages, %d in all", len(layer.Resolved)))
 		if err := inst.run(ctx, phaseBuild); err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ type InstallResult struct {
 	Success           bool              `json:"success"`
 	Cached            bool              `json:"cached" help:"Nothing had to be built."`
 	Duration          float64           `json:"duration" help:"Milliseconds for the whole call."`
-	InstalledPackages []string          `json:"installedPackages" help:"The packages, as the request named them."`
+	InstalledPackages []string          `json:"installedPackages" help:"The packages and the project, as the request named them."`
 	Errors            []string          `json:"errors,omitempty" help:"Why it was refused or failed."`
 	Resolved          map[string]string `json:"resolved,omitempty" help:"This manager's package versions, with dependencies. For a project, the direct ones."`
 	StateLost         bool              `json:"stateLost,omitempty" help:"The session's interpreter had to restart; its files remain."`

@@ -36,6 +36,9 @@ func (e *Engine) install(caller api.Caller, request api.InstallRequest) (task, e
 			return nil, err
 		}
 		result.InstalledPackages = append([]string{}, request.Packages...)
+		if strings.TrimSpace(request.Project) != "" {
+			result.InstalledPackages = append(result.InstalledPackages, "project:"+project.Folder)
+		}
 		result.StateLost, result.Duration = b.sessions.TakeStateLost(ctx, s), caller.Elapsed()
 		if s.MemoryKill != "" {
 			shown := render.Execution{Session: request.Session, Limits: s.Box.Limits, Ceiling: e.ceiling(s.Owner, s.Needs().Host())}

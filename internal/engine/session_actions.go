@@ -84,6 +84,9 @@ func (c sessionCall) destroy(ctx context.Context) (*session.Session, string, err
 	if err == nil && len(s.Earlier) > 0 {
 		return s, "is destroyed, with its files. An expired session of that name is still kept: recover it, or destroy again to delete it.", nil
 	}
+	if err == nil && len(s.Mounts) > 0 {
+		return s, "is destroyed, with its files. The folders that it had mounted stay as they are.", nil
+	}
 	return s, "is destroyed, with its files.", err
 }
 

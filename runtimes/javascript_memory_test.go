@@ -1,3 +1,6 @@
+// The race detector changes what is allocated. `make test-e2e` runs this too, without it.
+//go:build !race
+
 package runtimes
 
 import (

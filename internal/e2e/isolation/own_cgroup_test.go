@@ -12,6 +12,7 @@ import (
 func TestIsolationASandboxSeesOnlyItsOwnCgroup(t *testing.T) {
 	server := testbed.New(t, "CTRBOX_LIMITS_MEMORY=300MiB").Serve()
 	server.Create("neighbour", "bash")
+	server.Create("bash", "bash")
 	// These are the files from which the JVM, DuckDB and .NET size themselves.
 	limits, want := "cat memory/memory.limit_in_bytes pids/pids.max cpu/cpu.cfs_{quota,period}_us", "314572800 100 100000 100000"
 	if cgroup.Unified() {

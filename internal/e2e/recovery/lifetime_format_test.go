@@ -80,6 +80,7 @@ func TestLifetimeOfTheStoredFormat(t *testing.T) {
 	want := testbed.Session{
 		ID: got.ID, Name: "plain", Language: "python", State: "stopped", CreatedAt: time.Date(2026, 1, 2, 3, 4, 5, 678e6, time.UTC),
 		LastUsedAt: time.Date(2026, 1, 2, 4, 4, 5, 0, time.UTC), ExpiresAt: time.Date(2126, 1, 2, 6, 4, 5, 0, time.UTC),
+		Resources: testbed.Resources{Memory: "512MiB", CPUs: 1, Pids: 100, Disk: "32MiB"},
 	}
 	if !reflect.DeepEqual(got, want) || !bytes.Contains(records[0], []byte(got.ID)) {
 		t.Errorf("want %+v, got %+v", want, got)

@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [e2e, ml, dist, vm]
+  build-tags: [e2e, ml, browser, dist, vm]
 
 linters:
   default: standard
@@ -102,7 +102,7 @@ linters:
         agent:
           files: ["${base-path}/{cmd/ctrbox-agent,internal/guest}/**", "!$test"]
           list-mode: strict
-          allow: [$gostd, ctrbox/internal/guest, ctrbox/internal/sys, ctrbox/internal/api/fault, github.com/moby/sys, golang.org/x/sys]
+          allow: [$gostd, ctrbox/internal/guest, ctrbox/internal/sys, ctrbox/internal/api/fault, github.com/moby/sys, golang.org/x/sys, github.com/charmbracelet/x/vt]
         test-helpers:
           files: ["$all", "!$test", "!${base-path}/{hack,internal/e2e}/**"]
           deny:

@@ -2,6 +2,7 @@
 # make run    set-up, the images, and an example in each language through MCP
 # make test   set-up and every test: test-unit, test-e2e and test-soak
 # make test-ml  the ml image, and the tests that need it
+# make test-browser  the tests that need Chromium, on the host or in a session
 # make lint   every linter
 # make soak   10,000 calls over two servers, with crashes at random; SOAKFLAGS=-seed=N repeats a run
 # make install, make uninstall  under PREFIX
@@ -22,7 +23,7 @@ BUILD_DAEMON = CGO_ENABLED=0 $(GO) build -tags $(DAEMON_TAGS) -ldflags='-s -w'
 GO_AS_ROOT := -exec '$(CURDIR)/hack/as-root.sh'
 ROOT_TEST = $(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m
 
-.PHONY: all race setup ready images run test test-unit test-e2e test-soak test-ml soak lint bench clean bin/ctrbox bin/ctrbox-agent
+.PHONY: all race setup ready images run test test-unit test-e2e test-soak test-ml test-browser soak lint bench clean bin/ctrbox bin/ctrbox-agent
 
 all: bin/ctrbox bin/ctrbox-agent $(DAEMONS)
 
@@ -72,7 +73,11 @@ test-soak:
 	$(ROOT_TEST) -tags e2e -race $(TESTFLAGS) ./hack/soak
 
 test-ml: setup
-	$(ROOT_TEST) -tags e2e,ml -run '^Test(ML|Browser)' $(TESTFLAGS) ./internal/e2e/languages
+	$(ROOT_TEST) -tags e2e,ml -run '^TestML' $(TESTFLAGS) ./internal/e2e/languages
+
+test-browser:
+	@hack/setup.sh --browser
+	$(ROOT_TEST) -tags e2e,browser -run '^TestBrowser' $(TESTFLAGS) ./internal/e2e/languages ./internal/e2e/processes
 
 soak: setup
 	$(ROOT_TEST) -tags e2e -v ./hack/soak -calls=10000 $(SOAKFLAGS)

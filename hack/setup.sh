@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what a Debian or Ubuntu machine lacks to build and run ctrbox, and nothing else.
-# Usage: setup.sh [--tests | --linters | --dist | --dist-tests | --vm]
+# Usage: setup.sh [--tests | --browser | --linters | --dist | --dist-tests | --vm]
 set -eu
 here=$(dirname "$0")
 PATH=$PATH:/usr/sbin:/sbin
@@ -46,6 +46,12 @@ case ${1-} in
 	need_to_run
 	need_node
 	need python3-venv python3 -c 'import ensurepip'
+	need git command -v git
+	need tmux command -v tmux
+	;;
+--browser)
+	need_to_run
+	need chromium command -v chromium
 	;;
 --linters)
 	need_node

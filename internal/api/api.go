@@ -21,6 +21,9 @@ import (
 // A session's code then goes on, for a later call to collect.
 var ErrDetached = errors.New("the caller has gone")
 
+// ErrNoStream refuses a request that makes sense only with a reader or a writer.
+var ErrNoStream = fault.New(fault.InvalidArgument, "the request lacks its stream; use the ctrbox command")
+
 // RootOwner is the owner of what is done by the host's root.
 const RootOwner = "root"
 
@@ -56,6 +59,14 @@ type Caller struct {
 }
 
 var errOutOfPatience = errors.New("the caller's patience has run out")
+
+// NeedAdmin refuses anybody but an admin what concerns all of the host's callers.
+func (c Caller) NeedAdmin(doing string) error {
+	if c.Admin {
+		return nil
+	}
+	return fault.New(fault.Blocked, "only root may %s; run this command with sudo", doing)
+}
 
 // Remaining is what is left of the caller's Patience.
 func (c Caller) Remaining() time.Duration { return c.Patience - time.Since(c.Since) }

@@ -17,11 +17,14 @@ type ExecuteRequest struct {
 	Files     map[string]string `json:"files,omitempty" help:"Text files, by path, to write to /workspace first."`
 	MaxOutput *int64            `json:"maxOutput,omitempty" help:"Bytes kept of each stream and of result. Default 24576, at most 262144."`
 	Resources Resources         `json:"resources,omitzero" help:"Other limits for a one-shot, like {\"memory\": \"2GiB\"}. No disk."`
+	Mounts    []Mount           `json:"mounts,omitempty" help:"For a one-shot: the user's folders, as in sandbox_session."`
+	Outputs   Paths             `json:"outputs,omitempty" help:"Paths or globs of files to hand to the user afterwards."`
+	Usage     bool              `json:"usage,omitempty" help:"Report CPU time and peak memory."`
 
 	// Args are the program's arguments.
 	Args []string `json:"-" cbor:"args"`
-	// Mounts are host folders for a one-shot. A sandbox that had mounts is never reused.
-	Mounts []Mount `json:"-" cbor:"mounts,omitempty"`
+	// Handover takes the files for the user; see HandoverTerms.
+	Handover io.Writer `json:"-"`
 	// Streams, if set, passes raw bytes as they come, and the call is answered only when it ends.
 	Streams *Streams `json:"-" cbor:"streams"`
 }
@@ -34,21 +37,30 @@ type Streams struct {
 
 // ExecuteResult is the output of sandbox_execute.
 type ExecuteResult struct {
-	Stdout        string     `json:"stdout"`
-	Stderr        string     `json:"stderr"`
-	ExitCode      *int       `json:"exitCode,omitempty" help:"Absent while running."`
-	Duration      float64    `json:"duration" help:"Milliseconds for the whole call."`
-	Result        string     `json:"result,omitempty" help:"The last expression's value, as the language's REPL prints it."`
-	Running       bool       `json:"running,omitempty" help:"The code goes on; the streams hold its output since the last reply."`
-	Background    string     `json:"background,omitempty" help:"What the session printed between calls."`
-	CompileFailed bool       `json:"compileFailed,omitempty" help:"The source did not compile or parse."`
-	TimedOut      bool       `json:"timedOut,omitempty" help:"The timeout stopped the code; exitCode is 124."`
-	OOMKilled     bool       `json:"oomKilled,omitempty" help:"The memory limit stopped the code; exitCode is 137."`
-	Truncated     *Truncated `json:"truncated,omitempty" help:"The streams' true sizes in bytes, where one was cut."`
-	StateLost     bool       `json:"stateLost,omitempty" help:"The session's interpreter had to restart; its files remain."`
-	Notes         []string   `json:"notes,omitempty" help:"Which limit was hit, and what to do next."`
+	Stdout        string       `json:"stdout"`
+	Stderr        string       `json:"stderr"`
+	ExitCode      *int         `json:"exitCode,omitempty" help:"Absent while running."`
+	Duration      float64      `json:"duration" help:"Milliseconds for the whole call."`
+	Result        string       `json:"result,omitempty" help:"The last expression's value, as the language's REPL prints it."`
+	Running       bool         `json:"running,omitempty" help:"The code goes on; the streams hold its output since the last reply."`
+	Background    string       `json:"background,omitempty" help:"What the session printed between calls."`
+	CompileFailed bool         `json:"compileFailed,omitempty" help:"The source did not compile or parse."`
+	TimedOut      bool         `json:"timedOut,omitempty" help:"The timeout stopped the code; exitCode is 124."`
+	OOMKilled     bool         `json:"oomKilled,omitempty" help:"The memory limit stopped the code; exitCode is 137."`
+	Truncated     *Truncated   `json:"truncated,omitempty" help:"The streams' true sizes in bytes, where one was cut."`
+	StateLost     bool         `json:"stateLost,omitempty" help:"The session's interpreter had to restart; its files remain."`
+	Notes         []string     `json:"notes,omitempty" help:"Which limit was hit, and what to do next."`
+	Files         []HandedFile `json:"files,omitempty" help:"What was handed to the user."`
+	Usage         *Usage       `json:"usage,omitempty" help:"This call's CPU time in milliseconds, and its peak memory in bytes."`
+	ImageCount    int          `json:"images,omitempty" cbor:"imageCount" help:"How many image blocks come with the reply."`
 
 	Images []Image `json:"-" cbor:"images"`
+}
+
+// Usage is what one call has used.
+type Usage struct {
+	CPUTime    float64 `json:"cpuTime"`
+	PeakMemory int64   `json:"peakMemory"`
 }
 
 // Truncated gives the true sizes of a call's streams.

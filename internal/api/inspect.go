@@ -21,10 +21,12 @@ type InspectResult struct {
 
 // SessionStats counts sessions by state.
 type SessionStats struct {
-	Total   int `json:"total"`
-	Active  int `json:"active"`
-	Paused  int `json:"paused"`
-	Stopped int `json:"stopped"`
+	Total  int `json:"total"`
+	Active int `json:"active"`
+	Paused int `json:"paused"`
+	// ExposedPorts counts those of all these sessions.
+	ExposedPorts int `json:"exposedPorts,omitempty"`
+	Stopped      int `json:"stopped"`
 }
 
 // Environment describes what code finds in a sandbox.

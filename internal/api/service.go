@@ -21,11 +21,28 @@ func (ExecuteRequest) result() *ExecuteResult   { return nil }
 func (SessionRequest) result() *SessionResult   { return nil }
 func (InstallRequest) result() *InstallResult   { return nil }
 func (FileRequest) result() *FileResult         { return nil }
+func (ProcessRequest) result() *ProcessResult   { return nil }
 func (InspectRequest) result() *InspectResult   { return nil }
 func (SecurityRequest) result() *SecurityResult { return nil }
 func (AuditRequest) result() *AuditResult       { return nil }
 func (ImageRequest) result() *ImageResult       { return nil }
 func (CacheRequest) result() *CacheResult       { return nil }
+
+// AddNote adds a note to a result that has notes.
+func AddNote(result any, note string) {
+	switch result := result.(type) {
+	case *ExecuteResult:
+		result.Notes = append(result.Notes, note)
+	case *SessionResult:
+		result.Notes = append(result.Notes, note)
+	case *InstallResult:
+		result.Notes = append(result.Notes, note)
+	case *FileResult:
+		result.Notes = append(result.Notes, note)
+	case *ProcessResult:
+		result.Notes = append(result.Notes, note)
+	}
+}
 
 // Submit is Service.Submit with a typed result. A request that fails halfway can have both a result and an error.
 func Submit[R any](ctx context.Context, service Service, caller Caller, request Request[R]) func() (*R, error) {

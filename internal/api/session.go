@@ -62,6 +62,7 @@ type Session struct {
 	Packages    []string       `json:"packages,omitempty"`
 	Mounts      []SessionMount `json:"mounts,omitempty"`
 	Network     []string       `json:"network,omitempty"`
+	Ports       []Port         `json:"ports,omitempty"`
 	Checkpoints []Checkpoint   `json:"checkpoints,omitempty"`
 	Resources   Resources      `json:"resources,omitzero"`
 	// Owner is set for an admin.

@@ -45,6 +45,13 @@ const (
 	FileRead   Type = "FILE_READ"
 	FileWrite  Type = "FILE_WRITE"
 	FileDelete Type = "FILE_DELETE"
+	FileExport Type = "FILE_EXPORT"
+
+	ProcessStart  Type = "PROCESS_START"
+	ProcessInput  Type = "PROCESS_INPUT"
+	ProcessSignal Type = "PROCESS_SIGNAL"
+	PortExpose    Type = "PORT_EXPOSE"
+	PortUnexpose  Type = "PORT_UNEXPOSE"
 
 	NetworkConnect Type = "NETWORK_CONNECT"
 	NetworkBlocked Type = "NETWORK_BLOCKED"
@@ -69,6 +76,7 @@ func Types() []Type {
 		SessionCreate, SessionDestroy, SessionPause, SessionResume, SessionExtend,
 		SessionInterrupt, SessionReset, SessionCheckpoint, SessionRestore, SessionFork, SessionResize, SessionRecover, SessionDiscard,
 		SessionMove, PackageInstall, PackageInstallBlocked, FileRead, FileWrite, FileDelete, NetworkConnect, NetworkBlocked,
+		FileExport, ProcessStart, ProcessInput, ProcessSignal, PortExpose, PortUnexpose,
 		ContainerCreate, ContainerDestroy, PoolAcquire, PoolRelease, SecurityViolation,
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/config"
+	"ctrbox/internal/server/outbox"
 )
 
 // settingFlags are the settings that have a flag, by key.
@@ -85,6 +86,11 @@ func (a *app) logger(levelName string, lifetime api.Lifetime) *zap.Logger {
 // open selects the service: an engine in this process, the daemon or a virtual machine.
 // unreached says why a remote one does not answer now. Later calls try it again.
 func (a *app) open(ctx context.Context, lifetime api.Lifetime) (unreached, err error) {
+	defer func() {
+		if err == nil {
+			a.opened = outbox.ForPerson(a.opened, config.Given(a.flagValues())["outbox"])
+		}
+	}()
 	client, err := a.remote(lifetime)
 	if err != nil {
 		return nil, err

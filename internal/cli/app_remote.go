@@ -95,7 +95,9 @@ func (a *app) remote(lifetime api.Lifetime) (*relay.Client, error) {
 		return nil, nil
 	default:
 		route, hello.Settings = relay.Socket(cmp.Or(os.Getenv("CTRBOX_SOCKET"), relay.DefaultSocket)), config.Given(a.flagValues())
+		// These two are this process's own.
 		delete(hello.Settings, "log_level")
+		delete(hello.Settings, "outbox")
 		if file := a.namedConfig(); file != "" && file != os.DevNull && file != config.DefaultFile {
 			hello.Settings["config"] = file
 		}

@@ -54,7 +54,9 @@ is passed on. 125 means that ctrbox itself failed. FILE may be "-", for standard
 	flags.StringVar(&options.timeout, "timeout", "", `milliseconds, or a duration such as "2m" (default 30s)`)
 	flags.StringArrayVar(&options.files, "file", nil, "copy a file into the workspace first: PATH, or PATH:NAME")
 	flags.StringArrayVar(&options.mounts, "mount", nil, mountUsage)
-	flags.StringArrayVarP(&options.env, "env", "e", nil, "set a variable: NAME=value, or NAME to pass on your own")
+	flags.StringArrayVarP(&options.env, "env", "e", nil, envUsage)
+	flags.StringArrayVarP((*[]string)(&options.request.Outputs), "output", "o", nil, "put the files of this path or glob in the outbox afterwards; can be repeated")
+	flags.BoolVar(&options.request.Usage, "usage", false, "report CPU time and peak memory")
 	flags.BoolVar(&options.json, "json", false, "print the result of sandbox_execute, and not the streams")
 	flags.BoolVar(&options.batch, "batch", false, "read sandbox_execute arguments as JSON lines with an id, and print a result line for each")
 	flags.IntVarP(&options.jobs, "jobs", "j", 0, "with --batch: how many calls run at once (default: the number of CPUs)")
@@ -107,9 +109,13 @@ func (o *runOptions) printRest(result *api.ExecuteResult) {
 	if len(result.Images) > 0 {
 		result.Notes = append(result.Notes, "The code showed images; --json includes them.")
 	}
-	for _, note := range result.Notes {
-		fmt.Fprintln(stderr, "ctrbox:", note)
+	for _, file := range result.Files {
+		result.Notes = append(result.Notes, "Handed over: "+printable(file.Path))
 	}
+	if used := result.Usage; used != nil {
+		result.Notes = append(result.Notes, fmt.Sprintf("The code used %.0f ms of CPU time, and at most %.1f MiB.", used.CPUTime, float64(used.PeakMemory)/(1<<20)))
+	}
+	printNotes(result.Notes)
 }
 
 // complete fills the request in from the command line.
@@ -131,10 +137,13 @@ func (o *runOptions) complete(command *cobra.Command, args []string, limits conf
 	case !hasCode && request.Session == "":
 		return errors.New("there is nothing to run; give a file, or -l LANG -c CODE")
 	}
-	var badMount error
+	var badMount, badEnv error
 	request.Args = args
+	if request.Env, badEnv = parseEnv(o.env); badEnv == nil && request.Session == "" {
+		badEnv = checkUTF8(request.Env)
+	}
 	request.Mounts, badMount = parseMounts(o.mounts)
-	return errors.Join(o.parseTimeout(), o.readFiles(limits.Request), o.parseEnv(), badMount)
+	return errors.Join(o.parseTimeout(), o.readFiles(limits.Request), badEnv, badMount)
 }
 
 func (o *runOptions) readSource(path string, limit config.Size) error {
@@ -232,20 +241,28 @@ func (o *runOptions) parseTimeout() error {
 	return nil
 }
 
-func (o *runOptions) parseEnv() error {
-	o.request.Env = map[string]string{}
-	for _, variable := range o.env {
+const envUsage = "set a variable: NAME=value, or NAME to pass on your own"
+
+func parseEnv(variables []string) (map[string]string, error) {
+	env := map[string]string{}
+	for _, variable := range variables {
 		name, value, given := strings.Cut(variable, "=")
 		if !given {
 			if value, given = os.LookupEnv(name); !given {
-				return fmt.Errorf("--env %s: you have no such variable; write %[1]s=value", name)
+				return nil, fmt.Errorf("--env %s: you have no such variable; write %[1]s=value", name)
 			}
 		}
-		// A one-shot's variables reach its sandbox as JSON, which would replace the invalid bytes.
-		if o.request.Session == "" && !utf8.ValidString(name+"="+value) {
+		env[name] = value
+	}
+	return env, nil
+}
+
+// checkUTF8 is for variables that reach a sandbox as JSON, which would replace the invalid bytes.
+func checkUTF8(env map[string]string) error {
+	for name, value := range env {
+		if !utf8.ValidString(name + "=" + value) {
 			return fmt.Errorf("--env %q is not UTF-8; convert it with iconv, or pass it in a file", name)
 		}
-		o.request.Env[name] = value
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"ctrbox/internal/server/admission"
 	"ctrbox/internal/server/daemon"
 	"ctrbox/internal/server/mcp"
+	"ctrbox/internal/server/outbox"
 	"ctrbox/internal/server/relay"
 )
 
@@ -32,7 +33,8 @@ func (a *app) listen(ctx context.Context, addresses []string) error {
 	if err != nil {
 		return err
 	}
-	return listening.Serve(ctx, service, mcp.NewServer(service, settings.Limits, a.log).HTTP(settings.Server), a.log)
+	forTokens := outbox.ForTokens(ctx, service, settings.StateDir, settings.Server.FilesFor.Std())
+	return listening.Serve(ctx, service, mcp.NewServer(forTokens, settings.Limits, a.log).HTTP(settings.Server), a.log)
 }
 
 // relayCommand is what a Mac starts in its virtual machine. With arguments, it prints the greeting and then executes that command.

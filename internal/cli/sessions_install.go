@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -30,9 +29,7 @@ func installCommand(a *app, asJSON *bool) *cobra.Command {
 			if result.StateLost {
 				result.Notes = append(result.Notes, "The session's interpreter had to restart, so its variables are gone. Its files remain.")
 			}
-			for _, note := range result.Notes {
-				fmt.Fprintln(stderr, "ctrbox:", note)
-			}
+			printNotes(result.Notes)
 			return printTable("PACKAGE\tVERSION", slices.Sorted(maps.Keys(result.Resolved)), func(name string) string { return name + "\t" + result.Resolved[name] })
 		},
 	}

@@ -20,6 +20,8 @@ type Config struct {
 	Namespace string    `toml:"namespace"`
 	StateDir  string    `toml:"state_dir"`
 	LogLevel  string    `toml:"log_level"`
+	// Outbox is the folder for the files that are handed to the user. It may begin with "~/", and is empty by default.
+	Outbox string `toml:"outbox"`
 	// DenySyscalls and Patterns add to what the level denies.
 	DenySyscalls []string  `toml:"deny_syscalls"`
 	Patterns     []Pattern `toml:"patterns"`
@@ -63,6 +65,8 @@ type Limits struct {
 	// RecoverFor is how long an expired session's files are kept, and RecoverDisk caps all such files together.
 	RecoverFor  Duration `toml:"recover_for"`
 	RecoverDisk Size     `toml:"recover_disk"`
+	// Outbox caps the files in a user's outbox together.
+	Outbox Size `toml:"outbox"`
 }
 
 // Pool shapes the warm pool.
@@ -103,6 +107,11 @@ type Server struct {
 	Origins []string `toml:"origins"`
 	// ReadTimeout is how long a request's headers may take, and each MiB of its body.
 	ReadTimeout Duration `toml:"read_timeout"`
+	// FilesSize caps the files that have been handed to one token's holder, and FilesFor is how long they are kept.
+	FilesSize Size     `toml:"files_size"`
+	FilesFor  Duration `toml:"files_for"`
+	// PortUsers are the host's users who may connect to the ports that tokens expose. Without any, tokens expose none.
+	PortUsers []string `toml:"port_users"`
 }
 
 // Audit bounds the audit log.
@@ -122,7 +131,7 @@ func Default() *Config {
 			Request: 64 << 20, Code: 4 << 20, Timeout: Duration(time.Hour), Sessions: 256, Queue: 1024, TTL: Duration(30 * day),
 			Checkpoints: 10,
 			Packages:    200,
-			RecoverFor:  Duration(day), RecoverDisk: 10 << 30,
+			RecoverFor:  Duration(day), RecoverDisk: 10 << 30, Outbox: 10 << 30,
 		},
 		Pool: Pool{
 			Min: 1, Max: 64, Idle: Duration(5 * time.Minute), CheckEvery: Duration(30 * time.Second),
@@ -132,7 +141,7 @@ func Default() *Config {
 			CacheSize: stored.LayerBudget, Refresh: Duration(stored.LayerRefresh), Timeout: Duration(stored.InstallTimeout),
 			Memory: stored.InstallMemory, CPUs: float64(runtime.NumCPU()), Pids: stored.InstallPids, Disk: stored.InstallDisk,
 		},
-		Server: Server{Group: "ctrbox", Drain: Duration(20 * time.Second), ReadTimeout: Duration(10 * time.Second)},
+		Server: Server{Group: "ctrbox", Drain: Duration(20 * time.Second), ReadTimeout: Duration(10 * time.Second), FilesSize: 1 << 30, FilesFor: Duration(day)},
 		Audit:  Audit{Enabled: true, FileSize: 4 << 20, MaxAge: Duration(30 * day)},
 	}
 }

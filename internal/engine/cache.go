@@ -8,6 +8,7 @@ import (
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/audit"
+	"ctrbox/internal/engine/events"
 	"ctrbox/snapshots"
 )
 
@@ -16,7 +17,7 @@ const installsRemembered = 1000
 
 // cache lists the caller's package layers. An admin may evict some first.
 func (e *Engine) cache(ctx context.Context, caller api.Caller, request api.CacheRequest) (*api.CacheResult, error) {
-	if err := needAdmin(caller, "evict package layers, since everybody shares them"); err != nil && request.Evict != nil {
+	if err := caller.NeedAdmin("evict package layers, since everybody shares them"); err != nil && request.Evict != nil {
 		return nil, err
 	}
 	b, err := e.backend(ctx, caller)
@@ -59,7 +60,7 @@ func (e *Engine) visibleLayers(b *backend, caller api.Caller) ([]snapshots.Entry
 	}
 	installs, err := log.Recent(audit.Query{Owner: caller.Owner, Types: []audit.Type{audit.PackageInstall}, Count: installsRemembered})
 	if err != nil {
-		return nil, unreadableLog(err)
+		return nil, events.Unreadable(err)
 	}
 	own := []snapshots.Entry{} // Not nil, which would be null in JSON.
 	for _, entry := range entries {

@@ -3,10 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -19,8 +16,10 @@ import (
 	"ctrbox/internal/audit"
 	"ctrbox/internal/config"
 	"ctrbox/internal/engine/dispatch"
+	"ctrbox/internal/engine/files"
 	"ctrbox/internal/engine/params"
 	"ctrbox/internal/engine/render"
+	"ctrbox/internal/engine/screen"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session"
 	"ctrbox/runtimes"
@@ -81,7 +80,7 @@ func (e *Engine) newExecution(caller api.Caller, request api.ExecuteRequest) (*e
 	}.Of(request.Timeout)
 	maxOutput, badMaxOutput := params.Quantity{Name: "maxOutput", Unit: "bytes", Default: render.DefaultMaxOutput, Max: mostMaxOutput}.Of(request.MaxOutput)
 	env, badEnv := params.Env(request.Env)
-	if err := cmp.Or(badTimeout, badMaxOutput, badEnv); err != nil {
+	if err := cmp.Or(badTimeout, badMaxOutput, badEnv, files.CheckOutputs(request.Outputs)); err != nil {
 		return nil, err
 	}
 	if request.Wait != nil && *request.Wait < 0 {
@@ -96,6 +95,7 @@ func (e *Engine) newExecution(caller api.Caller, request api.ExecuteRequest) (*e
 			HostsOnOffer: len(e.config.Network.Hosts) > 0, RegistriesOnOffer: e.config.OffersRegistries(),
 		},
 	}
+	x.call.Measure = request.Usage
 	for _, path := range slices.Sorted(maps.Keys(request.Files)) {
 		if err := params.Path(path); err != nil {
 			return nil, err
@@ -108,28 +108,12 @@ func (e *Engine) newExecution(caller api.Caller, request api.ExecuteRequest) (*e
 func (x *execution) hasCode() bool { return strings.TrimSpace(x.input.Source) != "" }
 
 // begin screens the code, and records its start.
-func (e *Engine) begin(x *execution, granted sandbox.Needs) error {
-	sum := sha256.Sum256([]byte(x.request.Code))
-	details := audit.Details{"codeHash": hex.EncodeToString(sum[:]), "codeLength": len(x.request.Code), "timeout": x.call.Timeout.Milliseconds()}
+func (e *Engine) begin(x *execution, granted sandbox.Needs) (err error) {
+	details := audit.Details{"timeout": x.call.Timeout.Milliseconds()}
 	granted.AddTo(details)
 	granted.Resources.AddTo(details)
-	level, verdict := e.config.Security, e.screener.Check(x.shown.Runtime, x.input.Source)
-	if found := verdict.Refused; found != nil {
-		refusal := fault.New(fault.Blocked,
-			"line %d uses %s, which the security level %s refuses; rewrite the code without it", found.Line, found.Construct, level)
-		details["construct"], details["line"], details["level"] = found.Construct, found.Line, level
-		e.events.Record(x.who.Failure(audit.ExecuteBlocked, audit.Warn, details, refusal.Error()))
-		return refusal
-	}
-	for _, found := range verdict.Noted {
-		details["constructs"] = verdict.Noted
-		if found.Destructive {
-			x.destructive = true
-			e.events.Record(x.who.Failure(audit.SecurityViolation, audit.Warn, audit.Details{"construct": found.Construct, "line": found.Line, "level": level},
-				fmt.Sprintf("line %d uses %s, which the level %s lets run", found.Line, found.Construct, level)))
-		}
-	}
-	err := e.events.RecordFirst(x.who.Event(audit.ExecuteStart, details))
+	code := screen.Code{Runtime: x.shown.Runtime, Sent: x.request.Code, Source: x.input.Source}
+	x.destructive, err = e.screener.Admit(e.events, x.who.Event(audit.ExecuteStart, details), code)
 	x.started = err == nil
 	return err
 }
@@ -147,7 +131,6 @@ func (e *Engine) finish(ctx context.Context, x *execution, outcome sandbox.Outco
 	if !outcome.Running {
 		e.recordEnd(x, outcome)
 	}
-	x.shown.Ceiling = e.ceiling(x.who.Owner, cmp.Or(x.shown.Host, x.shown.Runtime))
 	result := x.shown.Result(outcome)
 	result.Duration = x.caller.Elapsed()
 	return result, nil

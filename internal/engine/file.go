@@ -3,6 +3,8 @@ package engine
 import (
 	"cmp"
 	"context"
+	"io"
+	"strings"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
@@ -12,7 +14,7 @@ import (
 	"ctrbox/internal/session"
 )
 
-var fileEvents = map[string]audit.Type{"read": audit.FileRead, "list": audit.FileRead, "write": audit.FileWrite, "delete": audit.FileDelete}
+var fileEvents = map[string]audit.Type{"read": audit.FileRead, "list": audit.FileRead, "write": audit.FileWrite, "edit": audit.FileWrite, "delete": audit.FileDelete}
 
 // file does one operation of sandbox_file_ops.
 func (e *Engine) file(caller api.Caller, request api.FileRequest) (task, error) {
@@ -24,25 +26,34 @@ func (e *Engine) file(caller api.Caller, request api.FileRequest) (task, error) 
 		if err := e.events.Require(); err != nil {
 			return nil, err
 		}
-		if call.Operation == "write" {
+		writes := fileEvents[call.Operation] == audit.FileWrite
+		if writes {
 			if err := b.dir.CheckSpace(int64(len(call.Bytes))); err != nil {
 				return nil, err
 			}
 		}
 		var result *api.FileResult
 		s, err := b.sessions.Use(ctx, ref, func(s *session.Session) (err error) {
-			result, err = call.Do(ctx, s.Box)
+			if call.Operation == "export" {
+				result, err = e.handover(caller, s.Subject(), request.Handover).Export(ctx, s.Box, call.Path)
+			} else {
+				result, err = call.Do(ctx, s.Box)
+			}
 			return err
 		})
 		// The agent takes any lack of space for a full workspace.
-		if err != nil && call.Operation == "write" {
+		if err != nil && writes {
 			err = cmp.Or(b.dir.CheckSpace(0), err)
 		}
-		if s != nil {
+		if s != nil && call.Operation != "export" {
 			e.events.Record(fileEvent(s.Subject(), call, result, err))
 		}
 		return result, err
 	})
+}
+
+func (e *Engine) handover(caller api.Caller, who audit.Subject, sink io.Writer) files.Handover {
+	return files.Handover{Settings: e.config, Events: e.events, Who: who, Owner: caller.Owner, Sink: sink}
 }
 
 func fileEvent(who audit.Subject, call *files.Call, result *api.FileResult, err error) audit.Event {
@@ -51,7 +62,8 @@ func fileEvent(who audit.Subject, call *files.Call, result *api.FileResult, err 
 	case fault.Is(err, fault.Blocked):
 		return who.Failure(audit.SecurityViolation, audit.Warn, details, err.Error())
 	case err != nil:
-		return who.Failure(fileEvents[call.Operation], audit.Info, details, err.Error())
+		reason, _, _ := strings.Cut(err.Error(), "\n") // Further lines quote the file.
+		return who.Failure(fileEvents[call.Operation], audit.Info, details, reason)
 	case result.Size != nil:
 		details["size"] = *result.Size
 	}

@@ -31,7 +31,7 @@ func (e *Engine) image(ctx context.Context, caller api.Caller, request api.Image
 		return nil, err
 	}
 	if action == "import" && request.Source == nil || action != "import" && action != "list" && request.Sink == nil {
-		return nil, errNoStream
+		return nil, api.ErrNoStream
 	}
 	b, err := e.backend(ctx, caller)
 	if err != nil {
@@ -83,7 +83,7 @@ func buildImages(ctx context.Context, caller api.Caller, store *images.Store, ch
 }
 
 func updateImages(ctx context.Context, caller api.Caller, store *images.Store, chosen []*runtimes.Runtime, out io.Writer) error {
-	if err := needAdmin(caller, "update images, since everybody's code runs on them"); err != nil {
+	if err := caller.NeedAdmin("update images, since everybody's code runs on them"); err != nil {
 		return err
 	}
 	chosen, err := chosenOrBuilt(ctx, store, chosen)
@@ -119,7 +119,7 @@ func chosenOrBuilt(ctx context.Context, store *images.Store, chosen []*runtimes.
 }
 
 func importImages(ctx context.Context, caller api.Caller, store *images.Store, source io.Reader) ([]string, error) {
-	if err := needAdmin(caller, "import images, since everybody's code runs on them"); err != nil {
+	if err := caller.NeedAdmin("import images, since everybody's code runs on them"); err != nil {
 		return nil, err
 	}
 	archive, err := compression.DecompressStream(source)

@@ -58,16 +58,10 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 	if s, outcome, err = turn.Run(ctx, s, code); err != nil {
 		return outcome, err
 	}
-	x.who.Sandbox, x.shown.Session, x.shown.Limits = outcome.Sandbox, x.request.Session, s.Box.Limits
-	x.shown.Network = e.offers.StillOffered(s.Access).Network()
-	x.shown.FindProject = func(r *runtimes.Runtime, name string) (string, bool) {
-		own := x.shown.SessionRuntime
-		folder, installed := project.Find(ctx, s.Box, r.Installer, name), s.Packages.Of(own, own.ForManager(r.Installer.Name)).Project
-		return folder, installed != nil && installed.Folder == folder
-	}
-	x.shown.StateDiskFull = b.dir.CheckSpace(0) != nil
-	x.shown.Mounts, x.shown.Host = s.Mounts, s.Needs().Host()
-	x.shown.CanMove = b.provider.CanMove(s.Needs())
+	x.who.Sandbox = outcome.Sandbox
+	// The session's next use finds out if the sandbox is lost.
+	_ = e.handover(x.caller, x.who, x.request.Handover).Outputs(ctx, s.Box, x.request.Outputs, &outcome)
+	e.describeSession(ctx, b, s, x.request.Session, &x.shown)
 	outcome.Notes = append(outcome.Notes, b.granter.Notes(s.Needs(), s.Box)...)
 	if s.Uncovered != nil {
 		outcome.Notes = append(outcome.Notes, render.UncoveredNote(s.Uncovered))
@@ -76,6 +70,18 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 		outcome.Notes = append(outcome.Notes, fmt.Sprintf("The session expires after %.0f s without use. sandbox_session can extend it.", left.Seconds()))
 	}
 	return outcome, nil
+}
+
+// describeSession fills in what notes need to know of a session, which the caller knows by this name.
+func (e *Engine) describeSession(ctx context.Context, b *backend, s *session.Session, name string, shown *render.Execution) {
+	own, needs := runtimes.Find(s.Runtime), s.Needs()
+	shown.Session, shown.SessionRuntime, shown.Host, shown.CanMove = name, own, needs.Host(), b.provider.CanMove(needs)
+	shown.Limits, shown.Ceiling, shown.StateDiskFull = s.Box.Limits, e.ceiling(s.Owner, needs.Host()), b.dir.CheckSpace(0) != nil
+	shown.Mounts, shown.Network = s.Mounts, e.offers.StillOffered(s.Access).Network()
+	shown.FindProject = func(r *runtimes.Runtime, name string) (string, bool) {
+		folder, installed := project.Find(ctx, s.Box, r.Installer, name), s.Packages.Of(own, own.ForManager(r.Installer.Name)).Project
+		return folder, installed != nil && installed.Folder == folder
+	}
 }
 
 // chooseInterpreter sends the code to the session's own interpreter, or to that of another language beside it.

@@ -54,16 +54,19 @@ func (e *Engine) inspectPool(ctx context.Context, caller api.Caller, result *api
 
 func (e *Engine) inspectSessions(ctx context.Context, caller api.Caller, result *api.InspectResult) error {
 	sessions, err := e.listSessions(ctx, caller, false)
-	byState := map[string]int{}
+	byState, ports := map[string]int{}, 0
 	for _, s := range sessions {
+		ports += len(s.Ports)
 		byState[s.State]++
 	}
-	result.Sessions = &api.SessionStats{Total: len(sessions), Active: byState[api.Active], Paused: byState[api.Paused], Stopped: byState[api.Stopped]}
+	result.Sessions = &api.SessionStats{
+		Total: len(sessions), Active: byState[api.Active], Paused: byState[api.Paused], Stopped: byState[api.Stopped], ExposedPorts: ports,
+	}
 	return err
 }
 
 func (e *Engine) inspectAudit(_ context.Context, caller api.Caller, result *api.InspectResult) (err error) {
-	result.Audit, err = e.auditStats(visibleOwner(caller))
+	result.Audit, err = e.events.Stats(caller)
 	return err
 }
 

@@ -41,7 +41,8 @@ func (e *Engine) install(caller api.Caller, request api.InstallRequest) (task, e
 		}
 		result.StateLost, result.Duration = b.sessions.TakeStateLost(ctx, s), caller.Elapsed()
 		if s.MemoryKill != "" {
-			shown := render.Execution{Session: request.Session, Limits: s.Box.Limits, Ceiling: e.ceiling(s.Owner, s.Needs().Host())}
+			var shown render.Execution
+			e.describeSession(ctx, b, s, request.Session, &shown)
 			result.Notes = append(result.Notes, shown.MemoryNote(s.MemoryKill, true))
 			e.logMemoryKill(s.Subject(), s.MemoryKill)
 		}

@@ -23,7 +23,7 @@ func (e *Engine) runOneShot(ctx context.Context, x *execution) (outcome sandbox.
 	if !x.hasCode() {
 		return outcome, fault.New(fault.InvalidArgument, "code is empty; send the source to run")
 	}
-	x.shown.Runtime, x.who.Language = r, r.Language
+	x.shown.Runtime, x.shown.Ceiling, x.who.Language = r, e.ceiling(x.who.Owner, r), r.Language
 	needs := sandbox.Needs{Who: x.who, Runtime: r.Name}
 	if needs.Access, err = e.offers.Check(x.caller, x.request.Mounts, nil); err != nil {
 		return outcome, err
@@ -94,12 +94,13 @@ func (e *Engine) runLeased(ctx context.Context, x *execution, lease *provision.L
 	if len(x.call.BootEnv) > 0 {
 		limit += sandbox.BootTime
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	running, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	outcome, err = lease.Item.Run(ctx, x.call)
-	if err == nil && outcome.Running {
+	outcome, err = lease.Item.Run(running, x.call)
+	if overdue = errors.Is(running.Err(), context.DeadlineExceeded); err == nil && outcome.Running {
 		err = sandbox.ErrLost
 	}
+	sound := err == nil && e.handover(x.caller, x.who, x.request.Handover).Outputs(ctx, lease.Item, x.request.Outputs, &outcome) == nil
 	if hasMounts {
 		// Nothing may write to the host's files, or hold a lock on one, after the reply.
 		if unhalted := lease.Item.Halt(); unhalted != nil {
@@ -107,12 +108,12 @@ func (e *Engine) runLeased(ctx context.Context, x *execution, lease *provision.L
 				"the code ran, but its processes could not be seen to end, and may still write to the mounted folders; check those, and the server's log")
 		}
 	}
-	trusted := err == nil && !outcome.OutOfMemory && !outcome.TimedOut && len(outcome.Denied) == 0 && !hasMounts && !x.destructive
+	trusted := sound && !outcome.OutOfMemory && !outcome.TimedOut && len(outcome.Denied) == 0 && !hasMounts && !x.destructive
 	if trusted {
 		lease.Release()
 	} else {
 		lease.Discard()
 	}
 	e.events.Record(x.who.Event(audit.PoolRelease, audit.Details{"replaced": !trusted || !e.config.Reuses()}))
-	return outcome, errors.Is(ctx.Err(), context.DeadlineExceeded), err
+	return outcome, overdue, err
 }

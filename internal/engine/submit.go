@@ -18,14 +18,15 @@ import (
 	"ctrbox/internal/session"
 )
 
-var errNoStream = fault.New(fault.InvalidArgument, "the request lacks its stream; use the ctrbox command")
-
 // task is a request that has been checked.
 type task struct {
 	// places says which sessions' earlier requests it waits for.
 	places []dispatch.Place
 	do     func(context.Context) (any, error)
 }
+
+// outOfLine, as the result of a task, is more work that holds up no later request.
+type outOfLine func() (any, error)
 
 // Submit checks a request, and puts it in line. The returned function does the work.
 func (e *Engine) Submit(ctx context.Context, caller api.Caller, request any) api.Pending {
@@ -38,6 +39,9 @@ func (e *Engine) Submit(ctx context.Context, caller api.Caller, request any) api
 	return func() (any, error) {
 		lost := e.events.Lost(caller.Owner)
 		result, err := pending()
+		if rest, ok := result.(outOfLine); ok {
+			result, err = rest()
+		}
 		if err = e.answer(ctx, err); e.events.Lost(caller.Owner) > lost {
 			err = noteLostEvent(result, err)
 		}
@@ -59,12 +63,14 @@ func (e *Engine) taskFor(caller api.Caller, request any) (task, error) {
 		return e.install(caller, request)
 	case api.FileRequest:
 		return e.file(caller, request)
+	case api.ProcessRequest:
+		return e.process(caller, request)
 	case api.InspectRequest:
 		return unordered(e.inspect, caller, request), nil
 	case api.SecurityRequest:
-		return unordered(e.security, caller, request), nil
+		return unordered(e.events.Security, caller, request), nil
 	case api.AuditRequest:
-		return unordered(e.audit, caller, request), nil
+		return unordered(e.events.Audit, caller, request), nil
 	case api.ImageRequest:
 		return unordered(e.image, caller, request), nil
 	case api.CacheRequest:
@@ -127,25 +133,8 @@ func noteLostEvent(result any, err error) error {
 	if err != nil {
 		return err
 	}
-	switch result := result.(type) {
-	case *api.ExecuteResult:
-		result.Notes = append(result.Notes, events.LostNote)
-	case *api.SessionResult:
-		result.Notes = append(result.Notes, events.LostNote)
-	case *api.InstallResult:
-		result.Notes = append(result.Notes, events.LostNote)
-	case *api.FileResult:
-		result.Notes = append(result.Notes, events.LostNote)
-	}
+	api.AddNote(result, events.LostNote)
 	return nil
-}
-
-// needAdmin refuses what changes the host for all its callers.
-func needAdmin(caller api.Caller, doing string) error {
-	if caller.Admin {
-		return nil
-	}
-	return fault.New(fault.Blocked, "only root may %s; run this command with sudo", doing)
 }
 
 // seesHost reports whether a caller may know what others make of the pool and the cache.

@@ -30,7 +30,7 @@ var (
 )
 
 // agentFaults are the classes of fault that an agent may report.
-var agentFaults = []fault.Code{fault.InvalidArgument, fault.NotFound, fault.Busy, fault.TooLarge, fault.Blocked, fault.Unavailable}
+var agentFaults = []fault.Code{fault.InvalidArgument, fault.NotFound, fault.AlreadyExists, fault.Busy, fault.TooLarge, fault.Blocked, fault.Unavailable}
 
 // link is a connection to an agent.
 type link struct {

@@ -28,6 +28,8 @@ const (
 	maxNotes     = 16
 	maxNoteBytes = 1024
 	maxImages    = 8
+	// maxPathBytes is how much of a path a note shows.
+	maxPathBytes = 200
 )
 
 // File is a file to write before a call.
@@ -52,6 +54,8 @@ type Call struct {
 	Streams       *api.Streams
 	Timeout, Wait time.Duration
 	MaxOutput     int
+	// Measure asks for the outcome's Usage.
+	Measure bool
 }
 
 // Outcome is the agent's account of a call, made safe, and what the kernel saw meanwhile.
@@ -85,7 +89,7 @@ func (o *Outcome) BlameProgram(call Call, overdue bool) bool {
 func (s *Sandbox) Run(ctx context.Context, call Call) (Outcome, error) {
 	spec := &wire.Call{
 		ID: call.ID, Driver: (*wire.Driver)(call.Driver), BootEnv: call.BootEnv, Timeout: call.Timeout, MaxOutput: call.MaxOutput, Before: s.scrubbed,
-		LimitEnv: call.LimitEnv,
+		LimitEnv: call.LimitEnv, Measure: call.Measure,
 	}
 	if !s.pooled {
 		spec.Before = s.counters()
@@ -152,13 +156,20 @@ func (s *Sandbox) counters() wire.Counters {
 
 // bounded holds an outcome to the bounds that an honest agent keeps by itself.
 func bounded(outcome wire.Outcome) wire.Outcome {
-	outcome.Notes = outcome.Notes[:min(len(outcome.Notes), maxNotes)]
-	for i, note := range outcome.Notes {
-		outcome.Notes[i] = clip(note, maxNoteBytes)
-	}
+	outcome.Notes, outcome.Shown, outcome.Written = clipAll(outcome.Notes, maxNoteBytes), clipAll(outcome.Shown, maxPathBytes), clipAll(outcome.Written, maxPathBytes)
+	outcome.Serving = outcome.Serving[:min(len(outcome.Serving), maxNotes)]
 	outcome.Images = outcome.Images[:min(len(outcome.Images), maxImages)]
 	outcome.ExitCode &= 0xff
 	return outcome
+}
+
+// clipAll bounds a list of texts from the agent.
+func clipAll(texts []string, limit int) []string {
+	texts = texts[:min(len(texts), maxNotes)]
+	for i, text := range texts {
+		texts[i] = clip(text, limit)
+	}
+	return texts
 }
 
 // File works on the workspace. A write takes content, and a read sends at most op.Limit bytes to sink.
@@ -179,6 +190,22 @@ func (s *Sandbox) File(ctx context.Context, op wire.FileOp, content io.Reader, s
 		err = fmt.Errorf("%w: a wrong answer to a file operation", ErrLost)
 	}
 	return reply.File, err
+}
+
+// Export sends files to sink, in the form that wire.Export describes. Whoever reads that must not trust it.
+func (s *Sandbox) Export(ctx context.Context, export wire.Export, sink io.Writer) (*wire.ExportReport, error) {
+	// Escapes can make a name's line several times as long as the name.
+	const lineBytes = 32 << 10
+	limited := &limitedWriter{to: consumer{sink}, left: export.Limit + (wire.MaxParcels+maxImages+1)*lineBytes}
+	reply, err := s.converse(ctx, exchange{request: wire.Request{Op: wire.OpExport, Export: &export}, stdout: limited})
+	if err != nil {
+		return nil, err
+	}
+	report := cmp.Or(reply.Export, &wire.ExportReport{})
+	for _, paths := range []*[]string{&report.Unmatched, &report.Skipped, &report.Matches} {
+		*paths = clipAll(*paths, maxPathBytes)
+	}
+	return report, nil
 }
 
 type limitedWriter struct {

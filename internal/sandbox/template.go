@@ -19,6 +19,9 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 // noLeakCheck turns off the part of AddressSanitizer that needs ptrace. It would fail every program at its exit.
 const noLeakCheck = "ASAN_OPTIONS=detect_leaks=0"
 
+// plainOutput asks tools for no colours, and for few frames of a progress bar. NO_COLOR would do that too, but changes the results of many projects' tests.
+var plainOutput = []string{"TERM=dumb", "TQDM_MININTERVAL=10"}
+
 // Template is what all sandboxes of one kind have in common.
 type Template struct {
 	Runtime *runtimes.Runtime
@@ -66,7 +69,7 @@ func runtimeEnv(r *runtimes.Runtime, limits oci.Limits) []string {
 
 // variables layers the defaults, the image's variables, the sandbox's identity and the runtime's own.
 func (t *Template) variables() map[string]string {
-	layers := slices.Concat([]string{"PATH=" + defaultPath, "LANG=C.UTF-8", noLeakCheck}, t.ImageEnv,
+	layers := slices.Concat([]string{"PATH=" + defaultPath, "LANG=C.UTF-8", noLeakCheck}, plainOutput, t.ImageEnv,
 		[]string{"HOME=" + layout.Home, "USER=" + layout.User, "LOGNAME=" + layout.User}, runtimeEnv(t.Runtime, t.Limits))
 	values := map[string]string{}
 	for _, variable := range layers {

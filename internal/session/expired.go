@@ -165,7 +165,7 @@ func (m *Manager) Recover(ctx context.Context, ref Ref, ttlSeconds int64) (_ *Se
 	asked := s.Network()
 	s.Earlier = slices.DeleteFunc(record.namesakes(), func(other Record) bool { return other.ID == s.ID })
 	s.Access, s.TTLSeconds = m.Granter.StillOffered(s.Access), cmp.Or(ttlSeconds, s.TTLSeconds)
-	s.KeptUntil, s.KeepSeconds, s.StateLost, s.MemoryKill = time.Time{}, m.keepSeconds(), false, ""
+	s.KeptUntil, s.KeepSeconds, s.StateLost, s.MemoryKill, s.Ports = time.Time{}, m.keepSeconds(), false, "", nil
 	if err := m.unshelve(ctx, s); err != nil {
 		return nil, nil, errors.Join(err, m.tidy(context.WithoutCancel(ctx), ref.Key, nil))
 	}

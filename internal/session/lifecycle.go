@@ -160,6 +160,7 @@ func (m *Manager) remove(ctx context.Context, s *Session) (err error) {
 	if marked != nil && m.Dir.CheckSpace(0) == nil {
 		return marked
 	}
+	m.publishers.withdraw(s)
 	// A process that waits for a frozen disk cannot be killed.
 	m.Disks.ThawAbandoned(s.Disk)
 	if err := s.Box.Close(); err != nil && marked == nil {
@@ -206,6 +207,7 @@ func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 			}
 		} else if m.Serving {
 			errs = append(errs, m.Granter.StandBy(s.Needs(), s.Box))
+			m.standByPorts(s)
 			_, _ = m.settleResize(ctx, s) // The session's next use meets any failure again.
 		}
 	}

@@ -86,6 +86,8 @@ type Granter interface {
 	Connect(context.Context, api.Caller, sandbox.Needs, *sandbox.Sandbox) (env []string, err error)
 	Claim(sandbox.Needs, *sandbox.Sandbox)
 	StandBy(sandbox.Needs, *sandbox.Sandbox) error
+	// PortUsers returns the uids that may connect to a caller's exposed ports, or refuses to expose any.
+	PortUsers(api.Caller) ([]uint32, error)
 }
 
 // Manager is safe for concurrent use.
@@ -95,6 +97,7 @@ type Manager struct {
 	saving sync.Mutex
 	// unfinished holds the removals that failed, as while containerd was away.
 	unfinished retry.List
+	publishers publishers
 }
 
 // NewManager returns a Manager, which must be closed.
@@ -109,6 +112,7 @@ func NewManager(options Options) (*Manager, error) {
 // Close saves the last uses. The sessions go on.
 func (m *Manager) Close(ctx context.Context) error {
 	m.unfinished.Close()
+	m.publishers.close()
 	m.saveUses(ctx)
 	return m.cache.generations.Close()
 }

@@ -7,6 +7,7 @@ import (
 
 	"ctrbox/internal/audit"
 	"ctrbox/internal/sandbox"
+	"ctrbox/internal/session/ports"
 	"ctrbox/internal/state"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
@@ -23,6 +24,8 @@ type Record struct {
 	Env      []string         `json:"env,omitempty"`
 	Packages sandbox.Packages `json:"packages,omitzero"`
 	sandbox.Access
+	// Ports are those that are exposed. The list is replaced as a whole.
+	Ports []ports.Exposure `json:"ports,omitempty"`
 	// Resources is what the session has asked for. Sandbox and DiskBytes say what it has.
 	Resources sandbox.Resources `json:"resources,omitzero"`
 
@@ -91,6 +94,11 @@ func (r *Record) projectEnv(call []string) []string {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.ContainsFunc(slices.Concat(r.Env, call), func(own string) bool { return strings.HasPrefix(own, name+"=") })
 	})
+}
+
+// ProcessEnv returns the variables that a named process gets beside the session's own.
+func (r *Record) ProcessEnv(own []string) []string {
+	return slices.Concat(r.Sandbox.Env, r.projectEnv(own), own)
 }
 
 func (r *Record) limits() oci.Limits {

@@ -42,6 +42,9 @@ func (m *Manager) open(ctx context.Context, ref Ref) (*Session, error) {
 	}
 	s.Uncovered = s.Box.Cover()
 	m.Granter.Claim(s.Needs(), s.Box)
+	if m.Serving {
+		m.standByPorts(s)
+	}
 	m.touch(s)
 	return s, nil
 }

@@ -70,6 +70,11 @@ func (s *Session) Describe() api.Session {
 	for _, saved := range s.Checkpoints {
 		described.Checkpoints = append(described.Checkpoints, api.Checkpoint{Name: saved.Name, CreatedAt: api.Timestamp(saved.CreatedAt)})
 	}
+	for _, exposed := range s.Ports {
+		if !s.isKept() {
+			described.Ports = append(described.Ports, api.Port{Port: exposed.Port, URL: exposed.URL()})
+		}
+	}
 	if s.caller.Admin {
 		described.Owner = s.Owner
 	}

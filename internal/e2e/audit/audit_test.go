@@ -52,6 +52,18 @@ func TestAuditWritesEveryTypeAndNoContent(t *testing.T) {
 	for _, action := range []string{"pause", "resume", "extend", "interrupt", "reset"} {
 		server.Act(action, "s")
 	}
+	server.Act("resize", "s", testbed.Args{"resources": testbed.Args{"pids": 200}})
+	server.Named("s", "start", "name", "p", "command", "cat # "+secret, "env", map[string]string{"KEY": secret}, "wait", 0)
+	server.Named("s", "write", "name", "p", "input", secret, "until", secret)
+	server.Named("s", "signal", "name", "p")
+	server.Named("s", "expose", "port", 80)
+	server.Named("s", "unexpose", "port", 80)
+	server.Refused("sandbox_file_ops", testbed.FileOp("s", "edit", "in.txt", "old", secret+"!", "new", secret), "not_found", secret)
+	server.Do("sandbox_file_ops", testbed.FileOp("s", "export", "in.txt"), nil)
+	if err := testbed.BuildImages("multi"); err != nil {
+		t.Fatal(err)
+	}
+	server.Eval("s", "1", testbed.Args{"language": "javascript"})
 	server.Act("checkpoint", "s", testbed.Args{"checkpoint": "c"})
 	server.Act("restore", "s", testbed.Args{"checkpoint": "c"})
 	server.Act("fork", "s", testbed.Args{"to": "copy"})

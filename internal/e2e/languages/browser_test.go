@@ -1,4 +1,4 @@
-//go:build e2e && ml
+//go:build e2e && browser
 
 package languages
 
@@ -8,7 +8,6 @@ import (
 	"ctrbox/internal/e2e/testbed"
 )
 
-// Installing Chromium takes minutes, so this runs with the ML image's tests.
 func TestBrowserTakesAScreenshotOfTheSessionsOwnPage(t *testing.T) {
 	bed, patient := testbed.New(t), testbed.Args{"timeout": 150_000, "wait": 150_000}
 	server := bed.Serve()

@@ -17,12 +17,13 @@ type Reply struct {
 	Bytes int `json:"-"`
 }
 
-// Block is text or an image.
+// Block is text, an image or a link.
 type Block struct {
 	Type     string `json:"type"`
 	Text     string `json:"text"`
 	MIMEType string `json:"mimeType"`
 	Data     []byte `json:"data"`
+	URI      string `json:"uri"`
 }
 
 // Text returns the first block's text.
@@ -63,7 +64,21 @@ type Execution struct {
 		Stdout int64 `json:"stdout"`
 		Stderr int64 `json:"stderr"`
 	} `json:"truncated"`
-	Notes []string `json:"notes"`
+	Notes      []string `json:"notes"`
+	Files      []File   `json:"files"`
+	ImageCount int      `json:"images"`
+	Usage      struct {
+		CPUTime    float64 `json:"cpuTime"`
+		PeakMemory int64   `json:"peakMemory"`
+	} `json:"usage"`
+}
+
+// File is one that has been handed over.
+type File struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+	Path string `json:"path"`
+	URI  string `json:"uri"`
 }
 
 // Execution reads a reply of sandbox_execute. For a refusal, ExitCode is -1 and the other fields are empty.

@@ -99,7 +99,7 @@ func newBed(t testing.TB, address string, settings []string) *Bed {
 		t.Fatal(err)
 	}
 	b := &Bed{T: t, StateDir: folder}
-	b.Env = slices.Concat(baseEnv(folder, address), []string{"CTRBOX_POOL_MIN=0", "CTRBOX_POOL_DISKS=0"}, settings)
+	b.Env = slices.Concat(baseEnv(folder, address), []string{"CTRBOX_POOL_MIN=0", "CTRBOX_POOL_DISKS=0", "CTRBOX_OUTBOX=" + b.Outbox()}, settings)
 	t.Cleanup(b.remove)
 	return b
 }
@@ -112,6 +112,9 @@ func baseEnv(stateDir, address string) []string {
 	env = append(env, "GORACE=atexit_sleep_ms=0")     // With -race, every command would otherwise sleep for a second.
 	return append(env, "CTRBOX_CONFIG="+os.DevNull, "CTRBOX_STATE_DIR="+stateDir, "CONTAINERD_ADDRESS="+address, "CTRBOX_NAMESPACE="+Namespace)
 }
+
+// Outbox is the folder for the files that the bed hands over. It lies beside the state folder, and not in anybody's home.
+func (b *Bed) Outbox() string { return b.StateDir + "-out" }
 
 // With returns the same bed for a subtest, or with more settings.
 func (b *Bed) With(t testing.TB, settings ...string) *Bed {
@@ -194,7 +197,7 @@ func (b *Bed) remove() {
 			plain.Must("cache", "clear")
 		}
 	}
-	if err := errors.Join(mounts.RemoveTree(b.StateDir), group.Remove()); err != nil {
+	if err := errors.Join(mounts.RemoveTree(b.StateDir), os.RemoveAll(b.Outbox()), group.Remove()); err != nil {
 		b.T.Errorf("the bed was not removed: %v", err)
 	}
 }

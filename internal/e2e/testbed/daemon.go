@@ -207,3 +207,6 @@ func (d *Daemon) OverHTTP(client *http.Client, token string) *Server {
 func AddToken(bed *Bed, args ...string) string {
 	return strings.TrimSpace(bed.Must(append([]string{"token", "add"}, args...)...))
 }
+
+// PID returns the daemon's process id.
+func (d *Daemon) PID() int { return d.process.Pid }

@@ -21,7 +21,10 @@ func WriteHostFile(t testing.TB, path, content string) string {
 
 // FileOp returns the arguments of sandbox_file_ops. more holds further names and values in turn.
 func FileOp(session, operation, path string, more ...any) Args {
-	args := Args{"session": session, "operation": operation, "path": path}
+	return withPairs(Args{"session": session, "operation": operation, "path": path}, more)
+}
+
+func withPairs(args Args, more []any) Args {
 	for i := 0; i < len(more); i += 2 {
 		args[more[i].(string)] = more[i+1]
 	}

@@ -1,4 +1,4 @@
-// Package files does the operations of sandbox_file_ops, and fits what they read into a reply.
+// Package files does the operations of sandbox_file_ops, and fits what they read into a reply. It also hands a call's outputs over.
 package files
 
 import (
@@ -36,6 +36,8 @@ type Call struct {
 	// Bytes is the decoded Content of a write.
 	Bytes []byte
 	box   Workspace
+	// firstLine is set for a read by lines.
+	firstLine int64
 }
 
 // Parse checks a request.
@@ -57,6 +59,14 @@ func Parse(request api.FileRequest) (call *Call, err error) {
 	}
 	if call.Offset < 0 || call.Limit != nil && *call.Limit <= 0 {
 		return nil, fault.New(fault.InvalidArgument, "offset cannot be negative, and limit must be positive; leave them out for the first page")
+	}
+	if err := call.checkLines(); err != nil {
+		return nil, err
+	}
+	if call.Operation == "edit" {
+		return call, call.checkEdit()
+	} else if call.Old != "" || call.New != nil && *call.New != "" {
+		return nil, fault.New(fault.InvalidArgument, "old and new go with the operation edit, not %s; change the operation, or leave them out", call.Operation)
 	}
 	if call.Operation != "write" || call.Source != nil || call.Mode.IsDir() {
 		return call, nil
@@ -103,6 +113,8 @@ func (c *Call) Do(ctx context.Context, box Workspace) (*api.FileResult, error) {
 		return c.read(ctx)
 	case "list":
 		return c.list(ctx)
+	case "edit":
+		return c.edit(ctx)
 	case "write":
 		info, err := c.box.File(ctx, c.op(0), cmp.Or[io.Reader](c.Source, bytes.NewReader(c.Bytes)), nil)
 		if err != nil {
@@ -116,7 +128,9 @@ func (c *Call) Do(ctx context.Context, box Workspace) (*api.FileResult, error) {
 }
 
 func (c *Call) op(limit int64) wire.FileOp {
-	return wire.FileOp{Operation: c.Operation, Path: c.Path, Offset: c.Offset, Limit: limit, Append: c.Append, Recursive: c.Recursive, Mode: uint32(c.Mode)}
+	return wire.FileOp{
+		Operation: c.Operation, Path: c.Path, Offset: c.Offset, Line: c.firstLine, Limit: limit, Append: c.Append, Recursive: c.Recursive, Mode: uint32(c.Mode),
+	}
 }
 
 func (c *Call) list(ctx context.Context) (*api.FileResult, error) {

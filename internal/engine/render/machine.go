@@ -24,7 +24,8 @@ var (
 
 // machineNotes explains the failures that come from how a sandbox differs from the user's own machine.
 func (x *Execution) machineNotes(stderr string) []string {
-	return slices.DeleteFunc([]string{x.readOnlyNote(stderr), x.hostPathNote(stderr), coverNote(stderr)}, func(note string) bool { return note == "" })
+	notes := []string{x.readOnlyNote(stderr), x.hostPathNote(stderr), coverNote(stderr), x.portNote(stderr)}
+	return slices.DeleteFunc(notes, func(note string) bool { return note == "" })
 }
 
 // systemNote gives the call that installs a missing command or shared library, or "".

@@ -22,7 +22,8 @@ func (x *Execution) missingNote(outcome sandbox.Outcome) string {
 		}
 	}
 	if outcome.ExitCode == 0 {
-		return ""
+		// An object that could not be shown fails no call, and its error is in a note.
+		return x.systemNote(strings.Join(outcome.Notes, "\n"))
 	}
 	for _, r := range x.languages() {
 		if r.Missing == nil || x.Host != nil && !x.Host.Runs(r) {

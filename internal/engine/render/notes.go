@@ -48,7 +48,13 @@ func (x *Execution) explain(outcome sandbox.Outcome, shown shownOutput) []string
 		`Playwright's own browsers are not here. In a session with "resources": {"memory": "2GiB", "pids": 512}, call sandbox_install with `+
 			`"packages": ["chromium"] and "manager": "apt", and launch it with the executable path /usr/bin/chromium.`)
 	limits := x.Limits
-	add(outcome.TimedOut, "The code was stopped at its timeout of %d ms. Raise timeout if it needs longer.", outcome.Timeout.Milliseconds())
+	if outcome.TimedOut {
+		notes = append(notes, x.timeoutNote(outcome))
+	}
+	// A program's own streams are no place for this.
+	if len(outcome.Written) > 0 && !x.Streamed {
+		notes = append(notes, discardedNote(outcome.Written))
+	}
 	add(outcome.TimedOut && outcome.Timeout <= 300*time.Millisecond, "timeout is in milliseconds, not seconds.")
 	add(outcome.Interrupted && !outcome.TimedOut, "The code was interrupted.")
 	add(outcome.Running,

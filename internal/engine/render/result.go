@@ -81,6 +81,9 @@ func (x *Execution) render(outcome sandbox.Outcome, limit int) *api.ExecuteResul
 	if !outcome.Running {
 		result.ExitCode = &outcome.ExitCode
 	}
+	if used := outcome.Usage; used != nil {
+		result.Usage = &api.Usage{CPUTime: api.Milliseconds(used.CPUTime), PeakMemory: used.PeakBytes}
+	}
 	var shown shownOutput
 	text := func(output wire.Output) string {
 		output = output.Within(limit)
@@ -111,7 +114,7 @@ func addImages(result *api.ExecuteResult, encoded []string) {
 			result.Images, room = append(result.Images, image), room-len(image.Base64)-imageOverhead
 		}
 	}
-	if len(result.Images) < len(encoded) {
+	if result.ImageCount = len(result.Images); len(result.Images) < len(encoded) {
 		result.Notes = append(result.Notes, leftOut)
 	}
 }

@@ -1,5 +1,5 @@
 // Package agent is PID 1 of a sandbox. It keeps an interpreter booted, passes calls to it, and limits their output and time.
-// It also reaps child processes, cleans the sandbox after a one-shot (a "scrub"), and reads and writes the workspace's files.
+// It also runs a session's named processes, reaps children, cleans the sandbox after a one-shot (a "scrub"), and reads and writes its files.
 //
 // User code runs under the same uid as the agent. To protect itself, the agent is non-dumpable and catches all signals.
 // Its listening socket comes from the server, and has no path inside the sandbox.
@@ -38,6 +38,7 @@ type agent struct {
 	background *background
 	baseline   baseline
 	fileOps    chan struct{}
+	named      namedProcesses
 
 	// setup is held while interpreters are started or ended, and while a call is set up.
 	setup sync.Mutex
@@ -56,6 +57,8 @@ type agent struct {
 	session bool
 	call    *call // running, or ended and not collected yet
 	active  time.Time
+	// relayPorts are those on which the agent itself listens.
+	relayPorts []int
 }
 
 // Run serves requests. A pooled sandbox exits with the server that made it; a session's sandbox keeps running.
@@ -212,7 +215,14 @@ func (a *agent) handle(conn *wire.Conn, request wire.Request) (reply wire.Reply,
 	case wire.OpKeep:
 		err = a.becomeSession(request.Env)
 	case wire.OpForward:
-		reply.Port, err = startForwarding(request.Loopback)
+		reply.Port, err = a.startForwarding(request.Loopback)
+	case wire.OpProcess:
+		reply.Process, err = a.handleProcessOp(conn, *request.Process)
+		a.markActive()
+	case wire.OpExport:
+		a.fileOps <- struct{}{}
+		reply.Export, err = export(*request.Export, conn.Writer(wire.Stdout))
+		<-a.fileOps
 	case wire.OpReset:
 		err = a.reset()
 	case wire.OpFile:

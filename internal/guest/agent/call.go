@@ -76,6 +76,12 @@ func (c *call) event(name string, value wire.Output) {
 		}
 		c.imageBytes += len(value.Head)
 		c.outcome.Images = append(c.outcome.Images, string(value.Head))
+	case "file":
+		if len(c.outcome.Shown) == maxImages {
+			c.note("Some pages were left out. Show fewer at once, or save them as files and name those in outputs.")
+			return
+		}
+		c.outcome.Shown = append(c.outcome.Shown, wire.EscapeName(string(value.Head)))
 	case "compile-failed":
 		c.outcome.CompileFailed = true
 	case "done":
@@ -116,6 +122,7 @@ func (c *call) take() *wire.Outcome {
 		taken.Stdout, taken.Stderr = c.stdout.Take(), c.stderr.Take()
 	}
 	c.outcome.Value, c.outcome.Notes, c.outcome.Images, c.outcome.StateLost, c.imageBytes = wire.Output{}, nil, nil, false, 0
+	c.outcome.Shown = nil
 	return &taken
 }
 

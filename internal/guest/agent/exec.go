@@ -89,6 +89,9 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 		}
 	}
 	a.scoreAsRunning(w, r.earlierPIDs)
+	if spec.Measure {
+		r.measured = r.measure()
+	}
 	a.setCurrentCall(next)
 	w.call.Store(next)
 	w.send(request)

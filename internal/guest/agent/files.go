@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bufio"
 	"errors"
 	"io"
 	"io/fs"
@@ -23,12 +24,12 @@ func handleFileOp(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
 }
 
 func tryFileOp(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
-	name, err := resolve(layout.Workspace, wire.UnescapeName(op.Path), op.Operation != "delete")
+	folder, name, err := resolve(userFolders, wire.UnescapeName(op.Path), op.Operation != "delete")
 	if err != nil {
 		return nil, err
 	}
 	// Opened each time, since a session's disk is mounted after the agent has started.
-	root, err := os.OpenRoot(layout.Workspace)
+	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return nil, err
 	}
@@ -77,18 +78,43 @@ func readFile(root *os.Root, name string, op wire.FileOp, to io.Writer) (*wire.F
 		return nil, err
 	}
 	defer file.Close()
-	_, err = io.Copy(to, io.NewSectionReader(file, op.Offset, max(0, min(op.Limit, info.Size()-op.Offset))))
-	return &wire.FileInfo{Size: info.Size(), Mode: uint32(info.Mode())}, err
+	read := &wire.FileInfo{Size: info.Size(), Mode: uint32(info.Mode()), Offset: op.Offset}
+	if op.Line > 0 {
+		if read.Offset, read.Lines, err = findLine(io.LimitReader(file, info.Size()), op.Line); err != nil {
+			return nil, err
+		}
+	}
+	_, err = io.Copy(to, io.NewSectionReader(file, read.Offset, max(0, min(op.Limit, info.Size()-read.Offset))))
+	return read, err
+}
+
+// findLine returns the offset of a line. Where the text ends before it, it also returns how many lines there are.
+func findLine(text io.Reader, wanted int64) (offset, lines int64, _ error) {
+	reader := bufio.NewReaderSize(text, 64<<10)
+	for begun := false; ; {
+		part, err := reader.ReadSlice('\n')
+		if len(part) > 0 && !begun {
+			if lines++; lines == wanted {
+				return offset, 0, nil
+			}
+		}
+		offset, begun = offset+int64(len(part)), errors.Is(err, bufio.ErrBufferFull)
+		if errors.Is(err, io.EOF) {
+			return offset, lines, nil
+		} else if err != nil && !begun {
+			return 0, 0, err
+		}
+	}
 }
 
 func deletePath(root *os.Root, name string, recursive bool) error {
 	if name == "." {
-		return fault.New(fault.InvalidArgument, "the workspace itself cannot be deleted; delete what is in it, or destroy the session")
+		return fault.New(fault.InvalidArgument, "the workspace, /tmp and HOME themselves cannot be deleted; delete what is in them, or destroy the session")
 	}
 	if _, err := root.Lstat(name); err != nil {
 		return err
 	}
-	if err := checkNoMountIn(name); err != nil {
+	if err := checkNoMountIn(root.Name(), name); err != nil {
 		return err
 	}
 	remove := root.Remove
@@ -105,8 +131,8 @@ func deletePath(root *os.Root, name string, recursive bool) error {
 }
 
 // checkNoMountIn refuses to delete a folder of the workspace that is, or contains, a mount from the host.
-func checkNoMountIn(name string) error {
-	found, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path.Join(layout.Workspace, name)))
+func checkNoMountIn(folder, name string) error {
+	found, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path.Join(folder, name)))
 	found = slices.DeleteFunc(found, func(mount *mountinfo.Info) bool { return mount.Source == layout.PackagesDevice })
 	if err == nil && len(found) > 0 {
 		return fault.New(fault.InvalidArgument,

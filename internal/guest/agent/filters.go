@@ -48,7 +48,7 @@ func (r *supervisor) awaitFilters(deadline time.Time) {
 		case <-time.After(pause):
 		case <-r.call.stop:
 			r.call.markInterrupted()
-			killCallProcesses(r.earlierPIDs, r.worker.pid)
+			r.killCallProcesses()
 			return
 		}
 	}

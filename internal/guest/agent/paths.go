@@ -5,28 +5,34 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/guest/layout"
 )
 
 const maxSymlinks = 40
 
-// resolve follows name's dots and symlinks, and returns where it leads, relative to the workspace.
+// userFolders are those in which a caller's paths may lie. A relative path starts in the first, and "~" is the second.
+var userFolders = []string{layout.Workspace, layout.Home, layout.Tmp}
+
+// resolve follows name's dots and symlinks, and returns the one of folders that it leads to, and its path in there.
 // The last part need not exist, and with followLast false it is not followed.
 // The caller still works through os.Root, which holds if user code swaps a link in the meantime.
-func resolve(workspace, name string, followLast bool) (string, error) {
-	current := workspace
+func resolve(folders []string, name string, followLast bool) (folder, relative string, _ error) {
+	current, parts := folders[0], strings.Split(strings.TrimRight(name, "/"), "/")
 	if path.IsAbs(name) {
 		current = "/"
+	} else if parts[0] == "~" || parts[0] == "$HOME" {
+		current, parts = folders[1], parts[1:]
 	}
-	parts := strings.Split(strings.TrimRight(name, "/"), "/")
 	for links := 0; len(parts) > 0; {
 		next := path.Join(current, parts[0])
 		parts = parts[1:]
-		if !within(next, workspace) && !within(workspace, next) {
-			return "", leavesWorkspace(name)
+		if !slices.ContainsFunc(folders, func(folder string) bool { return within(next, folder) || within(folder, next) }) {
+			return "", "", leavesWorkspace(name)
 		}
 		target, err := os.Readlink(next)
 		if err != nil || len(parts) == 0 && !followLast {
@@ -34,17 +40,19 @@ func resolve(workspace, name string, followLast bool) (string, error) {
 			continue
 		}
 		if links++; links > maxSymlinks {
-			return "", syscall.ELOOP
+			return "", "", syscall.ELOOP
 		}
 		if path.IsAbs(target) {
 			current = "/"
 		}
 		parts = append(strings.Split(target, "/"), parts...)
 	}
-	if !within(current, workspace) {
-		return "", leavesWorkspace(name)
+	for _, folder := range folders {
+		if within(current, folder) {
+			return folder, path.Join(".", current[len(folder):]), nil
+		}
 	}
-	return path.Join(".", current[len(workspace):]), nil
+	return "", "", leavesWorkspace(name)
 }
 
 func within(name, folder string) bool {
@@ -52,7 +60,7 @@ func within(name, folder string) bool {
 }
 
 func leavesWorkspace(name string) error {
-	return fault.New(fault.Blocked, "the path %q leads out of the workspace; use one inside /workspace", name)
+	return fault.New(fault.Blocked, "the path %q leads out of the workspace; use one inside /workspace, /tmp or HOME", name)
 }
 
 // explainFileError says why an operation on the named path failed, and what to do.
@@ -62,6 +70,8 @@ func explainFileError(name string, err error) error {
 		return err
 	case errors.Is(err, fs.ErrNotExist):
 		return fault.New(fault.NotFound, "there is no %q in the workspace; list its folder to see what is there", name)
+	case errors.Is(err, syscall.ENOSPC) && within(name, layout.Tmp):
+		return fault.New(fault.TooLarge, "/tmp is full, so %q was not written; delete files there, or use the workspace, which is larger", name)
 	case errors.Is(err, syscall.ENOSPC):
 		return fault.New(fault.TooLarge, "the workspace is full, so %q was not written; delete files that are no longer needed", name)
 	case errors.Is(err, syscall.ENOTEMPTY):

@@ -38,7 +38,7 @@ var resolutions = map[string]string{
 func TestPathsResolveInsideTheWorkspaceOrAreBlocked(t *testing.T) {
 	workspace := linkedWorkspace(t)
 	for name, want := range resolutions {
-		got, err := resolve(workspace, strings.Replace(name, "$", workspace, 1), true)
+		_, got, err := resolve([]string{workspace, workspace}, strings.Replace(name, "$", workspace, 1), true)
 		if got != want || fault.Is(err, fault.Blocked) != (want == "") {
 			t.Errorf("%q leads to %q (%v), not to %q", name, got, err, want)
 		}
@@ -56,7 +56,7 @@ func FuzzResolve(f *testing.F) {
 	f.Add("a\x00b", true)
 	f.Fuzz(func(t *testing.T, name string, followLast bool) {
 		name = strings.Replace(name, "$", workspace, 1)
-		got, err := resolve(workspace, name, followLast)
+		_, got, err := resolve([]string{workspace, workspace}, name, followLast)
 		if err != nil {
 			return
 		}

@@ -12,6 +12,8 @@ import (
 
 const endTimeout = 3 * time.Second
 
+var errUnending = errors.New("a process does not end")
+
 // numberedEntries lists the pids, thread ids or descriptors in a folder of /proc.
 func numberedEntries(folder string) []int {
 	names, _ := namesIn(folder)
@@ -75,30 +77,44 @@ func (a *agent) endProcesses(spared int) error {
 			killAllBut(spared)
 		}
 	}
-	return errors.New("a process does not end")
+	return errUnending
 }
 
-// killCallProcesses kills the processes that a session's call has started. It spares those that ran
-// before the call, and the new descendants of any of them but the agent and the interpreter.
-func killCallProcesses(before []int, interpreter int) {
-	for range 50 {
-		parents := map[int]int{}
-		for _, pid := range numberedEntries("/proc") {
-			if stat, alive := statOf(pid); alive && !slices.Contains(before, pid) {
-				parents[pid] = stat.parent
-			}
+// callProcesses lists the processes that a call has started. It leaves out those that ran before the call, the named ones,
+// and the new descendants of any of them but the agent and the interpreter.
+func (a *agent) callProcesses(before []int, interpreter int) (started []int) {
+	stats := map[int]processStat{}
+	for _, pid := range numberedEntries("/proc") {
+		if stat, alive := statOf(pid); alive && !slices.Contains(before, pid) {
+			stats[pid] = stat
 		}
-		var victims []int
-		for pid, ancestor := range parents {
-			for hops := 0; parents[ancestor] != 0 && hops < len(parents); hops++ {
-				ancestor = parents[ancestor]
-			}
-			if ancestor == 1 || ancestor == interpreter || !slices.Contains(before, ancestor) {
-				victims = append(victims, pid)
-			}
+	}
+	// This comes second, so that it has a process that is just being started.
+	sessions := a.named.sessions()
+	for pid, stat := range stats {
+		if slices.Contains(sessions, stat.session) || slices.Contains(sessions, pid) {
+			before = append(slices.Clip(before), pid)
+			delete(stats, pid)
 		}
+	}
+	for pid, stat := range stats {
+		ancestor := stat.parent
+		for hops := 0; stats[ancestor].parent != 0 && hops < len(stats); hops++ {
+			ancestor = stats[ancestor].parent
+		}
+		if ancestor == 1 || ancestor == interpreter || !slices.Contains(before, ancestor) {
+			started = append(started, pid)
+		}
+	}
+	return started
+}
+
+// killAll kills what find returns, until that is nothing. It reports whether it got so far.
+func killAll(find func() []int) bool {
+	for round := range 50 {
+		victims := find()
 		if len(victims) == 0 {
-			return
+			return true
 		}
 		// All are stopped first. Otherwise a parent could see its child die, and run its next command before it is killed too.
 		for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
@@ -106,16 +122,17 @@ func killCallProcesses(before []int, interpreter int) {
 				_ = syscall.Kill(pid, sig)
 			}
 		}
-		time.Sleep(time.Millisecond)
+		time.Sleep(time.Duration(1+round/2) * time.Millisecond)
 	}
+	return false
 }
 
 // processStat holds the fields of /proc/PID/stat that the agent uses.
 type processStat struct {
-	parent int
+	parent, session int
 	// running includes waiting for a core or for the disk.
 	running bool
-	// ticks is the CPU time used, in hundredths of a second.
+	// ticks is the CPU time used, in hundredths of a second, by the one thread.
 	ticks uint64
 	// ignored and caught have a bit for each signal.
 	ignored, caught uint64
@@ -135,7 +152,8 @@ func statOf(pid int) (stat processStat, alive bool) {
 	}
 	state := fields[0][0]
 	return processStat{
-		parent: int(number(1)), running: state == 'R' || state == 'D', ticks: number(11) + number(12), ignored: number(30), caught: number(31),
+		parent: int(number(1)), session: int(number(3)), running: state == 'R' || state == 'D',
+		ticks: number(11) + number(12), ignored: number(30), caught: number(31),
 	}, state != 'Z'
 }
 

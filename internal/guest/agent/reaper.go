@@ -129,16 +129,19 @@ func (r *reaper) watch(start func() (int, error)) (*process, error) {
 
 // spawn starts a program in a session of its own, with fds as its first descriptors.
 func (r *reaper) spawn(path string, argv, env []string, fds []int) (*process, error) {
-	files := make([]uintptr, len(fds))
-	for i, fd := range fds {
-		files[i] = uintptr(fd)
+	return r.spawnWith(path, argv, fds, syscall.ProcAttr{Dir: "/", Env: env, Sys: &syscall.SysProcAttr{Setsid: true}})
+}
+
+func (r *reaper) spawnWith(path string, argv []string, fds []int, attributes syscall.ProcAttr) (*process, error) {
+	for _, fd := range fds {
+		attributes.Files = append(attributes.Files, uintptr(fd))
 	}
 	// A child takes its thread's timer slack, and some threads descend from one that host.CalmMonitor has slowed.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, usualTimerSlack, 0, 0, 0)
 	return r.watch(func() (int, error) {
-		pid, err := syscall.ForkExec(path, argv, &syscall.ProcAttr{Dir: "/", Env: env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+		pid, err := syscall.ForkExec(path, argv, &attributes)
 		if err == nil {
 			// It fails only where the limit is lower already, or the process is gone.
 			_ = unix.Prlimit(pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: childOpenFiles, Max: childOpenFiles}, nil)

@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"ctrbox/internal/guest/forward"
@@ -83,10 +85,13 @@ func (a *agent) becomeSession(env []string) error {
 }
 
 // startForwarding returns the loopback port that leads to the server's proxy.
-func startForwarding(loopback []string) (int, error) {
+func (a *agent) startForwarding(loopback []string) (int, error) {
 	relay := forward.NewRelay(layout.ProxySocket)
 	port, err := relay.Listen(loopback)
 	reserveThreads(spareThreads + relay.Threads())
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.relayPorts = relay.Ports()
 	return port, err
 }
 
@@ -97,15 +102,11 @@ func (a *agent) reset() error {
 	if running != nil {
 		running.markInterrupted()
 	}
-	if err := a.endProcesses(a.language.forkServerPID()); err != nil {
+	if err := a.endAllButNamed(); err != nil {
 		return err
 	}
 	if running != nil {
 		<-running.ended
-	}
-	// System V objects outlive their processes, and their memory may leave a new interpreter no room.
-	if err := removeSysVObjects(); err != nil {
-		return err
 	}
 	a.command = nil
 	a.language.dropWorker()
@@ -118,6 +119,27 @@ func (a *agent) reset() error {
 	a.mu.Unlock()
 	a.background.discard()
 	go a.warm(a.language)
+	return nil
+}
+
+func (a *agent) endAllButNamed() error {
+	spared := a.language.forkServerPID()
+	if len(a.named.sessions()) == 0 {
+		// System V objects outlive their processes, and their memory may leave a new interpreter no room.
+		return cmp.Or(a.endProcesses(spared), removeSysVObjects())
+	}
+	// Stopping all processes at once is surer, but a named shell would take that for a suspended job.
+	if spared != 0 {
+		defer syscall.Kill(spared, syscall.SIGCONT) //nolint:errcheck // It may have ended.
+	}
+	if !killAll(func() []int { return a.callProcesses([]int{1, spared}, spared) }) {
+		return errUnending
+	}
+	for _, in := range append(a.others, a.language) {
+		if in.worker != nil {
+			a.reaper.await(in.worker.process)
+		}
+	}
 	return nil
 }
 

@@ -34,6 +34,8 @@ type supervisor struct {
 	earlierPIDs []int
 	endInput    func()
 	timeLeft    time.Duration
+	// measured, if set, ends the measuring of the call.
+	measured func() *wire.Usage
 }
 
 func (r *supervisor) supervise() {
@@ -49,6 +51,14 @@ func (r *supervisor) supervise() {
 	}
 	r.worker.drain()
 	r.endInput()
+	var usage *wire.Usage
+	if r.measured != nil {
+		usage = r.measured()
+	}
+	var written []string
+	if !r.session {
+		written = writtenFiles(r.call.Files)
+	}
 	if r.session && r.interpreter.driver.Stateless {
 		r.killWorker()
 	}
@@ -60,7 +70,7 @@ func (r *supervisor) supervise() {
 		case outcome.Interrupted:
 			code = exitStopped
 		}
-		outcome.ExitCode, outcome.Running = code, false
+		outcome.ExitCode, outcome.Running, outcome.Usage, outcome.Written = code, false, usage, written
 		outcome.StateLost = outcome.StateLost || r.session && exited && !r.interpreter.driver.Stateless
 	})
 	r.worker.call.Store(nil)
@@ -100,7 +110,8 @@ func (r *supervisor) awaitEnd() (int, bool) {
 		}
 		r.timeLeft -= spent
 	}
-	r.call.update(func(outcome *wire.Outcome) { outcome.TimedOut = true })
+	serving := portsOf(r.ownProcesses())
+	r.call.update(func(outcome *wire.Outcome) { outcome.TimedOut, outcome.Serving = true, serving })
 	return 0, false
 }
 
@@ -130,13 +141,13 @@ func (r *supervisor) stop() {
 		killAllBut(r.forkServer)
 		return
 	}
-	defer killCallProcesses(r.earlierPIDs, r.worker.pid)
+	defer r.killCallProcesses()
 	if len(r.call.done) > 0 {
 		return // A signal now could hit the next call.
 	}
 	for range interruptGrace / interruptEvery {
 		r.worker.signal(syscall.SIGINT)
-		killCallProcesses(r.earlierPIDs, r.worker.pid)
+		r.killCallProcesses()
 		select {
 		case <-r.call.done:
 			return
@@ -146,6 +157,15 @@ func (r *supervisor) stop() {
 		}
 	}
 	r.killWorker()
+}
+
+// ownProcesses lists the worker, and all that the call has started.
+func (r *supervisor) ownProcesses() []int {
+	return append(r.agent.callProcesses(append([]int{1, r.forkServer, r.worker.pid}, r.earlierPIDs...), r.worker.pid), r.worker.pid)
+}
+
+func (r *supervisor) killCallProcesses() {
+	killAll(func() []int { return r.agent.callProcesses(r.earlierPIDs, r.worker.pid) })
 }
 
 // killWorker kills the worker if it still runs, and waits for its exit.

@@ -4,7 +4,6 @@ package forward
 
 import (
 	"io"
-	"net"
 	"strconv"
 	"sync"
 )
@@ -13,7 +12,7 @@ import (
 const Granted = "HTTP/1.1 200 OK\r\n\r\n"
 
 // connect asks for a tunnel, and reads no further than the answer.
-func connect(proxy net.Conn, target string) bool {
+func connect(proxy io.ReadWriter, target string) bool {
 	if _, err := io.WriteString(proxy, "CONNECT "+target+" HTTP/1.1\r\nHost: "+target+"\r\n\r\n"); err != nil {
 		return false
 	}
@@ -23,7 +22,7 @@ func connect(proxy net.Conn, target string) bool {
 }
 
 // Join copies both ways, passes on the end of either side's output, and closes both when both have ended.
-func Join(a, b net.Conn) {
+func Join(a, b io.ReadWriteCloser) {
 	var back sync.WaitGroup
 	back.Go(func() { copyOneWay(a, b) })
 	copyOneWay(b, a)
@@ -31,7 +30,7 @@ func Join(a, b net.Conn) {
 	_, _ = a.Close(), b.Close()
 }
 
-func copyOneWay(to, from net.Conn) {
+func copyOneWay(to, from io.ReadWriteCloser) {
 	_, err := io.Copy(to, from)
 	if half, ok := to.(interface{ CloseWrite() error }); ok && err == nil {
 		_ = half.CloseWrite()

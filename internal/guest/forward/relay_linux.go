@@ -7,7 +7,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
-	"unsafe"
+
+	"ctrbox/internal/sys/rawio"
 )
 
 const (
@@ -19,12 +20,11 @@ const (
 
 // Relay passes each connection on to the proxy's socket. It dials anew for each one, so the socket may come later, or be replaced by another server's.
 //
-// A session's agent crashes if it needs a new thread in a full pids cgroup, and Go starts one whenever a system call takes a moment.
-// So a Relay reads and writes with raw system calls, and makes all others one at a time.
+// It needs few threads: it reads and writes with package rawio, and makes all other system calls one at a time.
 type Relay struct {
 	socketPath   string
 	slots        chan struct{}
-	listeners    int
+	ports        []int
 	blockingCall sync.Mutex
 }
 
@@ -34,7 +34,10 @@ func NewRelay(socketPath string) *Relay {
 }
 
 // Threads is the most threads that the relay can use at once.
-func (r *Relay) Threads() int { return r.listeners + 1 }
+func (r *Relay) Threads() int { return len(r.ports) + 1 }
+
+// Ports lists those on which it listens.
+func (r *Relay) Ports() []int { return r.ports }
 
 // Listen serves for ever, and returns the port for the proxy variables. Each of loopback is a HOST:PORT on the
 // host's loopback. Some clients bypass a proxy for those, so the relay also listens on each of them that is free.
@@ -54,7 +57,7 @@ func (r *Relay) Listen(loopback []string) (int, error) {
 
 // serve relays a listener's connections. With a target, it first asks the proxy to connect there, for clients that know of no proxy.
 func (r *Relay) serve(listener net.Listener, target string) {
-	r.listeners++
+	r.ports = append(r.ports, listener.Addr().(*net.TCPAddr).Port)
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -71,7 +74,7 @@ func (r *Relay) serve(listener net.Listener, target string) {
 	}()
 }
 
-func (r *Relay) pass(client net.Conn, target string) {
+func (r *Relay) pass(client io.ReadWriteCloser, target string) {
 	defer client.Close()
 	for deadline := time.Now().Add(redialTimeout); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		r.blockingCall.Lock()
@@ -90,56 +93,17 @@ func (r *Relay) pass(client net.Conn, target string) {
 }
 
 type rawConn struct {
-	net.Conn
-	socket       syscall.RawConn
+	rawio.Stream
+	conn         net.Conn
 	blockingCall *sync.Mutex
 }
 
-func (r *Relay) raw(conn net.Conn) net.Conn {
-	socket, _ := conn.(syscall.Conn).SyscallConn() // It fails only for a nil connection.
-	return rawConn{conn, socket, &r.blockingCall}
-}
-
-// transfer makes one read or write, once wait finds the socket ready.
-func transfer(wait func(func(fd uintptr) bool) error, call uintptr, p []byte) (int, error) {
-	var count uintptr
-	var errno syscall.Errno
-	err := wait(func(fd uintptr) bool {
-		count, _, errno = syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
-		return errno != syscall.EAGAIN
-	})
-	if err != nil {
-		return 0, err
-	}
-	if errno != 0 {
-		return 0, errno
-	}
-	return int(count), nil
-}
-
-func (c rawConn) Read(p []byte) (int, error) {
-	count, err := transfer(c.socket.Read, syscall.SYS_READ, p)
-	if count == 0 && err == nil && len(p) > 0 {
-		return 0, io.EOF
-	}
-	return count, err
-}
-
-func (c rawConn) Write(p []byte) (written int, err error) {
-	for written < len(p) && err == nil {
-		var count int
-		count, err = transfer(c.socket.Write, syscall.SYS_WRITE, p[written:])
-		written += count
-	}
-	return written, err
-}
-
-func (c rawConn) CloseWrite() error {
-	return c.socket.Control(func(fd uintptr) { _, _, _ = syscall.RawSyscall(syscall.SYS_SHUTDOWN, fd, syscall.SHUT_WR, 0) })
+func (r *Relay) raw(conn net.Conn) io.ReadWriteCloser {
+	return rawConn{rawio.Of(conn.(syscall.Conn)), conn, &r.blockingCall}
 }
 
 func (c rawConn) Close() error {
 	c.blockingCall.Lock()
 	defer c.blockingCall.Unlock()
-	return c.Conn.Close()
+	return c.conn.Close()
 }

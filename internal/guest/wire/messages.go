@@ -43,12 +43,16 @@ const (
 	OpKeep Op = "keep"
 	// OpForward opens a loopback port that leads to the server's proxy, and one for each of Loopback.
 	OpForward Op = "forward"
-	// OpReset ends every process of a session, and boots a fresh interpreter.
+	// OpReset ends every process of a session but the named ones, and boots a fresh interpreter.
 	OpReset Op = "reset"
 	// OpFile works on the workspace. A write has one body; a read sends Stdout frames.
 	OpFile Op = "file"
 	// OpCommand runs a program beside a session's interpreters, or waits for the one with the same id.
 	OpCommand Op = "command"
+	// OpProcess acts on a session's named processes.
+	OpProcess Op = "process"
+	// OpExport sends files in Stdout frames.
+	OpExport Op = "export"
 	// OpStatus says how long the sandbox has been idle. In the pool it fails unless an interpreter waits.
 	OpStatus Op = "status"
 )
@@ -57,11 +61,13 @@ const (
 type Request struct {
 	Version  int
 	Op       Op
-	Call     *Call    `json:",omitempty"`
-	File     *FileOp  `json:",omitempty"`
-	Command  *Command `json:",omitempty"`
-	Env      []string `json:",omitempty"`
-	Loopback []string `json:",omitempty"`
+	Call     *Call      `json:",omitempty"`
+	File     *FileOp    `json:",omitempty"`
+	Command  *Command   `json:",omitempty"`
+	Process  *ProcessOp `json:",omitempty"`
+	Export   *Export    `json:",omitempty"`
+	Env      []string   `json:",omitempty"`
+	Loopback []string   `json:",omitempty"`
 	// Wait, if set, is how long OpExec, OpWait and OpCommand wait before they answer that the call goes on.
 	Wait time.Duration `json:",omitempty"`
 	// Again asks to keep the connection for the next request, which must not come before the reply.
@@ -83,6 +89,8 @@ type Call struct {
 	MaxOutput int
 	// Stream passes input and output through as they come.
 	Stream bool `json:",omitempty"`
+	// Measure asks for the outcome's Usage.
+	Measure bool `json:",omitempty"`
 	// Before holds the counters at the call's start. Every Outcome repeats them, since another server may collect it.
 	Before Counters
 }
@@ -102,9 +110,11 @@ type Counters struct{ OOMKills, RefusedForks int64 }
 // Reply ends an exchange.
 type Reply struct {
 	Version int
-	Fault   *fault.Error `json:",omitempty"`
-	Outcome *Outcome     `json:",omitempty"`
-	File    *FileInfo    `json:",omitempty"`
+	Fault   *fault.Error   `json:",omitempty"`
+	Outcome *Outcome       `json:",omitempty"`
+	File    *FileInfo      `json:",omitempty"`
+	Process *ProcessReport `json:",omitempty"`
+	Export  *ExportReport  `json:",omitempty"`
 	// Again says that the connection takes another request.
 	Again bool `json:",omitempty"`
 	// Port answers OpForward.
@@ -121,7 +131,12 @@ type Outcome struct {
 
 	Notes []string `json:",omitempty"`
 	// Images are in base64.
-	Images   []string `json:",omitempty"`
+	Images []string `json:",omitempty"`
+	// Shown are the paths of files that the driver has made for the user. Written are the first few that a one-shot has left in its workspace.
+	Shown, Written []string `json:",omitempty"`
+	// Serving lists the ports on which the call listened when it timed out.
+	Serving  []int  `json:",omitempty"`
+	Usage    *Usage `json:",omitempty"`
 	ExitCode int
 	Timeout  time.Duration
 	Before   Counters
@@ -129,7 +144,13 @@ type Outcome struct {
 	Running, CompileFailed, TimedOut, Interrupted, StateLost bool `json:",omitempty"`
 }
 
-// FileOp is one operation on the workspace.
+// Usage is what one call has used.
+type Usage struct {
+	CPUTime   time.Duration
+	PeakBytes int64
+}
+
+// FileOp is one operation on the sandbox's files.
 type FileOp struct {
 	// Operation is "read", "write", "list" or "delete".
 	Operation string
@@ -138,6 +159,8 @@ type FileOp struct {
 	// Offset and Limit count bytes for a read, and entries for a list.
 	Offset, Limit     int64
 	Append, Recursive bool
+	// Line, if set, makes a read start at that line, from 1, in place of Offset.
+	Line int64 `json:",omitempty"`
 	// Mode, if set, replaces the permissions of a written file. With fs.ModeDir, a write makes a folder.
 	Mode uint32
 }
@@ -148,6 +171,8 @@ type FileInfo struct {
 	Size    int64
 	Mode    uint32
 	Entries []Entry `json:",omitempty"`
+	// Offset is where a read by Line has started. Lines is set if the file ends before that, and counts its lines.
+	Offset, Lines int64 `json:",omitempty"`
 	// More says that a list goes on past Entries.
 	More bool `json:",omitempty"`
 }

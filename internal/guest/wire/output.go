@@ -33,6 +33,9 @@ func (c *Capture) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// HeadContains reports whether the start of what was captured holds a text.
+func (c *Capture) HeadContains(text []byte) bool { return bytes.Contains(c.head, text) }
+
 // Take returns what was captured, and starts afresh.
 func (c *Capture) Take() Output {
 	taken := Output{Head: c.head, Tail: lastBytes(c.tail, c.Limit-c.Limit/2), Size: c.size}

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
 	"ctrbox/internal/server/jsonline"
@@ -126,7 +127,11 @@ func decodeList(raw []byte, into reflect.Value) error {
 			err = list.Decode(&items[len(items)-1])
 		}
 	case '"':
-		for _, word := range splitList(text(raw)) {
+		split := splitList
+		if into.Type() == reflect.TypeFor[api.Paths]() {
+			split = splitPaths
+		}
+		for _, word := range split(text(raw)) {
 			item, _ := json.Marshal(word)
 			items = append(items, item)
 		}
@@ -145,6 +150,16 @@ func decodeList(raw []byte, into reflect.Value) error {
 		}
 	}
 	return nil
+}
+
+func splitPaths(list string) []string {
+	var paths []string
+	for path := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '\n' }) {
+		if path = strings.TrimSpace(path); path != "" && len(paths) <= maxItems {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 // splitList splits at commas and spaces, but not at those inside one requirement, as in "a >= 2, <3" or "b[x, y]".

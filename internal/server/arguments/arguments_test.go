@@ -57,6 +57,14 @@ func TestAListInOneString(t *testing.T) {
 	}
 }
 
+func TestPathsInOneStringKeepTheirSpaces(t *testing.T) {
+	var got api.ExecuteRequest
+	err := Decode([]byte(`{"outputs": "my report.csv, out/*.png\n"}`), &got, config.Default().Limits)
+	if err != nil || !slices.Equal(got.Outputs, api.Paths{"my report.csv", "out/*.png"}) {
+		t.Errorf("%q, %v", got.Outputs, err)
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	for _, seed := range []string{
 		`{"language":"py","code":"1","timeout":"5","env":"{\"a\":1}","files":{"a":null}}`, `{"packages":"a, b[c,d] >=1","mounts":["/a",{"source":1}]}`,

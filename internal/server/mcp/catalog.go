@@ -30,6 +30,7 @@ var catalog = []tool{
 		}),
 	define[api.FileRequest](tool{name: "sandbox_file_ops", title: "Work on a session's files", destructive: true},
 		func(reason string) *api.FileResult { return &api.FileResult{Error: reason} }),
+	define[api.ProcessRequest](tool{name: "sandbox_process", title: "Run processes and expose ports", destructive: true, openWorld: true}, nil),
 	define[api.InspectRequest](tool{name: "sandbox_inspect", title: "Inspect the sandbox"}, nil),
 	define[api.SecurityRequest](tool{name: "sandbox_security", title: "Read the audit trail"}, nil),
 }

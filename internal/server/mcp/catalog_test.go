@@ -49,11 +49,11 @@ const referenceIntro = `# Tools
 
 <!-- Generated from internal/api and internal/server/mcp/descriptions by "go test ./internal/server/mcp -update". -->
 
-ctrbox has six MCP tools. Each section below is the description that a model sees, followed by the tool's parameters and result fields.
+ctrbox has seven MCP tools. Each section below is the description that a model sees, followed by the tool's parameters and result fields.
 
 ## Rules for all tools
 
-**Results.** A result comes twice: as ~structuredContent~, and as the same JSON in a text block. Images come as image blocks.
+**Results.** A result comes twice: as ~structuredContent~, and as the same JSON in a text block. Images come as image blocks, and [handed-over files](files.md) as resource links.
 Optional fields are left out when they are empty or false. Times are ISO 8601 in UTC. A reply is at most 900 KB; a note says what was cut to fit.
 [Lost state](sessions.md#lost-state) explains the field ~stateLost~.
 

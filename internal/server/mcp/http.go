@@ -90,7 +90,7 @@ func (h *HTTP) ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Req
 	}
 	p.modern = mcp.IsModernProtocol(version)
 	p.assignSessionID(caller)
-	state := &callState{caller: caller, arguments: p.arguments, readNext: func() {}}
+	state := &callState{caller: caller, arguments: p.arguments, version: version, readNext: func() {}}
 	p.arguments = nil
 	h.answer(context.WithValue(ctx, callStateKey{}, state), p, leave)
 }

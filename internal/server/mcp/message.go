@@ -59,10 +59,10 @@ func refusal(m message, reason error) mcp.JSONRPCMessage {
 	return mcp.NewJSONRPCResultResponse(m.id, result)
 }
 
-// encodeReply returns a response's JSON. A tool's result becomes an error if the client's backlog has no room for it.
+// encodeReply returns a response's JSON. A tool's result, or a file, becomes an error if the client's backlog has no room for it.
 func encodeReply(response mcp.JSONRPCMessage, m message, backlog *admission.Backlog) []byte {
 	encoded, _ := json.Marshal(response)
-	if err := backlog.CheckRoom(len(encoded)); err != nil && m.method == mcp.MethodToolsCall {
+	if err := backlog.CheckRoom(len(encoded)); err != nil && (m.method == mcp.MethodToolsCall || m.method == mcp.MethodResourcesRead) {
 		encoded, _ = json.Marshal(refusal(m, err))
 	}
 	return encoded

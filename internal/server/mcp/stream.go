@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,6 +37,8 @@ type callState struct {
 	readNext  func()
 	arguments []byte
 	cancelled bool
+	// version is the client's version of MCP.
+	version string
 }
 
 type callStateKey struct{}
@@ -43,12 +46,14 @@ type callStateKey struct{}
 // stream is one client on a pair of pipes or a socket. mcp-go's own transport has no limit on a line,
 // reorders calls, stalls behind a full queue, and cancels what is under way when the input ends.
 type stream struct {
-	server *Server
-	gate   *admission.Gate
-	caller api.Caller
-	id     string
-	outbox *outbox
-	calls  sync.WaitGroup
+	server  *Server
+	gate    *admission.Gate
+	caller  api.Caller
+	id      string
+	replies *replyQueue
+	calls   sync.WaitGroup
+	// version is what the client named in its handshake. The newest protocol has none.
+	version string
 }
 
 // These methods implement server.ClientSession. The newest protocol has no handshake, so it is always initialized.
@@ -56,7 +61,7 @@ type stream struct {
 func (*stream) Initialize()                                           {}
 func (*stream) Initialized() bool                                     { return true }
 func (c *stream) SessionID() string                                   { return c.id }
-func (c *stream) NotificationChannel() chan<- mcp.JSONRPCNotification { return c.outbox.notifications }
+func (c *stream) NotificationChannel() chan<- mcp.JSONRPCNotification { return c.replies.notifications }
 
 // ServeStream serves one client, a message to a line, until its input ends and all its requests are answered.
 // When ctx ends, or the output breaks, one-shot calls are stopped and sessions' calls go on.
@@ -64,13 +69,13 @@ func (s *Server) ServeStream(ctx context.Context, caller api.Caller, gate *admis
 	calls, detach := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer detach(api.ErrDetached)
 	defer context.AfterFunc(ctx, func() { detach(api.ErrDetached) })()
-	c := &stream{server: s, gate: gate, caller: caller, id: strconv.FormatInt(lastStreamID.Add(1), 10), outbox: newOutbox(gate.NewBacklog(caller.Owner))}
+	c := &stream{server: s, gate: gate, caller: caller, id: strconv.FormatInt(lastStreamID.Add(1), 10), replies: newReplyQueue(gate.NewBacklog(caller.Owner))}
 	calls = s.mcp.WithContext(calls, c)
 
 	answered, written := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(written)
-		if c.outbox.writeTo(output, answered) != nil {
+		if c.replies.writeTo(output, answered) != nil {
 			detach(api.ErrDetached)
 		}
 	}()
@@ -88,7 +93,7 @@ func (s *Server) ServeStream(ctx context.Context, caller api.Caller, gate *admis
 	return err
 }
 
-// serve reads requests until the input or ctx ends, and returns once their replies are in the outbox.
+// serve reads requests until the input or ctx ends, and returns once their replies are queued.
 func (c *stream) serve(ctx context.Context, input io.Reader) error {
 	// A read cannot be cancelled, so the reader is left behind. It holds this lock while it starts a call.
 	var accepting sync.Mutex
@@ -128,7 +133,7 @@ func (c *stream) receive(ctx context.Context, line jsonline.Line) {
 		c.server.mcp.HandleMessage(ctx, m.envelope)
 		return
 	}
-	c.outbox.awaitRoom(ctx)
+	c.replies.awaitRoom(ctx)
 	var leave func()
 	if err == nil {
 		leave, err = c.gate.Enter(c.caller.Owner, int64(len(line.Text)))
@@ -138,8 +143,15 @@ func (c *stream) receive(ctx context.Context, line jsonline.Line) {
 		return
 	}
 
+	if m.method == mcp.MethodInitialize {
+		var handshake struct {
+			Params struct{ ProtocolVersion string }
+		}
+		_ = json.Unmarshal(m.envelope, &handshake) // mcp-go refuses a wrong one.
+		c.version = handshake.Params.ProtocolVersion
+	}
 	placed, size := make(chan struct{}), len(line.Text)
-	state := &callState{caller: c.caller, arguments: m.arguments, readNext: sync.OnceFunc(func() { close(placed) })}
+	state := &callState{caller: c.caller, arguments: m.arguments, version: cmp.Or(c.version, firstWithLinks), readNext: sync.OnceFunc(func() { close(placed) })}
 	m.arguments = nil
 	answer := func() {
 		growStack()
@@ -175,7 +187,7 @@ func (c *stream) parse(line jsonline.Line) (message, error) {
 }
 
 func (c *stream) reply(m message, response mcp.JSONRPCMessage) {
-	c.outbox.add(encodeReply(response, m, c.outbox.backlog))
+	c.replies.add(encodeReply(response, m, c.replies.backlog))
 }
 
 // growStack gives a new goroutine a call's whole stack at once. Growing it step by step copies

@@ -74,6 +74,8 @@ func NewServer(service api.Service, limits config.Limits, log *zap.Logger) *Serv
 		output, _ := json.Marshal(t.output)
 		s.mcp.AddTool(mcp.Tool{
 			Name: t.name, Title: t.title, Description: t.description, RawInputSchema: input, RawOutputSchema: output,
+			// Without this, Claude Code moves a result of more than 50,000 characters to a file.
+			Meta: mcp.NewMetaFromMap(map[string]any{"anthropic/maxResultSizeChars": api.MaxReplyBytes / 2}),
 			Annotations: mcp.ToolAnnotation{
 				Title: t.title, ReadOnlyHint: new(!t.destructive), DestructiveHint: new(t.destructive),
 				IdempotentHint: new(!t.destructive), OpenWorldHint: new(t.openWorld),
@@ -82,6 +84,7 @@ func NewServer(service api.Service, limits config.Limits, log *zap.Logger) *Serv
 			return s.handle(ctx, t, request)
 		})
 	}
+	s.addResources()
 	return s
 }
 
@@ -105,7 +108,7 @@ func (s *Server) handle(ctx context.Context, t tool, request mcp.CallToolRequest
 	s.log.Debug("answered a call", zap.String("tool", t.name), zap.Duration("took", time.Since(caller.Since)), zap.Bool("refused", err != nil))
 	state.cancelled = ctx.Err() != nil && !errors.Is(context.Cause(ctx), api.ErrDetached)
 	if err == nil {
-		return toolResult(result)
+		return toolResult(result, state.version >= firstWithLinks)
 	}
 	if ctx.Err() != nil {
 		err = admission.ErrCutOff
@@ -118,21 +121,32 @@ func (s *Server) handle(ctx context.Context, t tool, request mcp.CallToolRequest
 }
 
 // toolResult returns a result both as structured content and as text, because some clients show only one of the two.
-func toolResult(result any) (*mcp.CallToolResult, error) {
+func toolResult(result any, withLinks bool) (*mcp.CallToolResult, error) {
+	reply := &mcp.CallToolResult{}
+	var images []api.Image
+	var files []api.HandedFile
+	switch typed := result.(type) {
+	case *api.ExecuteResult:
+		// Claude Code cuts an error's text short, so its notes go first.
+		if images, files, reply.IsError = typed.Images, typed.Files, typed.TimedOut; reply.IsError {
+			result = struct {
+				Notes []string `json:"notes"`
+				*api.ExecuteResult
+			}{typed.Notes, typed}
+		}
+	case *api.FileResult:
+		images, files = typed.Images, typed.Files
+	}
 	encoded, err := api.Encode(result)
 	if err != nil {
 		return nil, err
 	}
-	reply := &mcp.CallToolResult{RawStructuredContent: encoded, Content: []mcp.Content{mcp.NewTextContent(string(encoded))}}
-	var images []api.Image
-	switch result := result.(type) {
-	case *api.ExecuteResult:
-		images, reply.IsError = result.Images, result.TimedOut
-	case *api.FileResult:
-		images = result.Images
-	}
+	reply.RawStructuredContent, reply.Content = encoded, []mcp.Content{mcp.NewTextContent(string(encoded))}
 	for _, image := range images {
 		reply.Content = append(reply.Content, mcp.NewImageContent(image.Base64, image.MIMEType))
+	}
+	if withLinks {
+		reply.Content = append(reply.Content, resourceLinks(files)...)
 	}
 	return reply, nil
 }

@@ -102,6 +102,7 @@ var methods = map[string]method{
 	"Session":  methodFor[api.SessionRequest](),
 	"Install":  methodFor[api.InstallRequest](),
 	"File":     methodFor[api.FileRequest](),
+	"Process":  methodFor[api.ProcessRequest](),
 	"Inspect":  methodFor[api.InspectRequest](),
 	"Security": methodFor[api.SecurityRequest](),
 	"Audit":    methodFor[api.AuditRequest](),

@@ -43,8 +43,11 @@ func (conn *serverConn) prepare(ctx context.Context, f frame) (*serverCall, erro
 		return nil, decodeFault(err)
 	}
 	c := &serverCall{conn: conn, id: f.call, caller: conn.caller, request: reflect.ValueOf(request).Elem()}
-	if following, ok := request.(*api.AuditRequest); ok {
-		c.endless = following.Follow
+	switch request := request.(type) {
+	case *api.AuditRequest:
+		c.endless = request.Follow
+	case *api.ProcessRequest:
+		c.endless = request.Streams != nil
 	}
 	c.connectStreams(header.Streams)
 

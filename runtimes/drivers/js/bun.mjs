@@ -2,7 +2,7 @@
 // Bun boots in a few milliseconds, and each node: module adds some more, so a one-shot's path loads none.
 // runtimes/drivers.go joins this file with the three that it requires.
 
-const { WORKSPACE, parseRequest } = require("./common.js");
+const { WORKSPACE, defineDisplay, parseRequest } = require("./common.js");
 const bun = require("./bun-engine.js");
 const { reportAtExit, runModule } = require("./oneshot.js");
 
@@ -72,6 +72,7 @@ async function firstRequest() {
 // The user's children and workers get none of the driver's options.
 process.execArgv = [];
 bun.makeOutputBlocking();
+defineDisplay(bun);
 // A driver that bun-tsconfig.js started has an argument.
 const request = process.argv.length > 2 ? require("./bun-tsconfig.js").takeOverRequest() : await firstRequest();
 if (request.session) require("./bun-session.js").serve(request);

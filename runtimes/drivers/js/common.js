@@ -59,6 +59,12 @@ function defineGlobal(name, value) {
   Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
 }
 
+/** Makes the global display. Its code is loaded only if it is used.
+ * @param {Pick<Engine, "send">} engine */
+function defineDisplay(engine) {
+  defineGlobal("display", (/** @type {unknown[]} */ ...values) => values.forEach((value) => require("./display.js").display(engine, value)));
+}
+
 /** Many programs end with a timer, a server, a stream or an emitter, and none means to show it.
  * @param {any} value */
 function isHandle(value) {
@@ -116,4 +122,6 @@ function withoutOurFrames(text) {
   });
 }
 
-module.exports = { WORKSPACE, defineGlobal, encodeEvent, endsRequest, parseRequest, sendResult, sleep, textToRun, withoutOurFrames, writeAll };
+module.exports = {
+  WORKSPACE, defineDisplay, defineGlobal, encodeEvent, endsRequest, parseRequest, sendResult, sleep, textToRun, withoutOurFrames, writeAll,
+};

@@ -2,7 +2,7 @@
 "use strict";
 
 const fs = require("node:fs");
-const { WORKSPACE, defineGlobal, endsRequest, parseRequest, textToRun } = require("./common.js");
+const { WORKSPACE, defineDisplay, defineGlobal, endsRequest, parseRequest, textToRun } = require("./common.js");
 const node = require("./node-engine.js");
 const { reportAtExit, runModule } = require("./oneshot.js");
 
@@ -72,4 +72,5 @@ function warmUp() {
 process.execArgv = [];
 node.makeOutputBlocking();
 node.honourProxy();
+defineDisplay(node);
 warmUp();

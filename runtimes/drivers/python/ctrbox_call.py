@@ -69,6 +69,7 @@ def make_main() -> None:
     main_module = ctrbox_run.main_module = type(sys)("__main__")
     loader = type(boot_module.__loader__)("__main__", SOURCE)  # type: ignore[misc, call-arg, unused-ignore]
     vars(main_module).update(__builtins__=builtins, __file__=SOURCE, __cached__=None, __loader__=loader)
+    vars(builtins)["display"] = ctrbox_run.display
     if sys.version_info < (3, 14):
         main_module.__annotations__ = {}
     sys.modules["__main__"] = main_module

@@ -15,10 +15,13 @@ FOLDER = os.path.dirname(__file__)
 
 # For each library, the driver module whose adapt() is called once it has loaded.
 ADAPTERS = {
+    "altair": "ctrbox_charts",
+    "IPython.core.display_functions": "ctrbox_display",
     "joblib.externals.loky.backend.context": "ctrbox_cores",
     "matplotlib.pyplot": "ctrbox_plots",
     "multiprocessing.spawn": "ctrbox_script",
     "PIL.Image": "ctrbox_pictures",
+    "plotly.basedatatypes": "ctrbox_charts",
     "pytest": "ctrbox_pytest",
 }
 

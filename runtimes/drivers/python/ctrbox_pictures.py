@@ -22,10 +22,11 @@ def adapt(module: Any) -> None:
     module.Image.show = show
 
 
-def show_value(value: object) -> None:
-    """Send a last value that is an image."""
-    if isinstance(value, sys.modules["PIL.Image"].Image):
+def show_value(value: object) -> bool:
+    """Send a value that is an image, and say whether it is."""
+    if is_image := isinstance(value, sys.modules["PIL.Image"].Image):
         send(value)
+    return is_image
 
 
 def send(image: Any) -> None:

@@ -66,10 +66,11 @@ def is_blank(figure: Any) -> bool:
     return len(figure.get_children()) <= 1
 
 
-def show_value(value: object) -> None:
-    """Send a last value that is a figure."""
+def show_value(value: object) -> bool:
+    """Send a value that is a figure, and say whether it is."""
     if isinstance(value, pyplot.Figure) and value not in shown_in_call:
         send(value)
+    return isinstance(value, pyplot.Figure)
 
 
 def send(figure: Any) -> None:

@@ -19,6 +19,7 @@ WORKSPACE = "/workspace"
 CO_COROUTINE = 0x80
 CO_FUTURE_ANNOTATIONS = 0x1000000
 INTERRUPTED = 130
+RICH_METHODS = [f"_repr_{form}_" for form in ("mimebundle", "png", "jpeg", "svg", "markdown", "latex", "html")]
 
 # Each child makes its own: the fork server's objects are frozen, and never finalized.
 main_module = type(sys)("__main__")
@@ -79,12 +80,15 @@ class Call:
 
 
 def show(value: object) -> None:
-    """Send a last value as the REPL prints it, and as a picture if it is one."""
+    """Send a last value as the REPL prints it, or in a richer form if it has one."""
     try:
-        for name in ("ctrbox_plots", "ctrbox_pictures"):
-            if adapter := sys.modules.get(name):
-                adapter.show_value(value)
-        ctrbox_wire.send("result " + describe(value))
+        if show_picture(value) or not any(hasattr(type(value), method) for method in RICH_METHODS):
+            text = describe(value)
+        else:
+            import ctrbox_display
+
+            text, _ = ctrbox_display.show(value)
+        ctrbox_wire.send("result " + text)
         if type(value).__name__ == "coroutine":
             ctrbox_wire.note("The last value is a coroutine, and nothing awaited it. Put await before it.")
             # Python's own warning would blame the line of the driver that drops it.
@@ -92,6 +96,19 @@ def show(value: object) -> None:
     except Exception as error:
         # A script would not have printed the value, so it has not failed.
         ctrbox_wire.note(f"The last value could not be shown: {type(error).__name__}: {str(error)[:200]}")
+
+
+def show_picture(value: object) -> bool:
+    """Send a figure of matplotlib or an image of PIL, and say whether the value was one."""
+    adapters = (sys.modules.get(name) for name in ("ctrbox_plots", "ctrbox_pictures"))
+    return any(adapter and adapter.show_value(value) for adapter in adapters)
+
+
+def display(*values: object, **options: Any) -> None:
+    """Show values as a notebook would: pictures, tables, Markdown and pages."""
+    import ctrbox_display
+
+    ctrbox_display.display(*values, **options)
 
 
 def describe(value: object) -> str:

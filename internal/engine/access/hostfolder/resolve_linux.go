@@ -5,13 +5,13 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"runtime"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/sys/rights"
 )
 
 const maxSymlinks = 40
@@ -93,28 +93,12 @@ func access(folder *os.File, writable bool) error {
 	return unix.Faccessat2(int(folder.Fd()), ".", mode, unix.AT_EACCESS)
 }
 
-// as calls do on a thread that has a user's rights to files, and none of root's. With no user it just calls do.
+// as calls do with a user's rights to files, and none of root's. With no user it just calls do.
 func as(user *api.User, do func() error) error {
 	if user == nil {
 		return do()
 	}
-	done := make(chan error, 1)
-	go func() {
-		// Never unlocked, so the thread ends with this goroutine.
-		runtime.LockOSThread()
-		groups := make([]int, len(user.Groups))
-		for i, group := range user.Groups {
-			groups[i] = int(group)
-		}
-		// These three change one thread only, unlike their namesakes in package syscall.
-		err := errors.Join(unix.Setgroups(groups), unix.Setfsgid(int(user.GID)), unix.Setfsuid(int(user.UID)))
-		if now, _ := unix.SetfsuidRetUid(-1); err != nil || now != int(user.UID) {
-			done <- fault.Wrap(err, fault.Unavailable, "the server cannot take on a user's rights; run it with CAP_SETUID and CAP_SETGID")
-			return
-		}
-		done <- do()
-	}()
-	return <-done
+	return rights.As(user.UID, user.GID, user.Groups, do)
 }
 
 func explainResolve(err error, source string) error {

@@ -14,8 +14,8 @@ import (
 // pauseAt is the backlog at which a stream takes no more requests. Below it, a client may send all its requests before it reads a reply.
 const pauseAt = 32 << 20
 
-// outbox queues a stream's replies, so that only one goroutine ever waits for a client that does not read.
-type outbox struct {
+// replyQueue holds a stream's replies, so that only one goroutine ever waits for a client that does not read.
+type replyQueue struct {
 	// mcp-go drops a notification when this channel is full.
 	notifications chan mcp.JSONRPCNotification
 	backlog       *admission.Backlog
@@ -26,55 +26,55 @@ type outbox struct {
 	lines [][]byte
 }
 
-func newOutbox(backlog *admission.Backlog) *outbox {
-	return &outbox{
+func newReplyQueue(backlog *admission.Backlog) *replyQueue {
+	return &replyQueue{
 		notifications: make(chan mcp.JSONRPCNotification, 256), backlog: backlog, queued: make(chan struct{}, 1), written: make(chan struct{}, 1),
 	}
 }
 
 // add queues a message, and never waits.
-func (o *outbox) add(encoded []byte) {
-	o.backlog.Add(len(encoded) + 1)
+func (q *replyQueue) add(encoded []byte) {
+	q.backlog.Add(len(encoded) + 1)
 	line := append(encoded, '\n')
-	o.mu.Lock()
-	o.lines = append(o.lines, line)
-	o.mu.Unlock()
-	wake(o.queued)
+	q.mu.Lock()
+	q.lines = append(q.lines, line)
+	q.mu.Unlock()
+	wake(q.queued)
 }
 
 // awaitRoom returns once the client has read enough to get more replies, or ctx has ended.
-func (o *outbox) awaitRoom(ctx context.Context) {
-	for o.backlog.Bytes() >= pauseAt && ctx.Err() == nil {
+func (q *replyQueue) awaitRoom(ctx context.Context) {
+	for q.backlog.Bytes() >= pauseAt && ctx.Err() == nil {
 		select {
-		case <-o.written:
+		case <-q.written:
 		case <-ctx.Done():
 		}
 	}
 }
 
 // writeTo writes messages as they come. It returns once finish is closed and the queue is empty, or when a write fails.
-func (o *outbox) writeTo(output io.Writer, finish <-chan struct{}) (err error) {
+func (q *replyQueue) writeTo(output io.Writer, finish <-chan struct{}) (err error) {
 	for finished := false; !finished && err == nil; {
 		select {
-		case notification := <-o.notifications:
+		case notification := <-q.notifications:
 			err = writeNotification(output, notification)
-		case <-o.queued:
-			err = o.flush(output)
+		case <-q.queued:
+			err = q.flush(output)
 		case <-finish:
-			finished, err = true, o.flush(output)
+			finished, err = true, q.flush(output)
 		}
 	}
 	return err
 }
 
-func (o *outbox) flush(output io.Writer) error {
-	o.mu.Lock()
-	lines := o.lines
-	o.lines = nil
-	o.mu.Unlock()
+func (q *replyQueue) flush(output io.Writer) error {
+	q.mu.Lock()
+	lines := q.lines
+	q.lines = nil
+	q.mu.Unlock()
 	// A call's progress must not come after its answer.
-	for range len(o.notifications) {
-		if err := writeNotification(output, <-o.notifications); err != nil {
+	for range len(q.notifications) {
+		if err := writeNotification(output, <-q.notifications); err != nil {
 			return err
 		}
 	}
@@ -83,8 +83,8 @@ func (o *outbox) flush(output io.Writer) error {
 			return err
 		}
 		lines[i] = nil
-		o.backlog.Add(-len(line))
-		wake(o.written)
+		q.backlog.Add(-len(line))
+		wake(q.written)
 	}
 	return nil
 }

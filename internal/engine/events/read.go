@@ -1,4 +1,4 @@
-package engine
+package events
 
 import (
 	"context"
@@ -10,24 +10,24 @@ import (
 	"ctrbox/internal/engine/params"
 )
 
-// audit writes the caller's part of the audit log, or gives its totals.
-func (e *Engine) audit(ctx context.Context, caller api.Caller, request api.AuditRequest) (*api.AuditResult, error) {
+// Audit writes the caller's part of the audit log, or gives its totals.
+func (r *Recorder) Audit(ctx context.Context, caller api.Caller, request api.AuditRequest) (*api.AuditResult, error) {
 	query := request.Query
 	if query.Owner == "" {
 		query.Owner = visibleOwner(caller)
-	} else if err := needAdmin(caller, "read another owner's events"); err != nil && query.Owner != caller.Owner {
+	} else if err := caller.NeedAdmin("read another owner's events"); err != nil && query.Owner != caller.Owner {
 		return nil, err
 	}
 	if request.Stats {
-		stats, err := e.auditStats(query.Owner)
+		stats, err := r.stats(query.Owner)
 		return &api.AuditResult{Stats: stats}, err
 	}
-	log, err := e.folder.auditLog()
+	log, err := r.open()
 	if err != nil {
 		return nil, err
 	}
 	if request.Sink == nil {
-		return nil, errNoStream
+		return nil, api.ErrNoStream
 	}
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
@@ -48,7 +48,7 @@ func (e *Engine) audit(ctx context.Context, caller api.Caller, request api.Audit
 		events, err = log.Recent(query)
 	}
 	if err != nil {
-		return nil, unreadableLog(err)
+		return nil, Unreadable(err)
 	}
 	for _, event := range events {
 		show(event)
@@ -56,8 +56,8 @@ func (e *Engine) audit(ctx context.Context, caller api.Caller, request api.Audit
 	return &api.AuditResult{}, nil
 }
 
-// security reads the caller's part of the audit log.
-func (e *Engine) security(_ context.Context, caller api.Caller, request api.SecurityRequest) (*api.SecurityResult, error) {
+// Security reads the caller's part of the audit log.
+func (r *Recorder) Security(_ context.Context, caller api.Caller, request api.SecurityRequest) (*api.SecurityResult, error) {
 	action, err := params.Choice(request, "Action", request.Action)
 	if err != nil {
 		return nil, err
@@ -67,20 +67,20 @@ func (e *Engine) security(_ context.Context, caller api.Caller, request api.Secu
 		return nil, err
 	}
 	if action == "stats" {
-		stats, err := e.auditStats(visibleOwner(caller))
+		stats, err := r.Stats(caller)
 		return &api.SecurityResult{Stats: stats}, err
 	}
 	query := audit.Query{Owner: visibleOwner(caller), Count: int(count), Except: audit.Housekeeping()}
 	if action == "violations" {
 		query.Types, query.Except = audit.Violations(), nil
 	}
-	log, err := e.folder.auditLog()
+	log, err := r.open()
 	if err != nil {
 		return nil, err
 	}
 	events, err := log.Recent(query)
 	if err != nil {
-		return nil, unreadableLog(err)
+		return nil, Unreadable(err)
 	}
 	result := &api.SecurityResult{Events: append([]audit.Event{}, events...)}
 	for api.ReplyBytes(result) > api.MaxReplyBytes {
@@ -98,18 +98,24 @@ func visibleOwner(caller api.Caller) string {
 	return caller.Owner
 }
 
-func (e *Engine) auditStats(owner string) (*audit.Stats, error) {
-	log, err := e.folder.auditLog()
+// Stats returns the totals of the events that a caller sees.
+func (r *Recorder) Stats(caller api.Caller) (*audit.Stats, error) {
+	return r.stats(visibleOwner(caller))
+}
+
+func (r *Recorder) stats(owner string) (*audit.Stats, error) {
+	log, err := r.open()
 	if err != nil {
 		return nil, err
 	}
 	stats, err := log.Stats(owner)
 	if err != nil {
-		return nil, unreadableLog(err)
+		return nil, Unreadable(err)
 	}
 	return &stats, nil
 }
 
-func unreadableLog(cause error) error {
+// Unreadable explains a failure to read the log.
+func Unreadable(cause error) error {
 	return fault.Wrap(cause, fault.Unavailable, "the audit log cannot be read; check the audit folder in the state folder")
 }

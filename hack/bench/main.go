@@ -35,6 +35,8 @@ var groups = []struct {
 	{"ml", measureML},
 	{"checkpoints", measureCheckpoints},
 	{"mounts", measureMounts},
+	{"processes", measureProcesses},
+	{"export", measureExport},
 }
 
 func main() {

@@ -74,7 +74,7 @@ func (c *caller) run() {
 	}{
 		{20, c.oneShot}, {25, func() { c.evaluate() }}, {18, c.write}, {4, c.writeFromCode}, {14, func() { c.read(c.random.IntN(len(c.files))) }},
 		{3, c.delete}, {6, c.appendToLog}, {2, c.timeOut}, {2, c.pauseAndResume}, {2, c.get}, {1, c.reset}, {1, c.replace}, {2, c.install},
-		{4, c.cancel},
+		{4, c.cancel}, {3, c.serve},
 	} {
 		deck = append(deck, slices.Repeat([]func(){step.do}, step.weight)...)
 	}

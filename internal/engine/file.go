@@ -14,7 +14,9 @@ import (
 	"ctrbox/internal/session"
 )
 
-var fileEvents = map[string]audit.Type{"read": audit.FileRead, "list": audit.FileRead, "write": audit.FileWrite, "edit": audit.FileWrite, "delete": audit.FileDelete}
+var fileEvents = map[string]audit.Type{
+	"read": audit.FileRead, "list": audit.FileRead, "write": audit.FileWrite, "edit": audit.FileWrite, "delete": audit.FileDelete,
+}
 
 // file does one operation of sandbox_file_ops.
 func (e *Engine) file(caller api.Caller, request api.FileRequest) (task, error) {

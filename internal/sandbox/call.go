@@ -156,7 +156,8 @@ func (s *Sandbox) counters() wire.Counters {
 
 // bounded holds an outcome to the bounds that an honest agent keeps by itself.
 func bounded(outcome wire.Outcome) wire.Outcome {
-	outcome.Notes, outcome.Shown, outcome.Written = clipAll(outcome.Notes, maxNoteBytes), clipAll(outcome.Shown, maxPathBytes), clipAll(outcome.Written, maxPathBytes)
+	outcome.Notes = clipAll(outcome.Notes, maxNoteBytes)
+	outcome.Shown, outcome.Written = clipAll(outcome.Shown, maxPathBytes), clipAll(outcome.Written, maxPathBytes)
 	outcome.Serving = outcome.Serving[:min(len(outcome.Serving), maxNotes)]
 	outcome.Images = outcome.Images[:min(len(outcome.Images), maxImages)]
 	outcome.ExitCode &= 0xff

@@ -80,7 +80,8 @@ func TestOutputsOfACall(t *testing.T) {
 	server := testbed.New(t, "CTRBOX_MOUNTS="+folder).Serve()
 	const script = "mkdir -p out/deep; cp in/data out/a.csv; touch out/deep/b.csv out/.c.csv out/d.txt '[e]'; exit 3"
 	run := func(outputs ...string) mcpclient.Execution {
-		return server.Run("bash", script, testbed.Args{"outputs": outputs, "files": testbed.Args{"sent": ""}, "mounts": []testbed.Args{{"source": folder, "target": "in"}}})
+		mounts := []testbed.Args{{"source": folder, "target": "in"}}
+		return server.Run("bash", script, testbed.Args{"outputs": outputs, "files": testbed.Args{"sent": ""}, "mounts": mounts})
 	}
 	for pattern, want := range map[string]string{
 		"out/*.csv": "a.csv", "**/*.csv": "a.csv deep/b.csv", "out": "out/.c.csv out/a.csv out/d.txt out/deep/b.csv", "[e]": "[e]", "/workspace/in/data": "data",
@@ -106,7 +107,8 @@ func TestOutputsOfACall(t *testing.T) {
 func TestOnlyPlainFilesReachTheHost(t *testing.T) {
 	server := testbed.New(t).Serve()
 	server.Create("s", "bash")
-	server.Shell("s", `mkdir d; cd d; printf '\0\xff' >tool; chmod 6777 tool; mkfifo fifo; ln -s /etc/passwd link; ln -s /tmp folder; touch /tmp/x ..x $'a\nb\xe9'`)
+	server.Shell("s", `mkdir d; cd d; printf '\0\xff' >tool; chmod 6777 tool; mkfifo fifo
+		ln -s /etc/passwd link; ln -s /tmp folder; touch /tmp/x ..x $'a\nb\xe9'`)
 	got := export(server, "d")
 	if testbed.HasNote(t, got, "d/fifo, d/folder, d/link"); names(got.Files) != "d/..x d/a\nb\uFFFDxE9 d/tool" {
 		t.Fatalf("got %s", got.Text())

@@ -42,6 +42,8 @@ func sdkCalls(session string) []sdkCall {
 		{Name: "sandbox_file_ops", Arguments: testbed.Args{"session": session, "operation": "write", "path": "n", "content": "41"}, want: `"success":true`},
 		{Name: "sandbox_execute", Arguments: testbed.Args{"session": session, "code": "import a; int(open('n').read()) + 1"}, want: `"result":"42"`},
 		{Name: "sandbox_file_ops", Arguments: testbed.Args{"session": session, "operation": "list"}, want: `"name":"n","type":"file","size":2`},
+		{Name: "sandbox_process", Arguments: testbed.Args{"session": session, "action": "start", "name": "p", "command": "cat n", "until": "41"}, want: `"41"`},
+		{Name: "sandbox_file_ops", Arguments: testbed.Args{"session": session, "operation": "export", "path": "n"}, want: `"name":"n","size":2`},
 		{Name: "sandbox_inspect", Arguments: testbed.Args{}, want: `"level":"standard"`},
 		{Name: "sandbox_security", Arguments: testbed.Args{"action": "events", "count": 200}, want: `"eventType":"PACKAGE_INSTALL"`},
 		{Name: "sandbox_session", Arguments: testbed.Args{"action": "destroy", "name": session}, want: "is destroyed"},

@@ -36,7 +36,8 @@ while True: threading.Thread(target=repeat, args=listener.accept()[:1]).start()'
 
 // echoes reports whether a user's connection gets through.
 func echoes(t *testing.T, url string, uid uint32) bool {
-	client := exec.CommandContext(t.Context(), "bash", "-c", `exec 3<>"/dev/tcp/127.0.0.1/$0" && echo hello >&3 && head -n 1 <&3`, url[strings.LastIndex(url, ":")+1:])
+	port := url[strings.LastIndex(url, ":")+1:]
+	client := exec.CommandContext(t.Context(), "bash", "-c", `exec 3<>"/dev/tcp/127.0.0.1/$0" && echo hello >&3 && head -n 1 <&3`, port)
 	client.Dir, client.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
 	return testbed.RunCommand(t, client, nil).Stdout == "hello\n"
 }
@@ -146,7 +147,8 @@ func TestSudoAdmitsItsUserAndStrictNobody(t *testing.T) {
 func TestTheCommandLineRunsAProcessAndServesItsPort(t *testing.T) {
 	bed := testbed.New(t)
 	bed.Must("sessions", "create", "s", "-l", "bash")
-	testbed.Contains(t, bed.Must("process", "start", "s", "web", "echo hi >index.html; python3 -m http.server $PORT", "-e", "PORT=8000", "--until", "Serving"), "8000")
+	const serve = "echo hi >index.html; python3 -m http.server $PORT"
+	testbed.Contains(t, bed.Must("process", "start", "s", "web", serve, "-e", "PORT=8000", "--until", "Serving"), "8000")
 	serving := bed.Command("process", "expose", "s", "8000")
 	output, _ := serving.StdoutPipe()
 	if err := serving.Start(); err != nil {

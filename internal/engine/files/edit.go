@@ -129,7 +129,8 @@ func nearMatch(text, old string) string {
 		return "no line is much like it, so read the file again"
 	}
 	shown := strings.TrimRight(strings.Join(best, ""), "\r\n")
-	return fmt.Sprintf("copy it exactly, with its spaces. The nearest text begins at line %d:\n%s", bestLine, strings.ToValidUTF8(shown[:min(len(shown), shownBytes)], ""))
+	return fmt.Sprintf("copy it exactly, with its spaces. The nearest text begins at line %d:\n%s",
+		bestLine, strings.ToValidUTF8(shown[:min(len(shown), shownBytes)], ""))
 }
 
 // squeezed drops a line's spaces and its letter case.

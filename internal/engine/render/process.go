@@ -47,5 +47,6 @@ func (x *Execution) portNote(stderr string) string {
 
 // discardedNote names the files that went with a one-shot's sandbox.
 func discardedNote(written []string) string {
-	return fmt.Sprintf(`A one-shot keeps nothing, so these files were discarded: %s. To hand them to the user, name them in "outputs".`, strings.Join(written, ", "))
+	return fmt.Sprintf(`A one-shot keeps nothing, so these files were discarded: %s. To hand them to the user, name them in "outputs".`,
+		strings.Join(written, ", "))
 }

@@ -74,7 +74,8 @@ func (n *namedProcesses) add(op wire.ProcessOp, start func() (*namedProcess, err
 		return nil, fault.New(fault.AlreadyExists, "the process %q, or one that it started, still runs; signal it first, or choose another name", op.Name)
 	}
 	kind, limit, rivals := "named processes", maxNamed, n.all
-	if withTerminal := slices.DeleteFunc(slices.Clone(n.all), func(p *namedProcess) bool { return !p.terminal }); op.Terminal && len(withTerminal) >= maxTerminals {
+	withTerminal := slices.DeleteFunc(slices.Clone(n.all), func(p *namedProcess) bool { return !p.terminal })
+	if op.Terminal && len(withTerminal) >= maxTerminals {
 		kind, limit, rivals = "terminals", maxTerminals, withTerminal
 	}
 	if len(rivals) >= limit && (replaced < 0 || !slices.Contains(rivals, n.all[replaced])) {

@@ -53,7 +53,8 @@ ctrbox has seven MCP tools. Each section below is the description that a model s
 
 ## Rules for all tools
 
-**Results.** A result comes twice: as ~structuredContent~, and as the same JSON in a text block. Images come as image blocks, and [handed-over files](files.md) as resource links.
+**Results.** A result comes twice: as ~structuredContent~, and as the same JSON in a text block.
+Images come as image blocks, and [handed-over files](files.md) as resource links.
 Optional fields are left out when they are empty or false. Times are ISO 8601 in UTC. A reply is at most 900 KB; a note says what was cut to fit.
 [Lost state](sessions.md#lost-state) explains the field ~stateLost~.
 

@@ -25,8 +25,8 @@ var pythonHints = []hint{
 		`This is plain Python, with no % or ! commands. Figures are returned without %matplotlib, and the language "bash" runs shell commands.`,
 	},
 	{
-		regexp.MustCompile(`NameError: name 'display' is not defined|No module named 'IPython'`),
-		"This is not IPython: use print, or end the code with the value. Figures and a last PIL image are returned as images.",
+		regexp.MustCompile(`No module named 'IPython'`),
+		"This is not IPython, and display needs no import here. It shows figures, images and any value with a _repr_*_ method.",
 	},
 }
 

@@ -62,7 +62,7 @@ func TestToolchainsAreCurrent(t *testing.T) {
 
 func TestAddressSanitizerRunsWithoutPtrace(t *testing.T) {
 	server := testbed.New(t).Serve()
-	ran := server.Run("bash", "echo 'int main(){}' > a.c; gcc -fsanitize=address a.c && ./a.out")
+	ran := server.Run("bash", "echo 'int main(){}' > a.c; gcc -fsanitize=address a.c && ./a.out && rm a.*")
 	if testbed.PrintsExactly("")(t, ran); len(ran.Notes) > 0 {
 		t.Errorf("got %s", ran.Text())
 	}

@@ -32,7 +32,7 @@ func TestPythonOneShot(t *testing.T) {
 		"a crash":              {code: "import ctypes\nctypes.string_at(0)", exit: 139, note: "SIGSEGV"},
 		"a read-only folder":   {code: "open('/etc/x', 'w')", exit: 1, stderr: "Read-only", note: "/workspace, /tmp"},
 		"a notebook's magic":   {code: "%matplotlib inline", exit: 1, compileFailed: true, stderr: "SyntaxError", note: "plain Python"},
-		"a notebook's display": {code: "display(1)", exit: 1, stderr: "NameError", note: "use print"},
+		"a notebook's display": {code: "from IPython.display import display", exit: 1, stderr: "ModuleNotFoundError", note: "needs no import"},
 		"a library of ml":      {code: "import pandas", exit: 1, stderr: "ModuleNotFoundError", note: `"ml": true`},
 		"a timeout in seconds": {code: "while True: pass", timeout: 30, exit: 124, note: "not seconds"},
 		"processes": {

@@ -43,7 +43,7 @@ func TestAWrongReplyLosesTheSandbox(t *testing.T) {
 	for name, reply := range map[string]*wire.Reply{
 		"no outcome":       {},
 		"another version":  {Version: wire.Version + 1, Outcome: &wire.Outcome{}},
-		"an unknown fault": {Fault: &fault.Error{Code: fault.AlreadyExists}},
+		"an unknown fault": {Fault: &fault.Error{Code: fault.Paused}},
 	} {
 		if _, err := answering(t, reply).Run(t.Context(), sandbox.Call{}); !errors.Is(err, sandbox.ErrLost) {
 			t.Errorf("%s: got %v", name, err)

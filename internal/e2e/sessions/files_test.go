@@ -82,7 +82,7 @@ func TestFileOperations(t *testing.T) {
 		server.Do(tool, testbed.FileOp("s", "delete", "names", "recursive", true), nil)
 		server.Refused(tool, testbed.FileOp("s", "read", "names/a.txt"), "not_found", "names/a.txt")
 		server.Refused(tool, testbed.FileOp("s", "write", "x"), "invalid_argument", "content is missing")
-		server.Refused(tool, testbed.FileOp("s", "delete", "/workspace", "recursive", true), "invalid_argument", "workspace itself")
+		server.Refused(tool, testbed.FileOp("s", "delete", "/workspace", "recursive", true), "invalid_argument", "cannot be deleted")
 	})
 
 	t.Run("a write keeps the mode and follows a link", func(t *testing.T) {
@@ -95,8 +95,8 @@ func TestFileOperations(t *testing.T) {
 
 	t.Run("paths that leave the workspace", func(t *testing.T) {
 		server := server.In(t)
-		server.Eval("s", "ln -s /etc out; ln -s ../tmp/new dangling; ln -s /proc/self/mem mem", inBash)
-		paths := []string{"../etc/passwd", "/etc/passwd", "a/../../tmp/x", "out/passwd", "dangling", "mem", "/workspace2/x"}
+		server.Eval("s", "ln -s /etc out; ln -s ../dev/shm/new dangling; ln -s /proc/self/mem mem", inBash)
+		paths := []string{"../etc/passwd", "/etc/passwd", "a/../../dev/shm/x", "out/passwd", "dangling", "mem", "/workspace2/x"}
 		for _, path := range paths {
 			server.Refused(tool, testbed.FileOp("s", "read", path), "blocked", "workspace")
 			server.Refused(tool, testbed.FileOp("s", "write", path, "content", "x"), "blocked", "workspace")

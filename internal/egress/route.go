@@ -10,10 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"time"
 )
-
-const dialTimeout = 10 * time.Second
 
 // target is where a client wants to go.
 type target struct {
@@ -114,20 +111,4 @@ func (p *Proxy) admits(ctx context.Context, address netip.Addr, to target) bool 
 		addresses, _ := p.lookUp(ctx, registry.host)
 		return slices.Contains(addresses, address)
 	})
-}
-
-// dial connects to the first of a route's checked addresses that answers.
-func (p *Proxy) dial(ctx context.Context, chosen route) (conn net.Conn, err error) {
-	for _, address := range chosen.addresses {
-		if conn, err = p.dialAddress(ctx, netip.AddrPortFrom(address, chosen.port).String()); err == nil {
-			break
-		}
-	}
-	return conn, err
-}
-
-func (p *Proxy) dialAddress(ctx context.Context, address string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	return p.options.Dial(ctx, "tcp", address)
 }

@@ -22,7 +22,7 @@ import (
 
 // Export writes the current images of some runtimes as one OCI archive, with each layer once.
 func (s *Store) Export(ctx context.Context, w io.Writer, which ...*runtimes.Runtime) error {
-	options := []archive.ExportOpt{archive.WithPlatform(platforms.Default())}
+	options := []archive.ExportOpt{archive.WithPlatform(hostOnly)}
 	for _, runtime := range which {
 		image, err := s.Find(ctx, runtime)
 		if err != nil {
@@ -102,7 +102,7 @@ func (s *Store) readArchive(ctx context.Context, r io.Reader) (index v1.Index, e
 var plainWord = regexp.MustCompile(`^[a-z0-9]+([_-][a-z0-9]+)*$`)
 
 func (s *Store) importImage(ctx context.Context, target v1.Descriptor) (string, error) {
-	incomplete := "has an image that is incomplete, or not for " + platforms.DefaultString()
+	incomplete := "has an image that is incomplete, or not for " + platforms.Format(hostPlatform)
 	doc, err := s.read(ctx, target)
 	if err != nil {
 		return "", badArchive(err, incomplete)
@@ -119,7 +119,7 @@ func (s *Store) importImage(ctx context.Context, target v1.Descriptor) (string, 
 	if ref, err = normaliseRef(ref); err != nil {
 		return "", err
 	}
-	children := records.LimitManifests(records.FilterPlatforms(records.ChildrenHandler(s.content), platforms.Default()), platforms.Default(), 1)
+	children := records.LimitManifests(records.FilterPlatforms(records.ChildrenHandler(s.content), hostOnly), hostOnly, 1)
 	if err := records.Walk(ctx, records.SetChildrenLabels(s.content, children), target); err != nil {
 		return "", badArchive(err, incomplete)
 	}

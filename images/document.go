@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"time"
 
@@ -70,9 +71,15 @@ func (d document) built() time.Time {
 	return *cmp.Or(d.config.Created, new(time.Time))
 }
 
+// hostOnly matches no other platform than the host's own. containerd's default also takes 32-bit images, whose every system call the seccomp profile refuses.
+var (
+	hostPlatform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
+	hostOnly     = platforms.OnlyStrict(hostPlatform)
+)
+
 // read returns the document of an image, for the host's platform.
 func (s *Store) read(ctx context.Context, target v1.Descriptor) (doc document, err error) {
-	if doc.manifest, err = records.Manifest(ctx, s.content, target, platforms.Default()); err != nil {
+	if doc.manifest, err = records.Manifest(ctx, s.content, target, hostOnly); err != nil {
 		return doc, err
 	}
 	text, err := content.ReadBlob(ctx, s.content, doc.manifest.Config)
@@ -90,7 +97,7 @@ func (s *Store) read(ctx context.Context, target v1.Descriptor) (doc document, e
 
 // save stores a document as the image ref, with the labels that keep its layers and snapshots.
 func (s *Store) save(ctx context.Context, ref string, doc document) (err error) {
-	doc.config.Platform, doc.config.RootFS.Type = platforms.DefaultSpec(), "layers"
+	doc.config.Platform, doc.config.RootFS.Type = hostPlatform, "layers"
 	doc.manifest.Versioned, doc.manifest.MediaType = specs.Versioned{SchemaVersion: 2}, v1.MediaTypeImageManifest
 	doc.manifest.Config, err = s.writeJSON(ctx, v1.MediaTypeImageConfig, doc.config,
 		map[string]string{"containerd.io/gc.ref.snapshot." + ctr.Snapshotter: doc.snapshot()})
@@ -173,6 +180,6 @@ func (s *Store) commit(ctx context.Context, doc document, root *builder.Root) (d
 
 // unpack makes the snapshots of an image whose content is in the store.
 func (s *Store) unpack(ctx context.Context, target v1.Descriptor) error {
-	image := containerd.NewImageWithPlatform(s.client.Containerd(), records.Image{Target: target}, platforms.Default())
+	image := containerd.NewImageWithPlatform(s.client.Containerd(), records.Image{Target: target}, hostOnly)
 	return image.Unpack(ctx, ctr.Snapshotter)
 }

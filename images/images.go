@@ -41,7 +41,9 @@ type Options struct {
 	// Base is the reference of a Debian 13 image on which recipes build, or Bootstrap. By default
 	// Debian's slim image is pulled where its registry answers quickly, and else bootstrapped.
 	Base string
-	Log  *zap.Logger
+	// Prebuilt, such as "registry.example/team/ctrbox", is where an image is looked for before it is built, as PREBUILT/NAME:HASH.
+	Prebuilt string
+	Log      *zap.Logger
 }
 
 // Image is an unpacked image, ready to run: a container starts on a view of its Snapshot, with its Env.
@@ -130,6 +132,9 @@ func (s *Store) buildOrPull(ctx context.Context, runtime *runtimes.Runtime, prog
 	defer release()
 	if s.options.Overrides[runtime.Name] != "" {
 		return s.adoptOverride(ctx, runtime, ref, progress)
+	}
+	if s.adoptPrebuilt(ctx, runtime, progress) {
+		return nil
 	}
 	return s.build(ctx, runtime, time.Time{}, progress)
 }

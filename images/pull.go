@@ -47,7 +47,7 @@ func (s *Store) findOrPull(ctx context.Context, ref string, wait time.Duration) 
 	doc, err := s.read(ctx, record.Target)
 	if err != nil {
 		return record, doc, fault.Wrap(err, fault.Unavailable,
-			"the image %s is incomplete, or not for %s; choose another", ref, platforms.DefaultString())
+			"the image %s is incomplete, or not for %s; choose another", ref, platforms.Format(hostPlatform))
 	}
 	return record, doc, s.unpack(ctx, record.Target)
 }
@@ -64,7 +64,7 @@ func (s *Store) pull(ctx context.Context, ref string, wait time.Duration) (recor
 	defer cancel()
 	if _, _, err = resolver.Resolve(asking, ref); err == nil {
 		record, err = s.client.Containerd().Fetch(ctx, ref,
-			containerd.WithResolver(resolver), containerd.WithPlatformMatcher(platforms.Default()))
+			containerd.WithResolver(resolver), containerd.WithPlatformMatcher(hostOnly))
 	}
 	if err != nil {
 		return record, fault.Wrap(err, fault.Unavailable,

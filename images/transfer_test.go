@@ -175,6 +175,31 @@ func TestOperatorsImage(t *testing.T) {
 	}
 }
 
+func TestOnlyTheHostsExactPlatformIsTaken(t *testing.T) {
+	s := sharedStore(t)
+	plain, _ := ensure(t, s, recipe("plain"))
+	target, _ := documentOf(t, s, plain)
+	for architecture, taken := range map[string]bool{"386": false, "arm": false, hostPlatform.Architecture: true} {
+		target.Platform = &v1.Platform{OS: "linux", Architecture: architecture}
+		index, err := s.writeJSON(t.Context(), v1.MediaTypeImageIndex, v1.Index{Manifests: []v1.Descriptor{target}},
+			map[string]string{"containerd.io/gc.root": "test"})
+		check(t, err)
+		if _, err := s.read(t.Context(), index); (err == nil) != taken {
+			t.Errorf("an image for %s gave %v", architecture, err)
+		}
+		check(t, s.content.Delete(t.Context(), index.Digest))
+	}
+}
+
+func TestAnImageIsBuiltWhereNoneIsPrebuilt(t *testing.T) {
+	s := sharedStore(t)
+	r := newRegistry(t, s)
+	s.options.Prebuilt = r.host + "/team"
+	image, steps := ensure(t, s, recipe("unpublished", "echo 1 >/unpublished"))
+	wantList(t, "steps", steps, "Getting "+r.host+"/team/"+strings.TrimPrefix(image.Ref, imagePrefix), "echo 1 >/unpublished")
+	wantNothingTransient(t, s)
+}
+
 func TestDefaultBaseIsPulledWhereARegistryAnswers(t *testing.T) {
 	r := newRegistry(t, sharedStore(t))
 	s := emptyStore(t, Options{})

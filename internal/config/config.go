@@ -7,9 +7,11 @@ package config
 import (
 	"cmp"
 	"runtime"
+	"strings"
 	"time"
 
 	"ctrbox/internal/api/stored"
+	"ctrbox/internal/api/version"
 	"ctrbox/oci"
 )
 
@@ -87,8 +89,21 @@ type Pool struct {
 // Images holds the operator's own images.
 type Images struct {
 	Base string `toml:"base"`
+	// Prebuilt is a registry's folder of images, or "none". PrebuiltFrom gives its default.
+	Prebuilt string `toml:"prebuilt"`
 	// Use maps a language, or "ml", to an image that replaces its recipe.
 	Use map[string]string `toml:"use"`
+}
+
+// PrebuiltFrom returns where to look for an image before building it, or "". The release's own images are for those who have chosen no base.
+func (i Images) PrebuiltFrom() string {
+	switch {
+	case i.Prebuilt == "none":
+		return ""
+	case i.Prebuilt == "" && i.Base == "":
+		return version.Images
+	}
+	return strings.TrimSuffix(i.Prebuilt, "/")
 }
 
 // Server shapes `ctrbox serve --listen`.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/distribution/reference"
+
 	"ctrbox/internal/api/fault"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
@@ -28,6 +30,11 @@ func (c *Config) validate() (err error) {
 	}
 	if c.Images.Use, err = byRuntime("images.use", c.Images.Use); err != nil {
 		return err
+	}
+	if from := c.Images.PrebuiltFrom(); from != "" {
+		if _, err := reference.ParseNamed(from + "/python"); err != nil {
+			return fault.New(fault.InvalidArgument, "images.prebuilt is %q (%v); write it as REGISTRY/FOLDER, with no scheme and no tag, or as none", from, err)
+		}
 	}
 	if _, err := Scanners(c.Patterns); err != nil {
 		return err

@@ -88,7 +88,9 @@ func (b *backend) assemble(with shared) error {
 	if b.sandboxes, err = sandbox.NewFactory(b.client, b.dir, assets, with.events); err != nil {
 		return err
 	}
-	b.images = images.New(b.client, b.dir, images.Options{Overrides: settings.Images.Use, Base: settings.Images.Base, Log: with.log})
+	b.images = images.New(b.client, b.dir, images.Options{
+		Overrides: settings.Images.Use, Base: settings.Images.Base, Prebuilt: settings.Images.PrebuiltFrom(), Log: with.log,
+	})
 	p := settings.Packages
 	private, _ := egress.ParsePrivate(p.PrivateAddresses) // config.Load has checked them.
 	b.layers = snapshots.New(b.client, b.dir, snapshots.Options{

@@ -5,7 +5,6 @@ package seccomp
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	libseccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
 )
 
@@ -89,14 +87,14 @@ func poll(fd uintptr) int16 {
 func (w *watch) refuse(raw syscall.RawConn) error {
 	var err error
 	closed := raw.Control(func(fd uintptr) {
-		var request *libseccomp.ScmpNotifReq
-		if request, err = libseccomp.NotifReceive(libseccomp.ScmpFd(fd)); err != nil {
+		var call notification
+		if call, err = receive(fd); err != nil {
 			return
 		}
-		if name := callName(request.Data); w.tally.add(name, time.Now()) {
+		if name := call.name(); w.tally.add(name, time.Now()) {
 			w.report(Violation{Sandbox: w.sandbox, Syscall: name, Count: 1})
 		}
-		err = libseccomp.NotifRespond(libseccomp.ScmpFd(fd), &libseccomp.ScmpNotifResp{ID: request.ID, Error: int32(unix.EPERM)})
+		err = call.fail(fd, unix.EPERM)
 	})
 	if errors.Is(err, unix.ENOENT) {
 		return nil // A signal took the caller out of its call.
@@ -109,14 +107,6 @@ func (w *watch) flush() {
 		repeat.Sandbox = w.sandbox
 		w.report(repeat)
 	}
-}
-
-func callName(call libseccomp.ScmpNotifData) string {
-	name, err := call.Syscall.GetNameByArch(call.Arch)
-	if err != nil {
-		return fmt.Sprintf("syscall_%d", call.Syscall)
-	}
-	return name
 }
 
 // The wait before repeats are reported doubles between these bounds, so an endless flood makes few events.

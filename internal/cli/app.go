@@ -141,6 +141,7 @@ func (a *app) close() {
 	for _, closer := range a.closers {
 		closer()
 	}
+	a.closers = nil
 }
 
 func printJSON(value any) error {

@@ -34,7 +34,7 @@ func (a *app) namedMachine() (*vm.Machine, error) {
 		return nil, nil
 	}
 	m, err := vm.Parse(name)
-	return &m, err
+	return new(m.InRememberedHome()), err
 }
 
 // machine returns the virtual machine in which the work is done, or nil for this host.

@@ -79,6 +79,7 @@ func rootCommand(a *app) *cobra.Command {
 		auditCommand(a),
 		setupCommand(a),
 		registerCommand(),
+		enterCommand(a),
 	)
 	for _, command := range hostCommands(a) {
 		if !command.Hidden {

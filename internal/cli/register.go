@@ -21,6 +21,9 @@ func registerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if args[0] == "claude-desktop" {
+				tell("quit Claude Desktop before this step, since it can undo it; if it is open now, quit it and repeat this")
+			}
 			if remove {
 				return register.Unregister(file)
 			}

@@ -114,7 +114,7 @@ func (s *setup) onMachine(command *cobra.Command, m vm.Machine, images []string)
 		return err
 	}
 	if shared != "" && !m.CanWrite(ctx, shared) {
-		tell("%s is not shared, since %s cannot write to it; stop the machine, add it with --mount %[1]s:w, then run `ctrbox setup` again", shared, m)
+		tell("%s is not shared, since %s cannot write to it; %s; then run `ctrbox setup` again", shared, m, m.SharingRemedy(shared))
 		shared = ""
 	}
 	sharing := "--no-share"

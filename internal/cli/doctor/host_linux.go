@@ -48,7 +48,9 @@ func runc(ctx context.Context) Check {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	output, err := exec.CommandContext(ctx, found.Detail, "--version").Output()
-	version, _, _ := strings.Cut(strings.TrimPrefix(string(output), "runc version "), "\n")
+	// The line begins "crun version" where that stands in for runc.
+	line, _, _ := strings.Cut(string(output), "\n")
+	_, version, _ := strings.Cut(line, " version ")
 	switch {
 	case err != nil:
 		return Check{found.Name, Fault, fmt.Sprintf("%s does not run (%v)", found.Detail, err), remedy}

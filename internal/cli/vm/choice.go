@@ -49,9 +49,33 @@ func choiceFile() string {
 	return filepath.Join(cmp.Or(home, "/"), ".config", "ctrbox", "vm.json")
 }
 
-// Remember makes this the machine that later commands use.
+// colimaHome returns the folder that Colima is using, which is the first of these that exists.
+// Started without the user's variables, as by an MCP client, it would create ~/.colima, and from then on see none of their machines.
+func colimaHome() string {
+	home, _ := os.UserHomeDir()
+	for _, folder := range []string{os.Getenv("COLIMA_HOME"), home + "/.colima", cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config") + "/colima"} {
+		if _, err := os.Stat(folder); err == nil {
+			return folder
+		}
+	}
+	return ""
+}
+
+// InRememberedHome gives a machine that was named only by its tool and name the folders that `ctrbox setup` found for that tool.
+func (m Machine) InRememberedHome() Machine {
+	if known, _ := Remembered(); known != nil && known.Tool == m.Tool && os.Getenv(m.homeVariable()) == "" {
+		m.Home, m.LimaHome = known.Home, known.LimaHome
+	}
+	return m
+}
+
+// Remember makes this the machine that later commands use. Its folders are noted too, since MCP clients pass few variables on.
 func (m Machine) Remember() error {
-	m.Home = cmp.Or(m.Home, os.Getenv(m.homeVariable()))
+	if m.Tool == Colima {
+		m.Home, m.LimaHome = cmp.Or(m.Home, colimaHome()), cmp.Or(m.LimaHome, os.Getenv("LIMA_HOME"))
+	} else {
+		m.Home = cmp.Or(m.Home, os.Getenv("LIMA_HOME"))
+	}
 	content, _ := json.Marshal(m)
 	err := os.MkdirAll(filepath.Dir(choiceFile()), 0o755)
 	if err == nil {

@@ -3,7 +3,9 @@ package vm
 import (
 	"archive/tar"
 	"context"
+	"crypto/rand"
 	_ "embed"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -20,10 +22,30 @@ var installScript string
 
 var guestPrograms = []string{"ctrbox", "ctrbox-agent", "containerd", "containerd-shim-runc-v2"}
 
-// CanWrite reports whether a folder of this host is there in the machine, and writable.
+// CanWrite reports whether what the machine writes in a folder arrives on this host. The folder's mode would not tell.
 func (m Machine) CanWrite(ctx context.Context, folder string) bool {
-	command, err := m.asRoot(ctx, "test", "-w", folder)
-	return err == nil && command.Run() == nil
+	probe := filepath.Join(folder, ".ctrbox-probe-"+rand.Text())
+	command, err := m.asRoot(ctx, "touch", probe)
+	if err != nil || command.Run() != nil {
+		return false
+	}
+	if os.Remove(probe) == nil {
+		return true
+	}
+	// The machine has a folder of its own by that name.
+	if command, err = m.asRoot(ctx, "rm", probe); err == nil {
+		_ = command.Run()
+	}
+	return false
+}
+
+// SharingRemedy says how to make a folder writable in the machine.
+func (m Machine) SharingRemedy(folder string) string {
+	if m.Tool == Colima {
+		// Colima's --mount replaces all mounts, the home among them.
+		return fmt.Sprintf("choose one in your home, or run `colima stop --profile %s`, then `colima start --profile %[1]s --edit` and list it under mounts", m.Name)
+	}
+	return fmt.Sprintf("run `limactl stop %s`, then `limactl edit %[1]s` and list %s under mounts as writable, outside any other mount", m.Name, folder)
 }
 
 // findGuestPrograms returns the folder of Linux programs that came with this executable.
@@ -41,7 +63,7 @@ func findGuestPrograms(arch string) (string, error) {
 	}
 	if err != nil {
 		return "", fault.New(fault.Unavailable, "the programs for a linux-%s machine are missing (%v); "+
-			"unpack the whole archive, with libexec beside bin, and use a machine of this computer's architecture", arch, err)
+			"run `make` in a clone, or unpack the whole archive, with libexec beside bin, and use a machine of this computer's architecture", arch, err)
 	}
 	return folder, nil
 }
@@ -59,7 +81,7 @@ func (m Machine) Install(ctx context.Context, status Status) error {
 	archive, packed := io.Pipe()
 	defer archive.Close()
 	go func() { packed.CloseWithError(pack(packed, folder)) }()
-	command.Stdin, command.Stdout, command.Stderr = archive, os.Stderr, os.Stderr
+	command.Stdin, command.Stdout, command.Stderr = archive, noTerminal(os.Stderr), os.Stderr
 	if err := command.Run(); err != nil {
 		return fault.New(fault.Unavailable, "ctrbox could not be put into %s (%v); mend what is reported above, then run `ctrbox setup` again", m, err)
 	}

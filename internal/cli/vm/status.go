@@ -2,6 +2,7 @@ package vm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"os"
@@ -68,7 +69,8 @@ func (m Machine) checkRunning(ctx context.Context) error {
 // GoodMemory is in GiB, and leaves room for the ML image and a Rust build. Colima's default is 2.
 const GoodMemory = 4
 
-// startArgs leave a machine that exists as it is. A new one has rootful containerd, and shared, if set, is writable in it.
+// startArgs leave a machine that exists as it is.
+// A new one has rootful containerd, and can write in shared, or else in the folder that a later set-up suggests.
 func (m Machine) startArgs(status Status, shared string) []string {
 	cpus, memory := strconv.Itoa(min(4, runtime.NumCPU())), strconv.Itoa(GoodMemory)
 	switch {
@@ -79,11 +81,9 @@ func (m Machine) startArgs(status Status, shared string) []string {
 	case status.Exists():
 		return []string{"start", m.Name}
 	}
-	args := []string{"start", "--tty=false", "--name=" + m.Name, "--containerd=system", "--cpus=" + cpus, "--memory=" + memory}
-	if shared != "" {
-		args = append(args, "--mount="+shared+":w")
-	}
-	return append(args, "template://default")
+	// Lima's mounts must not overlap, and its default one is the whole home, read-only. It reads this list as CSV.
+	mount := `--mount-only="` + strings.ReplaceAll(cmp.Or(shared, "~/ctrbox"), `"`, `""`) + `:w"`
+	return []string{"start", "--tty=false", "--name=" + m.Name, "--containerd=system", "--cpus=" + cpus, "--memory=" + memory, mount}
 }
 
 // StartLine is the command that Start runs, for a person to read.

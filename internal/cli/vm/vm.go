@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -34,6 +35,8 @@ type Machine struct {
 	Tool, Name string
 	// Home, if set, is the tool's folder: COLIMA_HOME or LIMA_HOME.
 	Home string `json:",omitempty"`
+	// LimaHome, if set, is the LIMA_HOME in which Colima keeps its machines.
+	LimaHome string `json:",omitempty"`
 }
 
 func (m Machine) String() string { return m.Tool + ":" + m.Name }
@@ -87,6 +90,9 @@ func (m Machine) tool(ctx context.Context, args ...string) (*exec.Cmd, error) {
 			if m.Home != "" {
 				command.Env = append(command.Env, m.homeVariable()+"="+m.Home)
 			}
+			if m.LimaHome != "" {
+				command.Env = append(command.Env, "LIMA_HOME="+m.LimaHome)
+			}
 			return command, nil
 		}
 	}
@@ -94,14 +100,34 @@ func (m Machine) tool(ctx context.Context, args ...string) (*exec.Cmd, error) {
 		"sandboxes need a Linux virtual machine, and %s is not installed; run `brew install %s`, then `ctrbox setup`", m.program(), m.Tool)
 }
 
-// asRoot returns a command that runs in the machine. Both tools quote each argument for its shell.
-func (m Machine) asRoot(ctx context.Context, args ...string) (*exec.Cmd, error) {
-	enter := []string{"ssh", "--profile", m.Name, "--", "sudo", "-n"}
+// asUser returns a command that runs in the machine. Both tools quote each argument for its shell.
+func (m Machine) asUser(ctx context.Context, args ...string) (*exec.Cmd, error) {
+	enter := []string{"ssh", "--profile", m.Name, "--"}
 	if m.Tool == Lima {
-		enter = []string{"shell", "--workdir", "/", m.Name, "sudo", "-n"}
+		enter = []string{"shell", "--workdir", "/", m.Name}
 	}
 	return m.tool(ctx, append(enter, args...)...)
 }
+
+func (m Machine) asRoot(ctx context.Context, args ...string) (*exec.Cmd, error) {
+	return m.asUser(ctx, append([]string{"sudo", "-n"}, args...)...)
+}
+
+// Enter runs a command as the machine's user, on this process's streams.
+func (m Machine) Enter(ctx context.Context, args ...string) error {
+	if err := m.checkRunning(ctx); err != nil {
+		return err
+	}
+	command, err := m.asUser(ctx, args...)
+	if err != nil {
+		return err
+	}
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, noTerminal(os.Stdout), os.Stderr
+	return command.Run()
+}
+
+// noTerminal makes a command write to a pipe. If its output were a terminal, limactl would ask ssh for one too.
+func noTerminal(output *os.File) io.Writer { return io.MultiWriter(output) }
 
 // lastLine returns what a tool said last, which is why it failed.
 func lastLine(err error) string {

@@ -3,6 +3,7 @@
 package frontends
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,13 +29,13 @@ func newStandInMac(t *testing.T, tools ...string) *standInMac {
 	m.env = []string{"HOME=" + m.home, "PATH=" + root + "/tools:/usr/bin:/bin"}
 	testbed.CopyProgram(t, "ctrbox", root+"/bin")
 	payload := root + "/libexec/ctrbox/linux-" + runtime.GOARCH
-	for _, folder := range []string{m.home, payload, root + "/tools", root + "/machines", root + "/guest"} {
+	for _, folder := range []string{m.home, payload, root + "/tools", root + "/guest"} {
 		if err := os.MkdirAll(folder, 0o755); err != nil {
 			t.Fatal(err)
 		}
 	}
 	standIns := filepath.Join(testbed.Checkout(), "internal/e2e/frontends/testdata/vm")
-	links := map[string]string{root + "/guest/sudo": standIns + "/sudo.sh", root + "/guest/apt-get": "/bin/true"}
+	links := map[string]string{root + "/machine": standIns + "/machine.sh", root + "/guest/sudo": standIns + "/sudo.sh", root + "/guest/apt-get": "/bin/true"}
 	for _, name := range []string{"ctrbox", "ctrbox-agent", "containerd", "containerd-shim-runc-v2"} {
 		links[filepath.Join(payload, name)] = filepath.Join(filepath.Dir(testbed.Binary()), name)
 	}
@@ -55,7 +56,8 @@ func newStandInMac(t *testing.T, tools ...string) *standInMac {
 
 func (m *standInMac) write(name, content string) {
 	m.t.Helper()
-	if err := os.WriteFile(filepath.Join(m.root, name), []byte(content), 0o644); err != nil {
+	path := filepath.Join(m.root, name)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
 		m.t.Fatal(err)
 	}
 }
@@ -125,14 +127,15 @@ func TestSetupPreparesColimaAndCommandsReachIt(t *testing.T) {
 
 func TestMachineFaultsNameTheirRemedies(t *testing.T) {
 	mac := newStandInMac(t, "colima")
-	mac.write("machines/colima-work", "Stopped")
+	const machine = "Ada's home/.config/colima/colima-work"
+	mac.write(machine, "Stopped")
 	mac.env = append(mac.env, "CONTAINERD_ADDRESS=unix://"+mac.home+"/.config/colima/work/containerd.sock")
 	call := testbed.Args{"language": "bash", "code": "echo there"}
 	server := testbed.Connect(t, mac.command("serve"))
 	server.Refused("sandbox_execute", call, "unavailable", "is stopped", "colima start --profile work")
 	testbed.Contains(t, mac.read("calls"), "["+mac.home+"/.config/colima]")
 
-	mac.write("machines/colima-work", "Running")
+	mac.write(machine, "Running")
 	server.Refused("sandbox_execute", call, "unavailable", "does not answer", "ctrbox setup")
 
 	mac.write("old", "#!/bin/sh\nprintf '\\nctrbox-relay 0.0.1\\n'; cat\n")
@@ -155,7 +158,7 @@ func TestMachineFaultsNameTheirRemedies(t *testing.T) {
 func TestSetupFallsBackOnLima(t *testing.T) {
 	mac := newStandInMac(t, "limactl")
 	mac.must("", "setup", "--vm", "auto", "--yes", "bash")
-	testbed.Contains(t, mac.read("calls"), "limactl start --tty=false --name=ctrbox --containerd=system", "--mount="+mac.home+"/ctrbox:w")
+	testbed.Contains(t, mac.read("calls"), "limactl start --tty=false --name=ctrbox --containerd=system", `--mount-only="`+mac.home+`/ctrbox:w"`)
 	testbed.Contains(t, mac.must("", "run", "-l", "bash", "-c", "echo there").Stdout, "there")
 	mac.write("machines/limactl-ctrbox", "Stopped")
 	daemonFails(t, mac.run("", "sessions"), "limactl start ctrbox")

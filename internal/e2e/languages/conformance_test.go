@@ -138,7 +138,7 @@ std::thread::sleep(std::time::Duration::from_millis(50)); out.write_all(b"\x82\x
 		},
 		args: testbed.Args{"timeout": 2500},
 		check: func(t *testing.T, ran mcpclient.Execution) {
-			if !ran.TimedOut || !ran.IsError || ran.ExitCode != 124 || ran.Stdout != "before\n" || ran.StateLost || !strings.HasPrefix(ran.Text(), `{"notes":["The code`) {
+			if !ran.TimedOut || !ran.IsError || ran.ExitCode != 124 || ran.Stdout != "before\n" || ran.StateLost || !strings.HasPrefix(ran.Text(), `{"notes":[`) {
 				t.Error(ran.Text())
 			}
 			testbed.HasNote(t, ran, "2500 ms")

@@ -1,9 +1,9 @@
 #!/bin/bash
-# Stands in for colima and limactl, by the name under which it is called. The "machine" is this host.
+# Stands in for colima and limactl, by the name under which it is called.
 #
-# As they do, it lists a JSON object a line, quotes a command's words for a login shell whose profile
-# prints, and passes on neither variables nor signals. colima turns every failure into exit code 1.
-# The folder above this file's has a file for each machine, the guest's variables, and a log of calls.
+# As they do, it lists a JSON object a line, quotes a command's words for a login shell, and passes on
+# neither variables nor signals. colima turns every failure into exit code 1, and keeps its machines in the folder that version 0.10 would.
+# The folder above this file's has the script "machine", a file for each of Lima's machines, and a log of calls.
 set -eu
 root=$(dirname "$(dirname "$0")")
 tool=$(basename "$0")
@@ -23,22 +23,34 @@ else
 	for word; do
 		case $word in
 		--name=*) name=${word#--name=} ;;
-		-* | template:*) ;;
+		--mount=*) echo 'level=fatal msg="this overlaps the default mount of the home"' >&2 && exit 1 ;;
+		-*) ;;
 		*) name=$word ;;
 		esac
 	done
 fi
-machine=$root/machines/$tool-$name
+machines=$root/machines
+if [ "$tool" = colima ]; then
+	machines=~/.colima
+	if [ -d "${COLIMA_HOME-}" ]; then
+		machines=$COLIMA_HOME
+	elif [ ! -d "$machines" ] && [ -n "${XDG_CONFIG_HOME-}" ]; then
+		machines=$XDG_CONFIG_HOME/colima
+	fi
+fi
+mkdir -p "$machines"
+machine=$machines/$tool-$name
 
 case $tool:$verb in
 *:list)
-	for machine in "$root/machines/$tool"-*; do
+	for machine in "$machines/$tool"-*; do
 		[ -e "$machine" ] || { echo 'level=warning msg="No instance found."' >&2 && continue; }
 		printf '{"name":"%s","status":"%s","arch":"%s","cpus":2,"memory":2147483648}\n' \
-			"${machine#"$root/machines/$tool"-}" "$(cat "$machine")" "$(uname -m)"
+			"${machine#"$machines/$tool"-}" "$(cat "$machine")" "$(uname -m)"
 	done
 	;;
 *:start)
+	"$root/machine" start
 	echo Running >"$machine"
 	;;
 colima:ssh | limactl:shell)
@@ -46,9 +58,8 @@ colima:ssh | limactl:shell)
 		echo "level=fatal msg=\"$name not running\"" >&2
 		exit 1
 	fi
-	mapfile -t guest <"$root/guest.env"
 	status=0
-	(cd / && setsid --wait env -i "${guest[@]}" bash -c "printf 'Welcome!\n{\"jsonrpc\": no line end'; $(printf '%q ' "$@")") || status=$?
+	"$root/machine" run "$(printf '%q ' "$@")" || status=$?
 	[ "$tool" = limactl ] || [ "$status" = 0 ] || status=1
 	exit "$status"
 	;;

@@ -9,21 +9,27 @@
 # make dist   archives, .deb packages and checksums, in dist/
 # make test-dist  checks of those, and of every recipe for ARM64
 # make test-vm    the .deb in a Debian 13 guest, with a power cut
+# make test-mac   a Mac's clone, with an emulated ARM64 guest as its virtual machine
 # make test-containerd-1.6  the tests, against Debian 12's containerd
 # make bench  ctrbox beside the same code with no sandbox
 
 GO ?= go
+PREFIX ?= /usr/local
 export GOFLAGS += -trimpath -buildvcs=false
 
 DAEMONS := bin/containerd bin/containerd-shim-runc-v2 bin/ctr
 DAEMON_TAGS := no_btrfs,no_devmapper,no_zfs,no_cri,no_tracing
 BUILD_DAEMON = CGO_ENABLED=0 $(GO) build -tags $(DAEMON_TAGS) -ldflags='-s -w'
 
+ifeq ($(shell uname -s),Darwin)
+include hack/mac/mac.mk
+else
+
 # Only the programs that Go has built run as root, so Go's caches stay the user's own.
 GO_AS_ROOT := -exec '$(CURDIR)/hack/as-root.sh'
 ROOT_TEST = $(GO) test $(GO_AS_ROOT) -count=1 -timeout 90m
 
-.PHONY: all race setup ready images run test test-unit test-e2e test-soak test-ml test-browser soak lint bench clean bin/ctrbox bin/ctrbox-agent
+.PHONY: all race setup ready images run test test-unit test-e2e test-soak test-ml test-browser soak lint bench bin/ctrbox bin/ctrbox-agent
 
 all: bin/ctrbox bin/ctrbox-agent $(DAEMONS)
 
@@ -58,8 +64,10 @@ run: images
 bench: ready
 	$(GO) run $(GO_AS_ROOT) ./hack/bench $(BENCHFLAGS)
 
+# sudo asks for a password first, and not in the middle of two packages' output.
 test:
 	@hack/setup.sh --tests
+	@hack/as-root.sh true
 	@$(MAKE) --no-print-directory --keep-going --jobs=1 test-unit test-e2e test-soak
 
 test-unit:
@@ -88,5 +96,18 @@ lint:
 
 include hack/packaging/dist.mk
 
+endif
+
+.PHONY: install uninstall clean
+
+# make passes these to the recipes' shell as they are, whatever characters they hold.
+install uninstall: export PREFIX := $(PREFIX)
+
+install:
+	hack/install.sh --files-only --prefix "$$PREFIX"
+
+uninstall:
+	hack/install.sh --uninstall --files-only --prefix "$$PREFIX"
+
 clean:
-	rm -rf bin dist .tools
+	rm -rf bin libexec dist .tools

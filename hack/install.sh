@@ -34,16 +34,7 @@ ask() {
 	case $answer in [yY] | [yY][eE][sS]) ;; *) return 1 ;; esac
 }
 
-as_root() {
-	if [ "$(id -u)" -eq 0 ]; then
-		"$@"
-	elif command -v sudo >/dev/null; then
-		# The environment holds the proxies and mirrors that a build needs.
-		sudo --preserve-env --set-home env PATH="$PATH:/usr/sbin:/sbin" "$@"
-	else
-		fail "this step needs root, and sudo is not installed; run install.sh as root"
-	fi
-}
+as_root() { sh -c "$sudo_script" as-root.sh "$@"; }
 
 # as_user runs a command as the person who started this, also where that was through sudo.
 as_user() {
@@ -130,12 +121,11 @@ only_root_writes() {
 start_service() {
 	only_root_writes "$ctrbox" || fail "others than root can replace $ctrbox, so no service may run it; use the default prefix, or --no-service"
 	getent group ctrbox >/dev/null || as_root groupadd --system ctrbox
-	if [ "$user" != root ] && ! id -Gn "$user" | tr ' ' '\n' | grep -qx ctrbox; then
-		as_root usermod --append --groups ctrbox "$user"
-		afterword="Log out and in again, so that $user is in the group ctrbox; for one shell, \`newgrp ctrbox\` is enough."
-	fi
+	[ "$user" = root ] || as_root usermod --append --groups ctrbox "$user"
 	as_root systemctl --quiet enable "$unit"
 	as_root systemctl restart ctrbox.service
+	# A new group counts only from the next login. Until the daemon's next start, this lets the user in without one.
+	[ ! -S /run/ctrbox/ctrbox.sock ] || as_root chown "$user" /run/ctrbox/ctrbox.sock
 }
 
 register() {
@@ -146,6 +136,10 @@ register() {
 		as_user "$ctrbox" register claude-code
 	fi
 	if [ "$claude" = desktop ] || [ "$claude" = both ] || { [ -z "$claude" ] && [ -d "$desktop_folder" ]; }; then
+		if [ -t 0 ] && ! $yes; then
+			printf 'Claude Desktop can undo its registration while it runs. Quit it, then press Enter. '
+			read -r _
+		fi
 		as_user "$ctrbox" register claude-desktop
 	fi
 }
@@ -240,6 +234,8 @@ read_options() {
 
 here=$(dirname "$(readlink -f "$0")")
 tree=$(cd "$here/../.." && pwd -P)
+# Uninstalling removes the file before its last use.
+sudo_script=$(cat "$here/as-root.sh")
 prefix=${PREFIX:-/usr/local} images='' claude='' share=true service=true files_only=false yes=false action=install_all
 # Only an archive has this link at its top. Any other tree is an installation, and its own prefix.
 [ -e "$here/../go.mod" ] || [ -L "$tree/install.sh" ] || prefix=$tree
@@ -255,13 +251,12 @@ fi
 ctrbox=$prefix/bin/ctrbox unit=$prefix/lib/systemd/system/ctrbox.service
 
 if [ -e "$here/../go.mod" ] && [ $action = install_all ]; then
-	$linux || fail "a Mac cannot build the Linux programs that its virtual machine needs; install from the darwin archive"
 	cd "$here/.."
 	make --no-print-directory ready
 	scratch=$(mktemp -d)
 	trap 'rm -rf "$scratch"' EXIT
 	tree=$scratch/tree
-	hack/packaging/tree.sh linux bin "$tree"
+	if $linux; then hack/packaging/tree.sh linux bin "$tree"; else hack/packaging/tree.sh darwin bin "$tree" libexec/ctrbox/linux-*; fi
 fi
 cd /
 $action

@@ -16,7 +16,7 @@ check() {
 # sources PATTERN...: the project's files that match, one a line. No name has a space.
 sources() {
 	for pattern; do
-		find . \( -name .git -o -name .tools -o -name node_modules -o -path ./bin -o -path ./dist \) -prune \
+		find . \( -name .git -o -name .tools -o -name node_modules -o -path ./bin -o -path ./libexec -o -path ./dist \) -prune \
 			-o -type f -path "$pattern" -print
 	done | sort
 }

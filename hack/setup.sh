@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what a Debian or Ubuntu machine lacks to build and run ctrbox, and nothing else.
-# Usage: setup.sh [--tests | --browser | --linters | --dist | --dist-tests | --vm]
+# Usage: setup.sh [--go | --tests | --browser | --linters | --dist | --dist-tests | --vm | --mac]
 set -eu
 here=$(dirname "$0")
 PATH=$PATH:/usr/sbin:/sbin
@@ -39,9 +39,13 @@ x86_64) foreign=arm64 foreign_cpu=aarch64 ;;
 *) foreign=amd64 foreign_cpu=x86_64 ;;
 esac
 
-need_to_build
+[ "${1-}" = --go ] || need_to_build
 case ${1-} in
 "") need_to_run ;;
+--go)
+	need make command -v make
+	need golang-go command -v go
+	;;
 --tests)
 	need_to_run
 	need_node
@@ -67,15 +71,31 @@ case ${1-} in
 	need_node
 	need git command -v git
 	need python3-pip python3 -m pip --version
+	need skopeo command -v skopeo
+	need ruby command -v ruby
 	# Unlike qemu-user-static and qemu-user-binfmt, this package registers nothing with the kernel.
 	need qemu-user command -v qemu-$foreign_cpu
 	;;
 --vm)
 	need_to_run
+	need git command -v git
 	need qemu-system-x86 command -v qemu-system-x86_64
 	;;
+--mac)
+	need_to_run
+	need qemu-system-arm command -v qemu-system-aarch64
+	need ipxe-qemu test -e /usr/lib/ipxe/qemu/efi-virtio.rom
+	need openssh-client command -v ssh
+	need kmod command -v depmod
+	need cpio command -v cpio
+	need xz-utils command -v xzcat
+	need git command -v git
+	# These two are a Mac's tar and awk.
+	need libarchive-tools command -v bsdtar
+	need original-awk command -v original-awk
+	;;
 *)
-	echo "usage: $0 [--tests | --linters | --dist | --dist-tests | --vm]" >&2
+	sed -n 's/^# Usage/usage/p' "$0" >&2
 	exit 2
 	;;
 esac

@@ -1,21 +1,29 @@
 #!/bin/sh
-# Lays ctrbox out in a new folder, as it is under a prefix. Run it from the checkout, after `make`.
+# Lays ctrbox out in a new folder, as it is under a prefix. Run it from the checkout, after `make`. It also runs on a Mac.
 # Usage: tree.sh linux PROGRAMS TREE
-#        tree.sh darwin PROGRAMS TREE LINUX_ARM64_PROGRAMS
+#        tree.sh darwin PROGRAMS TREE FOLDER/linux-ARCH
 set -eu
 umask 022
 system=$1 programs=$2 tree=$3
 
-install -D -t "$tree/bin" "$programs/ctrbox"
-helpers=$tree/libexec/ctrbox
+# put MODE FOLDER FILE...
+put() {
+	mode=$1 folder=$tree/$2
+	shift 2
+	mkdir -p "$folder"
+	install -m "$mode" "$@" "$folder"
+}
+
+put 755 bin "$programs/ctrbox"
+helpers=libexec/ctrbox
 if [ "$system" = darwin ]; then
-	programs=$4 helpers=$helpers/linux-arm64
-	install -D -t "$helpers" "$programs/ctrbox"
+	programs=$4 helpers=$helpers/${4##*/}
+	put 755 "$helpers" "$programs/ctrbox"
 else
-	install -D -m 644 -t "$tree/lib/systemd/system" hack/packaging/ctrbox.service
+	put 644 lib/systemd/system hack/packaging/ctrbox.service
 fi
-install -D -t "$helpers" "$programs/ctrbox-agent" "$programs/containerd" "$programs/containerd-shim-runc-v2"
-install -D -t "$tree/share/ctrbox" hack/install.sh
+put 755 "$helpers" "$programs/ctrbox-agent" "$programs/containerd" "$programs/containerd-shim-runc-v2"
+put 755 share/ctrbox hack/install.sh hack/as-root.sh
 hack/packaging/docs.sh "$tree/share/doc/ctrbox"
 
 completion() {

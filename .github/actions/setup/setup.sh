@@ -12,6 +12,7 @@ describe)
 	platform=${ImageOS:-linux}-$(uname -m)
 	{
 		echo "programs=$platform-$(digest go.mod go.sum Makefile cmd ctr hack images internal oci pool runtimes snapshots)"
+		echo "go=$(command -v go)"
 		# A new month brings Debian's updates.
 		echo "images=$(uname -m)-${IMAGES//,/+}-$(date -u +%Y%m)-$(digest images runtimes)"
 	} >>"$GITHUB_OUTPUT"
@@ -29,7 +30,9 @@ install)
 	if [ -e "$work/images.tar" ]; then
 		sudo "$work/tree/bin/ctrbox" images import "$work/images.tar"
 	fi
-	"$work/tree/install.sh" --no-share --claude none ${IMAGES:+--images "$IMAGES"}
+	# Anybody can write to a runner's /usr/local/bin and /opt, so the daemon's program must lie elsewhere.
+	"$work/tree/install.sh" --prefix /usr/lib/ctrbox --no-share --claude none ${IMAGES:+--images "$IMAGES"}
+	sudo ln -sf /usr/lib/ctrbox/bin/ctrbox /usr/local/bin/ctrbox
 	[ -e "$work/images.tar" ] || ctrbox images export --output "$work/images.tar"
 	ctrbox doctor --offline
 	;;

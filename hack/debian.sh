@@ -1,27 +1,32 @@
 #!/bin/sh
 # Reads Debian's archive with an apt state of its own, so that the host's architectures and packages stay as they are.
-# Usage: debian.sh mirror                                 print the archive that the host uses, if it has one
+# Usage: debian.sh mirror                                 print the archive that the host uses, or else mmdebstrap's default
 #        debian.sh unpack SUITE ARCH FOLDER PACKAGE...    unpack the packages, without what they depend on
+#        debian.sh fetch SUITE ARCH FOLDER PACKAGE...     download the packages, with all that they depend on
 #        debian.sh resolve SUITE ARCH PACKAGE...          fail unless they can be installed together
 set -eu
 
 mirror() {
-	if [ -n "${CTRBOX_DEBIAN_MIRROR-}" ]; then
-		echo "$CTRBOX_DEBIAN_MIRROR"
-	else
-		# shellcheck disable=SC2016 # apt expands it.
-		apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1
-	fi
+	# shellcheck disable=SC2016 # apt expands it.
+	found=${CTRBOX_DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)}
+	echo "${found:-$(default_mirror)}"
+}
+
+# The hook fails, so mmdebstrap stops before it fetches anything.
+default_mirror() {
+	# shellcheck disable=SC2016 # mmdebstrap expands $1.
+	mmdebstrap --mode=chrootless --variant=extract --skip=check/chrootless --setup-hook='cat "$1/etc/apt/sources.list"; false' \
+		sid /dev/null </dev/null 2>&1 | sed -n 's,^deb .*\(https*://[^ ]*\).*,\1,p'
 }
 
 # use SUITE ARCH [SUITE]: from here on apt-get sees only those suites and that architecture. Lists are kept for an hour.
 use() {
 	archive=$(mirror)
 	if [ -z "$archive" ]; then
-		echo "this host's apt has no Debian archive; set CTRBOX_DEBIAN_MIRROR to the URL of one" >&2
+		echo "neither this host's apt nor mmdebstrap names a Debian archive; set CTRBOX_DEBIAN_MIRROR to the URL of one" >&2
 		exit 1
 	fi
-	state=$(cd "$(dirname "$0")/.." && pwd)/.tools/apt/$1-$2
+	state=$(cd "$(dirname "$0")/.." && pwd)/.tools/apt/${3:-$1}-$2
 	mkdir -p "$state/lists/partial" "$state/cache" "$state/empty"
 	for suite in "$1" ${3-}; do
 		echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $suite main"
@@ -52,7 +57,7 @@ private_apt() { apt-get -qq --config-file "$state/apt.conf" "$@"; }
 
 case ${1-}:$# in
 mirror:1) mirror ;;
-unpack:[1-4] | resolve:[1-3]) exec "$0" ;;
+unpack:[1-4] | fetch:[1-4] | resolve:[1-3]) exec "$0" ;;
 unpack:*)
 	use "$2" "$3"
 	folder=$4
@@ -65,6 +70,13 @@ unpack:*)
 		dpkg -x "$package" "$scratch/tree"
 	done
 	mv -T "$scratch/tree" "$folder"
+	;;
+fetch:*)
+	use "$2" "$3"
+	folder=$4
+	shift 4
+	mkdir -p "$folder/partial"
+	private_apt install --download-only --no-install-recommends -o Dir::Cache::Archives="$(realpath "$folder")" "$@"
 	;;
 resolve:*)
 	use "$2" "$3" "$2-backports"

@@ -1,10 +1,12 @@
-# Installing and releasing. The Makefile includes this.
+# Releasing, and the tests on other platforms. The Makefile includes this.
 
-PREFIX ?= /usr/local
 VERSION ?= $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' internal/api/version/version.go)
+# The repository's web address, for the Homebrew formula, and the registry's folder with the prebuilt images. Without one, that part is left out.
+REPOSITORY ?=
+IMAGES ?=
 
 BUILD := .tools/build
-RELEASE_FLAGS = -ldflags='-s -w -X ctrbox/internal/api/version.Version=$(VERSION)'
+RELEASE_FLAGS = -ldflags='-s -w -X ctrbox/internal/api/version.Version=$(VERSION) -X ctrbox/internal/api/version.Images=$(IMAGES)'
 LINUX_ARCHES := amd64 arm64
 HOST_ARCH = $(shell $(GO) env GOHOSTARCH)
 TRIPLET_amd64 := x86_64-linux-gnu
@@ -13,25 +15,19 @@ OLD_CONTAINERD := .tools/containerd-1.6
 
 linux_programs = $(addprefix $(BUILD)/linux-$(1)/,ctrbox ctrbox-agent containerd containerd-shim-runc-v2)
 # The compiler and the libseccomp for an architecture that is not the host's.
-cross = $(if $(filter $(HOST_ARCH),$(1)),,CC=$(TRIPLET_$(1))-gcc PKG_CONFIG_SYSROOT_DIR='$(CURDIR)/$(BUILD)/libseccomp-$(1)' \
+# Go's build cache ignores what pkg-config says. Its key does cover CGO_LDFLAGS, so another clone links against its own copy.
+cross = $(if $(filter $(HOST_ARCH),$(1)),,CC=$(TRIPLET_$(1))-gcc CGO_LDFLAGS="'-L$(CURDIR)/$(BUILD)/libseccomp-$(1)'" \
+	PKG_CONFIG_SYSROOT_DIR='$(CURDIR)/$(BUILD)/libseccomp-$(1)' \
 	PKG_CONFIG_LIBDIR='$(CURDIR)/$(BUILD)/libseccomp-$(1)/usr/lib/$(TRIPLET_$(1))/pkgconfig')
 
-.PHONY: install uninstall dist dist-darwin-arm64 $(LINUX_ARCHES:%=dist-linux-%) test-dist test-vm test-containerd-1.6 FORCE
+.PHONY: dist dist-darwin-arm64 $(LINUX_ARCHES:%=dist-linux-%) test-dist test-vm test-mac test-containerd-1.6 FORCE
 .SECONDARY:
-
-# make passes these to the recipes' shell as they are, whatever characters they hold.
-install uninstall: export PREFIX := $(PREFIX)
-
-install:
-	hack/install.sh --files-only --prefix "$$PREFIX"
-
-uninstall:
-	hack/install.sh --uninstall --files-only --prefix "$$PREFIX"
 
 dist:
 	@hack/setup.sh --dist
 	rm -rf dist
 	@$(MAKE) --no-print-directory $(LINUX_ARCHES:%=dist-linux-%) dist-darwin-arm64
+	$(if $(REPOSITORY),hack/packaging/formula.sh '$(REPOSITORY)' $(VERSION) >dist/ctrbox.rb)
 	cd dist && sha256sum ctrbox* >SHA256SUMS
 
 # bin/ctrbox writes the shells' completions.
@@ -66,6 +62,10 @@ test-vm:
 	@$(MAKE) --no-print-directory all dist-linux-amd64
 	$(GO) test -c -tags vm -o $(BUILD)/guest.test ./hack/vm
 	hack/as-root.sh hack/vm/run.sh dist/ctrbox_$(VERSION)_amd64.deb $(BUILD)/guest.test
+
+test-mac:
+	@hack/setup.sh --mac
+	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 6h -tags mac -v $(TESTFLAGS) ./hack/mac
 
 test-containerd-1.6:
 	@hack/setup.sh --tests

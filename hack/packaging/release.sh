@@ -38,13 +38,14 @@ cp "$root/usr/share/doc/ctrbox/LICENSE" "$root/usr/share/doc/ctrbox/copyright"
 for script in postinst prerm postrm; do
 	install "$here/$script.sh" "$root/DEBIAN/$script"
 done
+# runc has no version here: Docker's containerd.io provides it without one, and conflicts with any other. `ctrbox doctor` checks it.
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: ctrbox
 Version: $version
 Architecture: $arch
 Maintainer: ${DEB_MAINTAINER:-The ctrbox authors}
 Installed-Size: $(du -sk "$root/usr" | cut -f1)
-Depends: libc6 (>= $oldest_glibc), libseccomp2 (>= 2.5.3), runc (>= 1.1), e2fsprogs, ca-certificates, passwd
+Depends: libc6 (>= $oldest_glibc), libseccomp2 (>= 2.5.3), runc, e2fsprogs, ca-certificates, passwd
 Recommends: mmdebstrap, debian-archive-keyring
 Section: devel
 Priority: optional

@@ -10,8 +10,9 @@ tree=$(mktemp -d "$folder/tree.XXXXXX")
 trap 'rm -rf --one-file-system "$tree"' EXIT
 chmod 755 "$tree"
 
-# The last line is what the .deb depends on. In namespaces of its own, mmdebstrap can leave no mount behind.
-# shellcheck disable=SC2016,SC2046 # mmdebstrap expands $1. Without a mirror, it takes its own default.
+# The second list is what the .deb depends on, and the third what a clone needs. Its mmdebstrap is only downloaded, for `make run` to install.
+# In namespaces of its own, mmdebstrap can leave no mount behind.
+# shellcheck disable=SC2016 # mmdebstrap expands $1.
 unshare --mount --pid --fork --kill-child mmdebstrap --mode=root --variant=apt --format=directory \
 	--keyring=/usr/share/keyrings/debian-archive-keyring.gpg --aptopt='APT::Sandbox::User "root"' \
 	--dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/locale/*' \
@@ -20,7 +21,10 @@ unshare --mount --pid --fork --kill-child mmdebstrap --mode=root --variant=apt -
 	--setup-hook='printf "virtio_pci\nvirtio_blk\next4\n" >"$1/etc/initramfs-tools/modules"' \
 	--include=linux-image-cloud-amd64,initramfs-tools,zstd,apparmor,systemd-sysv,udev,dbus,containerd \
 	--include=runc,libseccomp2,e2fsprogs,ca-certificates,passwd \
-	trixie "$tree" $("$(dirname "$0")/../debian.sh" mirror)
+	--include=sudo,sudo-rs,crun,make,gcc,libc6-dev,pkg-config,libseccomp-dev,mmdebstrap,debian-archive-keyring \
+	--customize-hook='chroot "$1" sh -c "dpkg --remove mmdebstrap && apt-get clean && apt-get install --download-only --no-install-recommends mmdebstrap"' \
+	--skip=cleanup/apt \
+	trixie "$tree" "$("$(dirname "$0")/../debian.sh" mirror)"
 
 echo guest >"$tree/etc/hostname"
 echo '/dev/vda / ext4 defaults 0 1' >"$tree/etc/fstab"
@@ -41,5 +45,5 @@ ln -s ../guest.service "$tree/etc/systemd/system/graphical.target.wants/"
 
 cp "$tree"/boot/vmlinuz-* "$folder/vmlinuz"
 cp "$tree"/boot/initrd.img-* "$folder/initrd.img"
-mkfs.ext4 -q -F -E lazy_itable_init=0 -d "$tree" "$folder/root.partial" 12G
+mkfs.ext4 -q -F -E lazy_itable_init=0 -d "$tree" "$folder/root.partial" 16G
 mv "$folder/root.partial" "$folder/root.img"

@@ -4,6 +4,8 @@ set -u
 cd /opt/guest || exit
 export HOME=/root
 boot=$(sed 's/.*boot_name=\([A-Za-z]*\).*/\1/' /proc/cmdline)
+# This is how an operator has containerd's runc shim start crun.
+! grep -qw runtime=crun /proc/cmdline || ln -sf /usr/bin/crun /usr/local/sbin/runc
 if ./guest.test -test.v -test.timeout 0 -test.run "^Test${boot}Boot\$"; then
 	echo "verdict: passed"
 else

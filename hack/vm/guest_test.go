@@ -4,6 +4,7 @@
 package vm
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"strings"
@@ -18,8 +19,6 @@ const (
 	home           = "/home/" + user
 	// installer runs as it does under the user's sudo.
 	installer = "SUDO_USER=" + user + " SUDO_UID=$(id -u " + user + ") /usr/share/ctrbox/install.sh"
-	// imagesDisk holds the archive that TestExportImage wrote.
-	imagesDisk = "/dev/vdc"
 )
 
 // patient holds timeouts that are long enough for an emulated processor.
@@ -27,15 +26,9 @@ var patient = testbed.Args{"timeout": 170_000, "wait": 170_000}
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
-// TestExportImage is the only test here that runs on the host.
-func TestExportImage(t *testing.T) {
-	testbed.New(t).Must("images", "export", "python", "--output", os.Getenv("VM_IMAGES"))
-}
-
-// TestImportingBoot leaves the image in the guest's containerd, and nothing else of ctrbox.
-func TestImportingBoot(t *testing.T) {
-	t.Log(shell(t, `dpkg -x ctrbox.deb unpacked; unpacked/usr/bin/ctrbox images import `+imagesDisk+`
-		rm -r unpacked /var/lib/ctrbox; systemctl stop containerd; sync`))
+// TestExportImages is the only test here that runs on the host. The program's arguments name the images.
+func TestExportImages(t *testing.T) {
+	testbed.New(t).Must(append([]string{"images", "export", "--output", os.Getenv("VM_IMAGES")}, flag.Args()...)...)
 }
 
 func TestFirstBoot(t *testing.T) {

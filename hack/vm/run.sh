@@ -1,5 +1,8 @@
 #!/bin/sh
-# Boots a Debian 13 guest with no network, tests the .deb in it, cuts its power, and boots it again.
+# Runs the tests of hack/vm in Debian 13 guests with no network. VM_CASES chooses among them:
+#   runc, crun    the .deb with that runtime, before and after a power cut
+#   person        the README's commands, for a user whose sudo asks for a password
+#   runner        the GitHub action's scripts, on a machine that is laid out as a hosted runner
 # Usage: run.sh DEB GUEST_TEST, as root, from the checkout. VM_ACCEL=kvm is quicker where the host has it.
 set -eu
 deb=$1 tests=$2
@@ -21,28 +24,26 @@ if ! cmp -s hack/vm/disk.sh $guest/made-by; then
 	cp hack/vm/disk.sh $guest/made-by
 fi
 
-# Every session also runs Bash, so one image serves. It comes from the containerd that the other tests share.
 mkdir "$work/payload"
 cp "$deb" "$work/payload/ctrbox.deb"
 cp "$tests" "$work/payload/guest.test"
 cp hack/vm/guest.sh "$work/payload"
-VM_IMAGES=$work/images.tar "$tests" -test.run '^TestExportImage$'
 tar -cf "$work/payload.tar" -C "$work/payload" .
 
 # These spare the emulator work. With fixed addresses, it translates a library once and not for each process.
 quick="norandmaps mitigations=off init_on_alloc=0 tsc=reliable nowatchdog cryptomgr.notests systemd.getty_auto=no systemd.mask=e2scrub_reap.service"
 
-# boot NAME: runs the guest until it has printed its verdict, and then ends it as a power cut would.
+# boot NAME [RUNTIME]: runs the guest until it has printed its verdict, and then ends it as a power cut would.
 boot() {
+	rm -f "$work/$1"
 	mkfifo "$work/$1"
 	# Newer processors' string instructions, and a second core, only slow the emulation down.
 	timeout "${minutes}m" qemu-system-x86_64 -accel "${VM_ACCEL:-tcg}" -cpu Nehalem -smp 1 -m 2048 \
 		-nodefaults -display none -nic none -no-reboot -pidfile "$work/pid" \
 		-kernel $guest/vmlinuz -initrd $guest/initrd.img \
-		-append "root=/dev/vda rw console=ttyS0 quiet panic=-1 $quick boot_name=$1" \
+		-append "root=/dev/vda rw console=ttyS0 quiet panic=-1 $quick boot_name=$1 runtime=${2:-runc}" \
 		-drive "file=$work/root.img,format=raw,if=virtio" \
 		-drive "file=$work/payload.tar,format=raw,if=virtio,readonly=on" \
-		-drive "file=$work/images.tar,format=raw,if=virtio,readonly=on" \
 		-device virtio-rng-pci -serial "file:$work/console" -serial stdio </dev/null >"$work/$1" &
 	qemu=$!
 	verdict=none
@@ -64,19 +65,36 @@ boot() {
 	return 1
 }
 
-# Importing takes longer than all the tests, so the guest that has the image is kept.
-prepared=$guest/with-$(tar -xOf "$work/images.tar" index.json | sha256sum | cut -c1-12).img
-if [ ! -e "$prepared" ]; then
-	rm -f $guest/with-*.img
+# fresh_disk IMAGE...: a new guest that has these images, from the containerd that the other tests share.
+fresh_disk() {
 	cp --sparse=always $guest/root.img "$work/root.img"
-	boot Importing
-	mv "$work/root.img" $guest/partial.img
-	mv $guest/partial.img "$prepared"
-fi
-cp --sparse=always "$prepared" "$work/root.img"
-# Both boots run, so that one run shows every failure.
+	VM_IMAGES=$work/images.tar "$tests" -test.run '^TestExportImages$' "$@"
+	hack/vm/prepare.sh "$work/root.img" images "$work/images.tar"
+	rm "$work/images.tar"
+}
+
+# Every boot runs, so that one run shows every failure.
 status=0
-boot First || status=1
-boot Second || status=1
+for case in ${VM_CASES:-runc crun person runner}; do
+	case $case in
+	runc | crun)
+		# Every session also runs Bash, so one image serves.
+		fresh_disk python
+		boot First "$case" || status=1
+		boot Second "$case" || status=1
+		;;
+	person)
+		fresh_disk python typescript javascript go rust bash
+		hack/vm/prepare.sh "$work/root.img" clone "$PWD/$guest/go"
+		boot Person || status=1
+		;;
+	runner)
+		fresh_disk python
+		hack/vm/prepare.sh "$work/root.img" clone "$PWD/$guest/go"
+		boot Runner || status=1
+		;;
+	*) echo "VM_CASES takes runc, crun, person and runner" >&2 && exit 2 ;;
+	esac
+done
 [ $status -eq 0 ] || exit 1
-echo "The guest passed, before and after the power cut."
+echo "Every guest passed."

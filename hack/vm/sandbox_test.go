@@ -31,10 +31,11 @@ func limits(t *testing.T) {
 	}
 
 	server.Create("limited", "python")
-	held := shell(t, "cd /sys/fs/cgroup/ctrbox/*/; for file in memory.max memory.swap.max pids.max cpu.max; do cat */$file | sort -u; done")
-	if held != "536870912\n0\n100\n100000 100000\n" {
-		t.Errorf("the kernel holds %q", held)
-	}
+	// The pool may be making or removing a cgroup just now.
+	testbed.Eventually(t, "the kernel holds the limits of every sandbox", func() bool {
+		held := shell(t, "cd /sys/fs/cgroup/ctrbox/*/; for file in memory.max memory.swap.max pids.max cpu.max; do cat */$file | sort -u; done")
+		return held == "536870912\n0\n100\n100000 100000\n"
+	})
 	testbed.Contains(t, server.Eval("limited", "print(open('/proc/self/status').read())", patient).Stdout,
 		"Uid:\t1000", "CapEff:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
 	shows(t, server.Eval("limited", "import ctypes, socket; ctypes.CDLL(None).unshare(0x10000000), socket.if_nameindex()", patient), "(-1, [(1, 'lo')])")
@@ -93,9 +94,10 @@ func packages(t *testing.T, registry *testbed.Registry) {
 	server.Create("layered", "python")
 	server.Eval("layered", "k = 1", patient)
 	installSix(t, server, "layered")
-	shows(t, server.Eval("layered", "import os, six; six.__version__, k, bool(os.statvfs(six.__file__).f_flag & os.ST_RDONLY)", patient), "('1.16.0', 1, True)")
+	shows(t, server.Eval("layered", "import six; open(six.__file__, 'w').close(); six.__version__, k", patient), "('1.16.0', 1)")
 	server.Act("destroy", "layered")
 
+	// The session has emptied its own copy of the file, and not the layer's.
 	requests := registry.Requests("")
 	shows(t, server.Run("python", "import six; six.__version__", testbed.Args{"packages": []string{"six==1.16.0"}, "timeout": patient["timeout"]}), "'1.16.0'")
 	if registry.Requests("") != requests {

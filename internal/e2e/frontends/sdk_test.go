@@ -66,7 +66,8 @@ func TestOfficialSDKsRunEveryToolOverEveryTransport(t *testing.T) {
 	}
 	bed, _ := testbed.NewWithRegistry(t)
 	token := testbed.AddToken(bed, "sdk")
-	daemon := bed.Listen("--listen", ":0")
+	// The bed's outbox is root's. Without it, the relay's user gets files in their own home.
+	daemon := bed.With(t, "CTRBOX_OUTBOX=").Listen("--listen", ":0")
 	ada := daemon.User(daemonAda)
 	// Built once, and not within any client's patience.
 	bed.Must("run", "-l", "python", "-c", "import a", "--with", "a", "--timeout", "3m")

@@ -44,7 +44,8 @@ func run(ctx context.Context) (err error) {
 }
 
 func show(ctx context.Context, client *mcpclient.Client, r *runtimes.Runtime) error {
-	reply, err := client.Call(ctx, "sandbox_execute", mcpclient.Args{"language": r.Language, "code": r.Example})
+	// A first compilation in a small virtual machine can outlast the default timeout.
+	reply, err := client.Call(ctx, "sandbox_execute", mcpclient.Args{"language": r.Language, "code": r.Example, "timeout": 180_000})
 	if err != nil {
 		return err
 	}

@@ -81,7 +81,7 @@ test-soak:
 	$(ROOT_TEST) -tags e2e -race $(TESTFLAGS) ./hack/soak
 
 test-ml: setup
-	$(ROOT_TEST) -tags e2e,ml -run '^TestML' $(TESTFLAGS) ./internal/e2e/languages
+	$(ROOT_TEST) -tags e2e,ml -run '^TestML' $(TESTFLAGS) ./internal/e2e/languages ./internal/e2e/warm
 
 test-browser:
 	@hack/setup.sh --browser

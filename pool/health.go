@@ -39,7 +39,7 @@ func (p *Pool[T]) StatsOf(owner string) Stats {
 	stats := Stats{ByLanguage: map[string]int{}, InUse: p.held[owner], Hits: calls.hits, Misses: calls.misses}
 	for _, s := range p.kinds {
 		for _, e := range s.idle {
-			if e.uses == 0 || e.owner == owner {
+			if e.uses == 0 && (s.Owner == "" || s.Owner == owner) || e.owner == owner {
 				stats.Available++
 				stats.ByLanguage[s.Group]++
 			}

@@ -109,7 +109,7 @@ func (p *Pool[T]) testInBackground(e *entry[T], test func(context.Context) error
 }
 
 func (p *Pool[T]) addIdle(e *entry[T]) {
-	if p.closed {
+	if retired := e.state.Owner != "" && e.state.Min == 0; retired || p.closed {
 		p.discard(e)
 		return
 	}

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"slices"
 	"time"
 )
@@ -13,6 +14,8 @@ const (
 	// stallTime is how long callers wait for busy items on a saturated host before they get their own.
 	stallTime  = 400 * time.Millisecond
 	retryAfter = 5 * time.Second
+	// demandPerCPU bounds the fresh items that are kept beyond Min.
+	demandPerCPU = 4
 )
 
 // plan hands out what is ready, and makes what is missing.
@@ -22,6 +25,7 @@ func (p *Pool[T]) plan() {
 	}
 	for p.serveNext() {
 	}
+	p.refuse(errNotReady, func(w *waiter[T]) bool { return w.readyOnly && (w.Fresh || w.state.testing == 0) })
 	if len(p.waiters) > 0 {
 		p.grow()
 		p.replan.Reset(replanEvery)
@@ -83,7 +87,7 @@ func (p *Pool[T]) grow() {
 	waiting := map[*kindState[T]]int{}
 	for _, w := range slices.Clone(p.waiters) {
 		s := w.state
-		if waiting[s]++; waiting[s] <= s.starting {
+		if waiting[s]++; waiting[s] <= s.starting || w.readyOnly {
 			continue
 		}
 		// Past one item for each core, another one helps only if the calls leave the cores idle, or take long.
@@ -94,7 +98,7 @@ func (p *Pool[T]) grow() {
 		if p.count(func(s *kindState[T]) int { return s.starting }) >= 2*p.cpus || !p.makeRoom(s) {
 			return
 		}
-		p.startItem(s)
+		p.startItem(s, s.New)
 	}
 }
 
@@ -159,24 +163,48 @@ func (p *Pool[T]) evict(e *entry[T]) {
 	p.discard(e)
 }
 
-// refill makes one missing item at a time, evicts nothing for it, and starts only between calls.
+// refill makes the missing items, and evicts nothing for them. While a kind's callers find none, it makes several at once.
+// Otherwise it makes one at a time, and starts only between calls.
 func (p *Pool[T]) refill() {
-	if p.count(func(s *kindState[T]) int { return s.starting }) > 0 || p.size() >= p.options.Max {
-		return
-	}
-	var next *kindState[T]
-	for _, s := range p.kinds {
-		if s.fresh() < s.Min+s.demand && time.Since(s.failedAt) > retryAfter && (next == nil || s.lastProgress.After(next.lastProgress)) {
-			next = s
+	for p.size() < p.options.Max {
+		starting := p.count(func(s *kindState[T]) int { return s.starting })
+		// An owner's items may take seconds to make, so the others do not wait for them.
+		startingShared := p.count(func(s *kindState[T]) int {
+			if s.Owner != "" {
+				return 0
+			}
+			return s.starting
+		})
+		var next *kindState[T]
+		for _, s := range p.kinds {
+			hasTurn := starting == 0 || startingShared == 0 && s.Owner == "" || s.demand > 0 && starting <= p.cpus
+			if hasTurn && s.isShort() && (next == nil || s.lastProgress.After(next.lastProgress)) {
+				next = s
+			}
+		}
+		switch {
+		case next == nil:
+			return
+		case next.demand == 0 && time.Since(p.lastAcquire) < quietTime:
+			p.replan.Reset(quietTime)
+			return
+		case !p.fitsInMemory(next):
+			return
+		case next.demand == 0 && next.NewSpare != nil:
+			p.startItem(next, next.NewSpare)
+		default:
+			p.startItem(next, next.New)
 		}
 	}
-	switch {
-	case next == nil:
-	case next.demand == 0 && time.Since(p.lastAcquire) < quietTime:
-		p.replan.Reset(quietTime)
-	case p.fitsInMemory(next):
-		p.startItem(next)
+}
+
+// isShort reports whether one more item should be made ahead.
+func (s *kindState[T]) isShort() bool {
+	ready := s.fresh() + s.starting
+	if s.CountUsed {
+		ready = s.size()
 	}
+	return ready < s.Min+s.demand && (s.Max == 0 || s.size() < s.Max) && time.Since(s.failedAt) > retryAfter
 }
 
 func (s *kindState[T]) fresh() int {
@@ -189,10 +217,10 @@ func (s *kindState[T]) fresh() int {
 	return count
 }
 
-func (p *Pool[T]) startItem(s *kindState[T]) {
+func (p *Pool[T]) startItem(s *kindState[T], build func(context.Context) (T, error)) {
 	s.starting++
 	p.work.Go(func() {
-		item, err := s.New(p.ctx)
+		item, err := build(p.ctx)
 		p.report(err)
 		p.change(func() {
 			s.starting--

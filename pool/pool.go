@@ -23,6 +23,8 @@ var (
 	ErrQueueFull = errors.New("too many calls are waiting")
 	ErrNoMemory  = errors.New("the host has too little memory available")
 	ErrClosed    = errors.New("the pool is closed")
+
+	errNotReady = errors.New("no item is ready")
 )
 
 // Item is a warm sandbox.
@@ -44,6 +46,15 @@ type Kind[T Item] struct {
 	// MemoryBytes is about what an item takes while it serves an ordinary call.
 	MemoryBytes int64
 	New         func(context.Context) (T, error)
+
+	// NewSpare, if set, replaces New where nobody is in a hurry, and may take longer to prepare the item.
+	NewSpare func(context.Context) (T, error)
+	// CountUsed lets items that have served a call count towards Min, until a caller needs a fresh one.
+	CountUsed bool
+	// Max, unless it is 0, caps the items that are made to keep Min.
+	Max int
+	// Owner, if set, is the only one whom the items serve, through AcquireReady. Retire closes them all, also those in use when they return.
+	Owner string
 }
 
 // Options bounds a pool. A zero number takes its default.
@@ -133,6 +144,8 @@ type waiter[T Item] struct {
 	Need
 	state  *kindState[T]
 	answer chan answer[T]
+	// readyOnly has no item made for it.
+	readyOnly bool
 }
 
 type answer[T Item] struct {
@@ -169,13 +182,43 @@ func (p *Pool[T]) Retire(key string) {
 // Acquire returns an item, and waits for one where none is ready.
 func (p *Pool[T]) Acquire(ctx context.Context, kind Kind[T], need Need) (*Lease[T], error) {
 	w := &waiter[T]{Need: need, answer: make(chan answer[T], 1)}
-	hit := p.enqueue(w, kind)
+	return p.await(ctx, w, p.enqueue(w, kind))
+}
+
+// AcquireReady returns an item of a kind that Warm has added, if one is idle or about to be. Otherwise it returns nil.
+func (p *Pool[T]) AcquireReady(ctx context.Context, key string, need Need) *Lease[T] {
+	w := &waiter[T]{Need: need, answer: make(chan answer[T], 1), readyOnly: true}
+	p.change(func() {
+		if w.state = p.kinds[key]; w.state == nil || p.closed {
+			w.answer <- answer[T]{err: errNotReady}
+			return
+		}
+		p.noteAcquire()
+		p.waiters = append(p.waiters, w)
+	})
+	lease, _ := p.await(ctx, w, true)
+	if lease != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.calls[w.Owner] = callCounts{p.calls[w.Owner].hits + 1, p.calls[w.Owner].misses}
+	}
+	return lease
+}
+
+func (p *Pool[T]) noteAcquire() {
+	if p.lastAcquire = time.Now(); p.nextAcquire != nil {
+		close(p.nextAcquire)
+		p.nextAcquire = nil
+	}
+}
+
+func (p *Pool[T]) await(ctx context.Context, w *waiter[T], hit bool) (*Lease[T], error) {
 	select {
 	case got := <-w.answer:
 		if got.err != nil {
 			return nil, got.err
 		}
-		return &Lease[T]{Item: got.entry.item, Hit: hit, Reused: got.entry.uses > 0, pool: p, entry: got.entry, owner: need.Owner}, nil
+		return &Lease[T]{Item: got.entry.item, Hit: hit, Reused: got.entry.uses > 0, pool: p, entry: got.entry, owner: w.Owner}, nil
 	case <-ctx.Done():
 		p.change(func() { p.withdraw(w) })
 		return nil, ctx.Err()
@@ -191,11 +234,9 @@ func (p *Pool[T]) enqueue(w *waiter[T], kind Kind[T]) bool {
 		return false
 	}
 	defer p.plan()
-	if p.nextAcquire != nil {
-		close(p.nextAcquire)
-		p.nextAcquire = nil
-	}
-	w.state, p.lastAcquire = p.stateOf(kind), time.Now()
+	p.noteAcquire()
+	w.state = p.stateOf(kind)
+	w.state.CountUsed = w.state.CountUsed && !w.Fresh
 	calls := p.calls[w.Owner]
 	if p.serve(w) {
 		p.calls[w.Owner] = callCounts{calls.hits + 1, calls.misses}
@@ -207,7 +248,7 @@ func (p *Pool[T]) enqueue(w *waiter[T], kind Kind[T]) bool {
 	}
 	p.calls[w.Owner] = callCounts{calls.hits, calls.misses + 1}
 	if kind.Min > 0 && (w.Fresh || p.options.MaxUses == 1) {
-		w.state.demand = min(w.state.demand+1, p.cpus)
+		w.state.demand = min(w.state.demand+1, demandPerCPU*p.cpus)
 	}
 	p.waiters = append(p.waiters, w)
 	return false

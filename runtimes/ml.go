@@ -30,10 +30,6 @@ var ml = func() *Runtime {
 		"accelerate", "datasets", "xgboost", "lightgbm", "statsmodels", "pillow", "tqdm", "openpyxl", "xlrd", "pyarrow",
 	}
 	r.Example = "import numpy as np\nimport pandas as pd\n\npd.DataFrame(np.eye(3), columns=list(\"abc\")).describe()\n"
-	r.MinMemoryBytes, r.MinPids, r.Driver = 2<<30, 128, pythonDriver("ctrbox_ml")
-	r.Env = func(cpus int, memory int64) []string {
-		// Arrow's default allocator starts a thread, which a fork server must not have.
-		return append(pythonEnv(cpus, memory), "ARROW_DEFAULT_MEMORY_POOL=system", "JE_ARROW_MALLOC_CONF=background_thread:false")
-	}
+	r.MinMemoryBytes, r.MinPids = 2<<30, 128
 	return &r
 }()

@@ -20,19 +20,16 @@ var python = &Runtime{
 	Example:    "squares = [n * n for n in range(1, 6)]\nprint(\"Python\", squares)\nsum(squares)\n",
 	Syscalls:   []oci.SyscallGroup{oci.Numeric},
 	Env:        pythonEnv,
-	Driver:     pythonDriver(),
-	Prepare:    preparePython,
-	Missing:    missingPythonModule,
-	Installer:  uv,
-	screening:  patterns.Python,
-	wording:    wording{title: "Python", installer: "uv for Python", returnsValue: true},
-	hints:      pythonHints,
-}
+	// -s keeps the package layer, which is the user's site folder, out of the fork server. -u also unbuffers C's streams.
+	Driver:    Driver{Argv: []string{"python3", "-su", layout.Drivers + "/python/ctrbox_boot.py"}, Forks: true},
+	Prepare:   preparePython,
+	Missing:   missingPythonModule,
+	Installer: uv,
+	screening: patterns.Python,
+	wording:   wording{title: "Python", installer: "uv for Python", returnsValue: true},
+	hints:     pythonHints,
 
-// pythonDriver is a fork server that first loads the named modules of the driver's folder.
-// -s keeps the package layer, which is the user's site folder, out of it. -u also unbuffers C's streams.
-func pythonDriver(preload ...string) Driver {
-	return Driver{Argv: append([]string{"python3", "-su", layout.Drivers + "/python/ctrbox_boot.py"}, preload...), Forks: true}
+	LeadingImports: leadingPythonImports,
 }
 
 // threadVariables size the pools of the interpreter and of libraries, which would count the host's cores.
@@ -42,7 +39,8 @@ var threadVariables = []string{
 }
 
 func pythonEnv(cpus int, _ int64) []string {
-	return append(sharedPythonEnv(cpus), "PYTHONUSERBASE="+layout.Packages)
+	// Arrow's default allocator starts a thread, which would keep pandas from being imported ahead.
+	return append(sharedPythonEnv(cpus), "PYTHONUSERBASE="+layout.Packages, "ARROW_DEFAULT_MEMORY_POOL=system", "JE_ARROW_MALLOC_CONF=background_thread:false")
 }
 
 // sharedPythonEnv is set in the sandboxes of every language.
@@ -59,7 +57,11 @@ var pipInPython = regexp.MustCompile(
 	`^[ \t]*(?:[%!]|[^#]*\b(?:subprocess\.\w+|os\.system)\().*?\b(?:pip3?|conda)["', ]+install\b(.*)`)
 
 func preparePython(call Call) Program {
-	program := Program{Files: map[string][]byte{"main.py": []byte(call.Source)}, Request: request(call)}
+	var imports []string
+	for _, module := range call.Imports {
+		imports = append(imports, "import="+module)
+	}
+	program := Program{Files: map[string][]byte{"main.py": []byte(call.Source)}, Request: request(call, imports...)}
 	for line := range linesWith(call.Source, "install") {
 		if match := pipInPython.FindStringSubmatch(line); match != nil && !call.Registries {
 			program.Notes = installAdvice("pip", match[1], call.Session)

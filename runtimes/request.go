@@ -1,6 +1,8 @@
 package runtimes
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -31,7 +33,11 @@ var shellVariable = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 // So the call goes into a script that drivers/compiled.sh reads, and the request is one newline. Each setting is NAME=value.
 func compiledProgram(call Call, name, source string, onlyDeclarations bool, settings ...string) Program {
 	script := "only_declarations() { " + strconv.FormatBool(onlyDeclarations) + "; }\nplan() {\n"
-	for _, setting := range settings {
+	digest := ""
+	if call.Session && !onlyDeclarations {
+		digest = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%x %q %q %q", sha256.Sum256([]byte(source)), settings, call.Env, call.Layer)))
+	}
+	for _, setting := range append(settings, "digest="+digest) {
 		key, value, _ := strings.Cut(setting, "=")
 		script += key + "=" + shellWords(value) + "\n"
 	}

@@ -42,6 +42,9 @@ type Runtime struct {
 	Driver Driver
 	// Prepare turns a call into what the driver runs. It must be safe on hostile source.
 	Prepare func(Call) Program
+	// LeadingImports, if set, lists the libraries that a source imports before it does anything else, as far as a fork server may import them ahead.
+	// extra names more such modules.
+	LeadingImports func(source string, extra []string) []string
 	// Missing finds, in the standard error of a failed call, the package that would supply a
 	// missing module or command. It returns "" where there is none. It may be nil.
 	Missing func(stderr string) string
@@ -100,6 +103,10 @@ type Call struct {
 	Layer string
 	// Registries says that the session's own package managers reach the host's registries.
 	Registries bool
+	// Imports are the source's LeadingImports. A driver that has imported any other library ahead runs the call in a fresh interpreter.
+	Imports []string
+	// Optimize has a compiler optimise where it would not by default.
+	Optimize bool
 }
 
 // Program is a call made ready for its driver.

@@ -52,6 +52,7 @@ func prepareRust(call Call) Program {
 		"tests="+strconv.FormatBool(wrapped.Kind == rustwrap.Tests),
 		"shared="+strconv.FormatBool(wrapped.Extensible),
 		"reads_files="+strconv.FormatBool(wrapped.ReadsFiles),
+		"optimize="+strconv.FormatBool(call.Optimize),
 		"main_at="+strconv.Itoa(wrapped.MainAt),
 		"crates="+strings.Join(wrapped.Crates, " "))
 }

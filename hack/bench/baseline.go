@@ -164,6 +164,11 @@ func (base *baseline) place(p program) {
 	base.check(os.WriteFile(filepath.Join(base.folder, "workspace", base.file), []byte(p.source), 0o644))
 }
 
+// awaitFile waits until a container has made a file in its workspace.
+func (base *baseline) awaitFile(name string) {
+	testbed.Eventually(base, "a container has started", func() bool { return os.Remove(filepath.Join(base.folder, "workspace", name)) == nil })
+}
+
 // stampedOutput is a buffer that records the time of its last write.
 type stampedOutput struct {
 	text []byte

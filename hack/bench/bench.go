@@ -129,4 +129,6 @@ func (s samples) seconds() (total float64) {
 	return total
 }
 
+func (s samples) mean() float64 { return 1000 / s.perSecond() }
+
 func (s samples) perSecond() float64 { return float64(len(s)) / s.seconds() }

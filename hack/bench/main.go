@@ -20,13 +20,18 @@ var groups = []struct {
 	name    string
 	measure func(*bench)
 }{
+	{"real", measureRealPrograms},
+	{"imports", measureImports},
 	{"latency", measureLatency},
 	{"rate", measureRate},
 	{"miss", measureMiss},
 	{"compute", measureComputing},
 	{"memory", measureMemory},
+	{"footprint", measureFootprint},
 	{"scaling", measureScaling},
 	{"sessions", measureSessions},
+	{"session-work", measureSessionWork},
+	{"bursts", measureBursts},
 	{"crowd", measureCrowd},
 	{"transports", measureTransports},
 	{"audit", measureAudit},

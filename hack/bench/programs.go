@@ -10,7 +10,8 @@ import (
 
 // toolchain holds the commands that run a language's source file, and two program templates that take a number.
 type toolchain struct {
-	file string
+	// origin says whose build the toolchain is.
+	file, origin string
 	// commands run one after the other, in the file's folder.
 	commands [][]string
 	// small prints three times its number. busy first loops that many times, and prints the same.
@@ -30,10 +31,13 @@ console.log(String(x < 0 ? 0 : n * 3));
 
 var toolchains = map[string]toolchain{
 	"python": {
-		file: "main.py", commands: [][]string{{"python3", "main.py"}}, small: "n = %d\nprint(sum([n, n, n]))\n",
+		file: "main.py", origin: "Debian's build", commands: [][]string{{"python3", "main.py"}}, small: "n = %d\nprint(sum([n, n, n]))\n",
 		busy: "n = %d\nx = 1\nfor i in range(n):\n    x = (x * 31 + i) %% 1000003\nprint(n * 3)\n", latencyTarget: 0.25, rateTarget: 3,
 	},
-	"javascript": {file: "main.js", commands: [][]string{{"node", "main.js"}}, small: scriptSmall, busy: scriptBusy, latencyTarget: 0.25, rateTarget: 0.8},
+	"javascript": {
+		file: "main.js", origin: "conda-forge's build", commands: [][]string{{"node", "main.js"}},
+		small: scriptSmall, busy: scriptBusy, latencyTarget: 0.25, rateTarget: 0.8,
+	},
 	"typescript": {
 		file: "main.ts", commands: [][]string{{"bun", "main.ts"}}, busy: scriptBusy, latencyTarget: 0.25, rateTarget: 0.8,
 		small: "const n: number = %d;\nconsole.log(String([n, n, n].reduce((a: number, b: number) => a + b)));\n",

@@ -13,3 +13,11 @@ func TestEveryLanguageHasABaselineAndTargets(t *testing.T) {
 		}
 	}
 }
+
+func TestEachLanguageHasFortyRealPrograms(t *testing.T) {
+	for _, set := range programSets {
+		if count := len(set.sources()); count == 0 || set.target != 0 && count < 40 {
+			t.Errorf("%s has %d programs", set.file, count)
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -52,11 +53,22 @@ type latency struct {
 	NewContainer spread `json:"newContainer"`
 }
 
+// setTimes is the mean time of a set's programs in milliseconds, with no sandbox and in ctrbox.
+type setTimes struct {
+	Title     string  `json:"title"`
+	Programs  int     `json:"programs"`
+	Build     string  `json:"build"`
+	NoSandbox float64 `json:"noSandbox"`
+	First     float64 `json:"first"`
+	Repeated  float64 `json:"repeated"`
+}
+
 type report struct {
-	Date      string    `json:"date"`
-	Machine   string    `json:"machine"`
-	Latencies []latency `json:"latencies"`
-	Rows      []row     `json:"rows"`
+	Date      string     `json:"date"`
+	Machine   string     `json:"machine"`
+	Sets      []setTimes `json:"sets"`
+	Latencies []latency  `json:"latencies"`
+	Rows      []row      `json:"rows"`
 }
 
 func newReport() *report {
@@ -105,39 +117,51 @@ func (r row) line() string {
 		map[bool]string{true: "≥", false: "≤"}[r.Target.AtLeast], r.Target.Bound, map[bool]string{true: "yes", false: "**no**"}[r.Holds])
 }
 
-func (r *report) markdown() string {
+// summary is the part of the report that the docs show.
+func (r *report) summary() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "One run of `make bench` on %s: %s.\n", r.Date, r.Machine)
+	if len(r.Sets) > 0 {
+		text.WriteString("\n| Real programs, mean in ms (share of no sandbox) | No sandbox | First call | Repeated | Toolchain |\n| --- | --- | --- | --- | --- |\n")
+	}
+	for _, s := range r.Sets {
+		fmt.Fprintf(&text, "| %s (%d) | %s | %s (%.2f) | %s (%.2f) | %s |\n",
+			s.Title, s.Programs, figure(s.NoSandbox), figure(s.First), s.First/s.NoSandbox, figure(s.Repeated), s.Repeated/s.NoSandbox, s.Build)
+	}
 	if len(r.Latencies) > 0 {
-		text.WriteString("\n| A small program, median (p99) in ms | ctrbox | No sandbox | `task.Exec` | New container |\n| --- | --- | --- | --- | --- |\n")
+		text.WriteString("\n| A program that only prints, median (p99) in ms | ctrbox | No sandbox | `task.Exec` | New container |\n| --- | --- | --- | --- | --- |\n")
 	}
 	for _, l := range r.Latencies {
 		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s |\n", l.Language, l.Ctrbox, l.NoSandbox, l.TaskExec, l.NewContainer)
 	}
-	text.WriteString("\n| | Measured | Beside | Ratio | Target | Holds |\n| --- | --- | --- | --- | --- | --- |\n")
-	for _, row := range r.Rows {
-		text.WriteString(row.line())
-	}
 	return text.String()
 }
 
-// chart draws each language's median beside that of no sandbox. Each pair has its own scale, as they differ a hundredfold.
+func table(rows []row) string {
+	text := "\n| | Measured | Beside | Ratio | Target | Holds |\n| --- | --- | --- | --- | --- | --- |\n"
+	for _, row := range rows {
+		text += row.line()
+	}
+	return text
+}
+
+// chart draws each set's times beside that of no sandbox. Each set has its own scale, as they differ fiftyfold.
 func (r *report) chart() []byte {
-	const left, longest, top, pitch, bar = 96, 400, 44, 42, 15
+	const left, longest, top, pitch, bar = 12, 430, 52, 82, 15
 	var svg bytes.Buffer
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="660" height="%d" font-family="sans-serif" font-size="13">`+"\n", top+pitch*len(r.Latencies))
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="660" height="%d" font-family="sans-serif" font-size="13">`+"\n", top+pitch*len(r.Sets)-10)
 	svg.WriteString(`<rect width="100%" height="100%" fill="#fff"/>` + "\n")
-	svg.WriteString(`<text x="12" y="24" font-weight="bold">A small program, from request to answer (median; each language has its own scale)</text>` + "\n")
-	for i, l := range r.Latencies {
-		y, scale := top+i*pitch, longest/max(l.Ctrbox.Median, l.NoSandbox.Median)
-		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n", left-10, y+bar+4, l.Language)
+	svg.WriteString(`<text x="12" y="24" font-weight="bold">Real programs, from request to answer (mean; each set has its own scale)</text>` + "\n")
+	for i, s := range r.Sets {
+		y, scale := top+i*pitch, longest/max(s.NoSandbox, s.First, s.Repeated)
+		fmt.Fprintf(&svg, `<text x="%d" y="%d">%s (%d programs; %s)</text>`+"\n", left, y, s.Title, s.Programs, s.Build)
 		for n, side := range []struct {
 			name, colour string
-			median       float64
-		}{{"ctrbox", "#1769aa", l.Ctrbox.Median}, {"no sandbox", "#b0b7bf", l.NoSandbox.Median}} {
-			width, y := side.median*scale, y+n*(bar+1)
+			mean         float64
+		}{{"no sandbox", "#b0b7bf", s.NoSandbox}, {"ctrbox, first call", "#7fb2dc", s.First}, {"ctrbox, repeated", "#1769aa", s.Repeated}} {
+			width, y := side.mean*scale, y+8+n*(bar+1)
 			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.1f" height="%d" fill="%s"/><text x="%.1f" y="%d">%s ms, %s</text>`+"\n",
-				left, y, width, bar, side.colour, left+width+6, y+bar-3, figure(side.median), side.name)
+				left, y, width, bar, side.colour, left+width+6, y+bar-3, figure(side.mean), side.name)
 		}
 	}
 	svg.WriteString("</svg>\n")
@@ -145,7 +169,7 @@ func (r *report) chart() []byte {
 }
 
 func (r *report) write(folder string) error {
-	fmt.Print("\n" + r.markdown())
+	fmt.Print("\n" + r.summary() + table(r.Rows))
 	encoded, err := json.MarshalIndent(r, "", " ")
 	return errors.Join(err, os.WriteFile(filepath.Join(folder, "bench.json"), encoded, 0o644), os.WriteFile(filepath.Join(folder, "bench.svg"), r.chart(), 0o644))
 }
@@ -159,6 +183,12 @@ func (r *report) publish(docs string) error {
 	if err != nil || len(parts) != 3 {
 		return errors.Join(fmt.Errorf("%s needs two lines %q", path, mark), err)
 	}
-	parts[1] = r.markdown()
+	missed := slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return r.Holds })
+	parts[1] = r.summary() + fmt.Sprintf("\n%d of the run's %d targets hold.", len(r.Rows)-len(missed), len(r.Rows))
+	if len(missed) > 0 {
+		parts[1] += " These do not:\n" + table(missed)
+	} else {
+		parts[1] += "\n"
+	}
 	return errors.Join(os.WriteFile(path, []byte(strings.Join(parts, mark)), 0o644), os.WriteFile(filepath.Join(docs, "benchmarks.svg"), r.chart(), 0o644))
 }

@@ -81,6 +81,29 @@ func measureMemory(b *bench) {
 	b.state("a sandbox's shim and agent, private memory, the largest", "MB", slices.Max(overheads), atMost(10))
 }
 
+// measureFootprint counts each shared page once, by adding up the processes' proportional shares.
+func measureFootprint(b *bench) {
+	bed := b.bed()
+	var pids []int
+	for range 10 {
+		server := bed.Serve()
+		for range 3 {
+			b.execute(server, "python", b.small("python"))
+			time.Sleep(refillTime)
+		}
+		pids = append(pids, server.Process.Pid)
+	}
+	time.Sleep(3 * time.Second)
+	for sandbox, shim := range bed.Shims() {
+		pids = append(append(pids, shim), bed.Processes(sandbox)...)
+	}
+	total := 0.0
+	for _, pid := range pids {
+		total += megabytes(pid, "smaps_rollup", "Pss:")
+	}
+	b.state("ten idle servers that have each run Python, with their sandboxes and shims", "MB", total, atMost(450))
+}
+
 func measureScaling(b *bench) {
 	bed := b.bed()
 	source := func(size int) program {

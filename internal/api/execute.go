@@ -20,6 +20,7 @@ type ExecuteRequest struct {
 	Mounts    []Mount           `json:"mounts,omitempty" help:"For a one-shot: the user's folders, as in sandbox_session."`
 	Outputs   Paths             `json:"outputs,omitempty" help:"Paths or globs of files to hand to the user afterwards."`
 	Usage     bool              `json:"usage,omitempty" help:"Report CPU time and peak memory."`
+	Optimize  bool              `json:"optimize,omitempty" help:"Build Rust with optimisation: slower to compile, faster to run."`
 
 	// Args are the program's arguments.
 	Args []string `json:"-" cbor:"args"`

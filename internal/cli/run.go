@@ -56,6 +56,7 @@ is passed on. 125 means that ctrbox itself failed. FILE may be "-", for standard
 	flags.StringArrayVar(&options.mounts, "mount", nil, mountUsage)
 	flags.StringArrayVarP(&options.env, "env", "e", nil, envUsage)
 	flags.StringArrayVarP((*[]string)(&options.request.Outputs), "output", "o", nil, "afterwards put this path or glob in the outbox; can be repeated")
+	flags.BoolVar(&options.request.Optimize, "optimize", false, "build Rust with optimisation")
 	flags.BoolVar(&options.request.Usage, "usage", false, "report CPU time and peak memory")
 	flags.BoolVar(&options.json, "json", false, "print the result of sandbox_execute, and not the streams")
 	flags.BoolVar(&options.batch, "batch", false, "read sandbox_execute arguments as JSON lines with an id, and print a result line for each")

@@ -84,7 +84,15 @@ type Pool struct {
 	MaxAge        Duration       `toml:"max_age"`
 	// Disks is how many empty workspace disks wait for new sessions.
 	Disks int `toml:"disks"`
+	// WarmMemory bounds the sandboxes that have imported libraries ahead. WarmLibraries adds modules to those that they may import.
+	WarmMemory    Size     `toml:"warm_memory"`
+	WarmLibraries []string `toml:"warm_libraries"`
+
+	minIsSet bool
 }
+
+// FollowsUse reports whether Min holds only for the languages that are called, as it does unless the operator sets it.
+func (p Pool) FollowsUse() bool { return !p.minIsSet }
 
 // Images holds the operator's own images.
 type Images struct {
@@ -150,7 +158,7 @@ func Default() *Config {
 		},
 		Pool: Pool{
 			Min: 1, Max: 64, Idle: Duration(5 * time.Minute), CheckEvery: Duration(30 * time.Second),
-			Reuse: true, MaxUses: 1000, MaxAge: Duration(15 * time.Minute), Disks: 2,
+			Reuse: true, MaxUses: 1000, MaxAge: Duration(15 * time.Minute), Disks: 2, WarmMemory: 1 << 30,
 		},
 		Packages: Packages{
 			CacheSize: stored.LayerBudget, Refresh: Duration(stored.LayerRefresh), Timeout: Duration(stored.InstallTimeout),

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"reflect"
 	"slices"
@@ -31,7 +32,9 @@ var otherVariables = map[string]string{"address": "CONTAINERD_ADDRESS", "log_lev
 // Load reads the file, then the variables, then flags, which maps keys such as "limits.memory" to values.
 // An empty file means CTRBOX_CONFIG, or else DefaultFile.
 func Load(file string, flags map[string]string) (*Config, error) {
+	const unset = math.MinInt
 	c := Default()
+	c.Pool.Min = unset
 	if err := c.readFile(cmp.Or(file, os.Getenv("CTRBOX_CONFIG"))); err != nil {
 		return nil, err
 	}
@@ -46,6 +49,9 @@ func Load(file string, flags map[string]string) (*Config, error) {
 				}
 			}
 		}
+	}
+	if c.Pool.minIsSet = c.Pool.Min != unset; !c.Pool.minIsSet {
+		c.Pool.Min = Default().Pool.Min
 	}
 	return c, c.validate()
 }
@@ -134,7 +140,7 @@ func fields(table reflect.Value, prefix string) map[string]reflect.Value {
 	for declared, field := range table.Fields() {
 		if key := prefix + declared.Tag.Get("toml"); field.Kind() == reflect.Struct {
 			maps.Copy(all, fields(field, key+"."))
-		} else {
+		} else if declared.IsExported() {
 			all[key] = field
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 var (
 	namespaceForm = regexp.MustCompile(`^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$`)
+	moduleName    = regexp.MustCompile(`^[A-Za-z_]\w*(\.\w+)*$`)
 	logLevels     = []string{"debug", "info", "warn", "error"}
 )
 
@@ -74,6 +75,8 @@ func (c *Config) validate() (err error) {
 		{limits.Queue > 0, "limits.queue", "be at least 1"},
 		{pool.Min >= 0, "pool.min", "not be negative"},
 		{pool.Disks >= 0, "pool.disks", "not be negative"},
+		{!slices.ContainsFunc(pool.WarmLibraries, func(name string) bool { return !moduleName.MatchString(name) }),
+			"pool.warm_libraries", `name Python modules as they are imported, like "skimage.filters"`},
 		{pool.Max > 0, "pool.max", "be at least 1"},
 		{pool.MaxUses > 0, "pool.max_uses", "be at least 1"},
 		{pool.Idle.Std() >= time.Millisecond, "pool.idle", `be a duration with its unit, like "5m"`},

@@ -39,8 +39,6 @@ type backend struct {
 	disks     *disk.Store
 	sessions  *session.Manager
 	sweeper   *sweep.Sweeper
-	// spareDisks is how many empty disks wait for new sessions.
-	spareDisks int
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -67,8 +65,7 @@ func connect(ctx context.Context, with shared) (*backend, error) {
 	ctx, b.stop = context.WithCancel(context.WithoutCancel(ctx))
 	b.background.Go(func() { b.sweeper.Repeat(ctx, with.log) })
 	if with.lifetime == api.Server {
-		b.spareDisks = with.config.Pool.Disks
-		b.disks.KeepSpare(b.spareDisks)
+		b.disks.KeepSpare(with.config.Pool.Disks, with.config.Pool.Idle.Std())
 		b.background.Go(func() { b.provider.Warm(ctx) })
 		// With one core, a reply would wait for Go's monitor thread to take that core back from a blocked read.
 		if runtime.GOMAXPROCS(0) > 1 {
@@ -126,15 +123,15 @@ func (b *backend) close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	b.stop()
-	var errs [4]error
+	var errs [3]error
 	var closing sync.WaitGroup
 	closing.Go(func() { errs[0] = b.provider.Close(ctx) })
 	closing.Go(b.layers.Close)
 	b.background.Wait()
 	closing.Go(b.granter.Gateways.Close)
-	closing.Go(func() { errs[1] = b.disks.Close() })
-	errs[2] = b.sessions.Close(ctx)
+	closing.Go(b.disks.Close)
+	errs[1] = b.sessions.Close(ctx)
 	closing.Wait()
-	errs[3] = b.sandboxes.Close()
+	errs[2] = b.sandboxes.Close()
 	return errors.Join(errs[:]...)
 }

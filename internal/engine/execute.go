@@ -88,7 +88,7 @@ func (e *Engine) newExecution(caller api.Caller, request api.ExecuteRequest) (*e
 	}
 	x := &execution{
 		caller: caller, request: request, who: audit.Subject{Owner: caller.Owner},
-		input: runtimes.Call{Source: params.Source(request.Code), Args: request.Args, Env: env},
+		input: runtimes.Call{Source: params.Source(request.Code), Args: request.Args, Env: env, Optimize: request.Optimize},
 		call:  sandbox.Call{Stdin: request.Stdin, Timeout: time.Duration(timeout) * time.Millisecond, MaxOutput: int(maxOutput), Streams: request.Streams},
 		shown: render.Execution{
 			MaxOutput: int(maxOutput), Streamed: request.Streams != nil && request.Streams.Stdout != nil,

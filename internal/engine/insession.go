@@ -54,11 +54,15 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 			}
 		}
 	}
-	code.Call.Wait = x.wait()
+	if code.Call.Wait = x.wait(); code.Runtime == x.shown.SessionRuntime && len(s.Env) == 0 {
+		code.Input.Imports = b.provider.Imports(s.Needs(), code.Input.Source)
+	}
 	if s, outcome, err = turn.Run(ctx, s, code); err != nil {
 		return outcome, err
 	}
-	x.who.Sandbox = outcome.Sandbox
+	if x.who.Sandbox = outcome.Sandbox; outcome.First {
+		b.provider.Learn(ctx, x.caller, s.Needs(), code.Input.Imports)
+	}
 	// The session's next use finds out if the sandbox is lost.
 	_ = e.handover(x.caller, x.who, x.request.Handover).Outputs(ctx, s.Box, x.request.Outputs, &outcome)
 	e.describeSession(ctx, b, s, x.request.Session, &x.shown)

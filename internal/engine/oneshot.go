@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/engine/params"
@@ -49,9 +48,14 @@ func (e *Engine) runOneShot(ctx context.Context, x *execution) (outcome sandbox.
 	}
 	// A one-shot's variables go to a fresh interpreter, which reads them as it starts.
 	x.call.BootEnv, x.input.Env, x.input.Layer = x.input.Env, nil, added.Set.Language.Layer
+	if len(x.call.BootEnv) == 0 {
+		x.input.Imports = b.provider.Imports(needs, x.input.Source)
+	}
+	// Afterwards, so that preparing for the next such call does not slow this one.
+	defer b.provider.Learn(ctx, x.caller, needs, x.input.Imports)
 	x.call.Program = r.Program(x.input)
 	for attempt := 1; ; attempt++ {
-		lease, err := b.borrow(ctx, x.caller, needs, added)
+		lease, err := b.borrow(ctx, x, needs, added)
 		if err != nil {
 			return outcome, err
 		}
@@ -70,8 +74,8 @@ func (e *Engine) runOneShot(ctx context.Context, x *execution) (outcome sandbox.
 }
 
 // borrow takes a sandbox from the pool, and attaches the call's packages and mounts.
-func (b *backend) borrow(ctx context.Context, caller api.Caller, needs sandbox.Needs, added *provision.Addition) (*provision.Lease, error) {
-	lease, err := b.provider.Borrow(ctx, caller, needs)
+func (b *backend) borrow(ctx context.Context, x *execution, needs sandbox.Needs, added *provision.Addition) (*provision.Lease, error) {
+	lease, err := b.provider.Borrow(ctx, x.caller, needs, x.input.Imports)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +83,7 @@ func (b *backend) borrow(ctx context.Context, caller api.Caller, needs sandbox.N
 		err = lease.Item.AttachPackages(sandbox.Layer{Key: added.Key, Folder: added.Folder})
 	}
 	if err == nil {
-		err = b.granter.Mount(caller, needs, lease.Item)
+		err = b.granter.Mount(x.caller, needs, lease.Item)
 	}
 	if err != nil {
 		lease.Discard()

@@ -40,7 +40,7 @@ func (c sessionCall) create(ctx context.Context) (*session.Session, string, erro
 	defer added.Release()
 	record.Packages = added.Set
 	s, err := c.b.sessions.Create(ctx, c.ref, record)
-	c.b.disks.KeepSpare(c.b.spareDisks)
+	c.b.disks.Refill()
 	return s, "is ready. Pass its name as session to sandbox_execute.", err
 }
 

@@ -121,7 +121,7 @@ func (m *Manager) admit(ctx context.Context, owner string) (func(), error) {
 // Destroy removes a session at once, whatever it is doing. Where ref names no live one, it removes the expired ones.
 func (m *Manager) Destroy(ctx context.Context, ref Ref) (*Session, error) {
 	destroy := func() (*Session, error) {
-		return m.change(ctx, ref, func(s *Session) error { return m.remove(ctx, s) })
+		return m.change(ctx, ref, func(s *Session) error { return m.destroy(ctx, s) })
 	}
 	s, err := destroy()
 	if fault.Is(err, fault.NotFound) {
@@ -147,10 +147,41 @@ func (m *Manager) Destroy(ctx context.Context, ref Ref) (*Session, error) {
 	return &Session{Record: Record{Name: ref.Text, Owner: ref.caller.Owner, Destroying: true}}, m.Store.remove(ctx, ref.Key)
 }
 
+// destroy returns once the session is marked for good, its processes have ended and its disks are deleted.
+// Taking its container apart takes far longer, and goes on in the background. Whoever finds the mark finishes that.
+func (m *Manager) destroy(ctx context.Context, s *Session) error {
+	s.Destroying = true
+	if !m.Serving || s.Box.Paused() || m.Dir.CheckSpace(0) != nil || m.save(ctx, s) != nil {
+		return m.remove(ctx, s)
+	}
+	m.cache.forget(s.key())
+	m.publishers.withdraw(s)
+	m.Disks.ThawAbandoned(s.Disk)
+	if s.Box.Halt() != nil || m.removeDisks(s) != nil {
+		return m.remove(ctx, s)
+	}
+	m.removing.Go(func() {
+		ctx := context.WithoutCancel(ctx)
+		unlock, err := m.lockRecord(ctx, s.key())
+		if err == nil {
+			defer unlock()
+			_, err = m.retired(ctx, s.key())
+		}
+		if err != nil {
+			m.retryRemoval(s)
+		}
+	})
+	return nil
+}
+
+func (m *Manager) retryRemoval(s *Session) {
+	m.unfinished.Add(s.ID, func() error { return m.expire(context.Background(), s.key()) })
+}
+
 func (m *Manager) remove(ctx context.Context, s *Session) (err error) {
 	defer func() {
 		if err != nil {
-			m.unfinished.Add(s.ID, func() error { return m.expire(context.Background(), s.key()) })
+			m.retryRemoval(s)
 		}
 	}()
 	s.Destroying = true

@@ -97,6 +97,7 @@ type Manager struct {
 	saving sync.Mutex
 	// unfinished holds the removals that failed, as while containerd was away.
 	unfinished retry.List
+	removing   sync.WaitGroup
 	publishers publishers
 }
 
@@ -111,6 +112,7 @@ func NewManager(options Options) (*Manager, error) {
 
 // Close saves the last uses. The sessions go on.
 func (m *Manager) Close(ctx context.Context) error {
+	m.removing.Wait()
 	m.unfinished.Close()
 	m.publishers.close()
 	m.saveUses(ctx)

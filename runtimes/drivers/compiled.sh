@@ -6,6 +6,21 @@
 # "build" starts in the call folder and leaves the program there as "main". It runs in a subshell,
 # so no variable of ours replaces one of the user's. It may set "note" to a sentence for the caller.
 
+# reusing VARIANT COMMAND… runs a command that makes the program from the source alone. A session keeps its latest programs, and skips that.
+# shellcheck disable=SC2154 # plan sets digest, which is empty for a one-shot.
+reusing() {
+	kept=/ctrbox/call/programs/$digest-$1
+	shift
+	if [ -n "$digest" ] && [ -e "$kept" ]; then
+		cp -f "$kept" /ctrbox/call/main
+		return
+	fi
+	"$@" || return
+	[ -n "$digest" ] || return 0
+	# shellcheck disable=SC2012 # The names are digests.
+	(mkdir -p "${kept%/*}" && cd "${kept%/*}" && ls -t | tail -n +4 | xargs rm -f && cp ../main new && mv new "$kept") 2>/dev/null || rm -f "${kept%/*}/new"
+}
+
 trap '' INT
 printf 'ready\0' >&4
 read -r _ <&3 || exit 0

@@ -26,7 +26,7 @@ build() {
 # A source that compiles alone is not slowed, changed or broken by the workspace's files.
 build_alone() {
 	if [ "$needs_go" = false ] && [ -x "$kit/tool/compile" ] && all_precompiled; then
-		build_directly
+		reusing go build_directly
 	else
 		build_with_go
 	fi

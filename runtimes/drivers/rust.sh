@@ -1,6 +1,6 @@
 #!/bin/sh
 # Rust's driver. It calls rustc itself, and Cargo only for source that uses the workspace's package.
-# shellcheck disable=SC2154 # plan sets tests, shared, reads_files, crates and main_at.
+# shellcheck disable=SC2154 # plan sets tests, shared, optimize, reads_files, crates and main_at.
 # shellcheck disable=SC2034 # compiled.sh reads note.
 
 build() {
@@ -8,6 +8,8 @@ build() {
 	layer=/ctrbox/packages/cargo
 	set -- -Awarnings -Cdebuginfo=0 -Cstrip=debuginfo
 	[ "$tests" = false ] || set -- "$@" --test
+	# The levels and the checks of cargo's release profile.
+	[ "$optimize" = false ] || set -- "$@" -Copt-level=3 -Cdebug-assertions=off
 	if [ "$reads_files" = true ]; then
 		show_workspace || return
 	fi
@@ -87,7 +89,12 @@ build_directly() {
 	if only_declarations; then
 		set -- "$@" --emit=metadata
 	fi
-	rustc --edition="$edition" -Ccodegen-units=1 -o /ctrbox/call/main "$@" main.rs
+	set -- rustc --edition="$edition" -Ccodegen-units=1 -o /ctrbox/call/main "$@" main.rs
+	if [ "$reads_files" = true ] || [ -n "${own-}" ]; then
+		"$@"
+	else
+		reusing "$edition" "$@"
+	fi
 }
 
 # rustc looks for modules and included files beside the source, so that moves to a folder of links.

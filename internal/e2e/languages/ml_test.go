@@ -52,7 +52,7 @@ func TestMLRunsTheManualsExamples(t *testing.T) {
 
 func TestMLForkServer(t *testing.T) {
 	checkTurns(t, serveML(t), mlOneShot,
-		driverTurn{code: "import sys\n{'numpy', 'pandas', 'matplotlib.pyplot'} <= sys.modules.keys()", result: "True"},
+		driverTurn{code: "import sys\n'numpy' in sys.modules", result: "False"},
 		driverTurn{
 			code:   "import numpy as np, pandas as pd\na = np.ones((300, 300))\npd.DataFrame(a @ a).iloc[:1, :2]",
 			result: "       0      1\n0  300.0  300.0",
@@ -62,7 +62,7 @@ func TestMLForkServer(t *testing.T) {
 			result: "(1, 1, 1)",
 		},
 		driverTurn{code: "import pandas\npandas.mine", files: map[string]string{"pandas.py": "mine = 1"}, result: "1"},
-		// A package uses the image's torch, and a package's own version wins over a preloaded one.
+		// A package uses the image's torch, and a package's own version wins over the image's.
 		driverTurn{code: "import torch, torchmetrics\ntorch.__file__[:4]", packages: []string{"torchmetrics"}, result: "'/usr'"},
 		driverTurn{code: "import cycler\ncycler.__file__[:7]", packages: []string{"cycler==0.11.0"}, result: "'/ctrbox'"},
 	)

@@ -5,6 +5,7 @@ package provision
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"sync"
 
 	"go.uber.org/zap"
@@ -15,6 +16,7 @@ import (
 	"ctrbox/internal/async/jobs"
 	"ctrbox/internal/config"
 	"ctrbox/internal/engine/events"
+	"ctrbox/internal/engine/provision/preload"
 	"ctrbox/internal/engine/room"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/sandbox/cgroup"
@@ -23,6 +25,9 @@ import (
 	"ctrbox/pool"
 	"ctrbox/snapshots"
 )
+
+// warmShare divides the memory of all sandboxes, to bound that of those with imported libraries on a small host.
+const warmShare = 4
 
 // Options is what a Provider works with.
 type Options struct {
@@ -49,6 +54,8 @@ type Provider struct {
 	Options
 	Pool *pool.Pool[*sandbox.Sandbox]
 
+	learner preload.Learner[*sandbox.Sandbox]
+	usage   usage
 	// preparing builds images and opens their roots. templates holds its results, as *template, by the runtime's name.
 	preparing *jobs.Group[*template]
 	templates sync.Map
@@ -62,13 +69,18 @@ func New(options Options) *Provider {
 	if !options.Settings.Reuses() {
 		settings.MaxUses = 1
 	}
-	return &Provider{Options: options, preparing: jobs.NewGroup[*template](), Pool: pool.New[*sandbox.Sandbox](pool.Options{
+	p := &Provider{Options: options, preparing: jobs.NewGroup[*template](), Pool: pool.New[*sandbox.Sandbox](pool.Options{
 		Max: settings.Max, Queue: options.Settings.Limits.Queue, MaxUses: settings.MaxUses, MaxAge: settings.MaxAge.Std(),
 		IdleTime: settings.Idle.Std(), CheckEvery: settings.CheckEvery.Std(), OnDemand: options.OnDemand,
 		FreeMemory: func() int64 { return freeMemory(all) },
 		Saturated:  host.Saturated,
 		Report:     func(err error) { options.Log.Info("pool", zap.Error(err), zap.NamedError("cause", errors.Unwrap(err))) },
 	})}
+	p.learner.Pool, p.learner.Idle, p.usage.folder = p.Pool, settings.Idle.Std(), filepath.Join(options.Dir.Run, "used")
+	if options.Settings.Reuses() && !options.OnDemand {
+		p.learner.BudgetBytes = min(int64(settings.WarmMemory), room.TotalMemory(options.Settings)/warmShare)
+	}
+	return p
 }
 
 // Close removes the pool's sandboxes, and lets go of the images.

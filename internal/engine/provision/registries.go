@@ -21,7 +21,7 @@ func (p *Provider) DefaultRegistries(ctx context.Context, caller api.Caller, nee
 	if known, ok := p.defaultRegistries.Load(set.Root()); ok {
 		return known.(string), nil
 	}
-	lease, err := p.acquire(ctx, caller, sandbox.Needs{Who: needs.Who, Runtime: needs.Runtime, Packages: set}, true)
+	lease, err := p.acquire(ctx, caller, sandbox.Needs{Who: needs.Who, Runtime: needs.Runtime, Packages: set}, request{fresh: true})
 	if err != nil {
 		return "", err
 	}

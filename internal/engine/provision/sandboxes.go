@@ -30,28 +30,34 @@ const (
 // Lease is a sandbox in a caller's hands.
 type Lease = pool.Lease[*sandbox.Sandbox]
 
-// Warm fills the pool for the languages whose images are built. The other images are large, so they wait to be used or asked for.
+// Warm fills the pool for the images that are built, and that the operator has asked for or the host's users have called.
 func (p *Provider) Warm(ctx context.Context) {
 	for _, r := range runtimes.All() {
-		if r.Name != r.Language && p.Settings.Pool.MinByLanguage[r.Name] == 0 {
+		wanted, sessions := r.Name == r.Language, p.usage.has(r.Name, true)
+		if p.Settings.Pool.FollowsUse() {
+			wanted = sessions || p.usage.has(r.Name, false)
+		}
+		if !wanted && p.Settings.Pool.MinByLanguage[r.Name] == 0 {
 			continue
 		}
 		if image, err := p.Images.Find(ctx, r); err == nil {
-			p.Pool.Warm(p.usualKind(r, image))
+			kind := p.usualKind(r, image)
+			kind.CountUsed = kind.CountUsed && !sessions
+			p.Pool.Warm(kind)
 		} else if ctx.Err() == nil && !fault.Is(err, fault.NotFound) {
 			p.Log.Warn("cannot warm a language", zap.String("language", r.Name), zap.Error(err))
 		}
 	}
 }
 
-// Borrow takes a sandbox from the pool for a one-shot. It may have served the same owner before.
-func (p *Provider) Borrow(ctx context.Context, caller api.Caller, needs sandbox.Needs) (*Lease, error) {
-	return p.acquire(ctx, caller, needs, false)
+// Borrow takes a sandbox from the pool for a one-shot. It may have served the same owner before, and have loaded some of the source's Imports.
+func (p *Provider) Borrow(ctx context.Context, caller api.Caller, needs sandbox.Needs, imports []string) (*Lease, error) {
+	return p.acquire(ctx, caller, needs, request{imports: imports, preloaded: len(imports) > 0})
 }
 
 // NewSandbox returns a sandbox that has never run code, with the disk that is mounted at the given folder. The caller must close it.
 func (p *Provider) NewSandbox(ctx context.Context, caller api.Caller, needs sandbox.Needs, disk string) (*sandbox.Sandbox, error) {
-	lease, err := p.acquire(ctx, caller, needs, true)
+	lease, err := p.acquire(ctx, caller, needs, request{fresh: true, preloaded: p.preloads(needs)})
 	if err != nil {
 		return nil, err
 	}
@@ -63,14 +69,28 @@ func (p *Provider) NewSandbox(ctx context.Context, caller api.Caller, needs sand
 	return lease.Item, nil
 }
 
-func (p *Provider) acquire(ctx context.Context, caller api.Caller, needs sandbox.Needs, fresh bool) (*Lease, error) {
+// request says whether a sandbox must be fresh, and whether it may have preloaded libraries. A one-shot's must be among its imports.
+type request struct {
+	fresh, preloaded bool
+	imports          []string
+}
+
+func (p *Provider) acquire(ctx context.Context, caller api.Caller, needs sandbox.Needs, asked request) (*Lease, error) {
 	kind, err := p.kindFor(ctx, caller, needs)
 	if err != nil {
 		return nil, err
 	}
 	waiting, cancel := caller.Patient(ctx, sandbox.Grace)
 	defer cancel()
-	lease, err := p.Pool.Acquire(waiting, kind, pool.Need{Owner: needs.Who.Owner, Fresh: fresh})
+	p.usage.mark(kind.Group, asked.fresh)
+	var lease *Lease
+	var loaded []string
+	if asked.preloaded {
+		lease, loaded = p.learner.Acquire(waiting, p.preloadSource(needs, kind), asked.imports, asked.fresh)
+	}
+	if lease == nil {
+		lease, err = p.Pool.Acquire(waiting, kind, pool.Need{Owner: needs.Who.Owner, Fresh: asked.fresh})
+	}
 	switch {
 	case errors.Is(err, pool.ErrQueueFull):
 		return nil, dispatch.QueueFull(p.Settings.Limits.Queue)
@@ -83,7 +103,11 @@ func (p *Provider) acquire(ctx context.Context, caller api.Caller, needs sandbox
 		return nil, err
 	}
 	needs.Who.Sandbox = lease.Item.ID
-	p.Events.SandboxAcquired(needs.Who, audit.Details{"hit": lease.Hit, "reused": lease.Reused})
+	details := audit.Details{"hit": lease.Hit, "reused": lease.Reused}
+	if loaded != nil {
+		details["preloaded"] = loaded
+	}
+	p.Events.SandboxAcquired(needs.Who, details)
 	return lease, nil
 }
 
@@ -93,8 +117,9 @@ func (p *Provider) usualKind(r *runtimes.Runtime, image images.Image) pool.Kind[
 	if !set && !r.IsMulti() {
 		minimum = p.Settings.Pool.Min
 	}
-	return pool.Kind[*sandbox.Sandbox]{
+	kind := pool.Kind[*sandbox.Sandbox]{
 		Key: usualKey(r, image), Group: r.Name, Min: minimum, MemoryBytes: max(minAdmission, r.MinMemoryBytes/admissionShare),
+		CountUsed: !set && p.Settings.Pool.FollowsUse() && p.Settings.Reuses(),
 		New: func(ctx context.Context) (*sandbox.Sandbox, error) {
 			t, err := p.template(ctx, api.Caller{}, r)
 			if err != nil {
@@ -112,6 +137,10 @@ func (p *Provider) usualKind(r *runtimes.Runtime, image images.Image) pool.Kind[
 			return box, err
 		},
 	}
+	if r.LeadingImports != nil {
+		kind.NewSpare = withStandardModules(kind.New)
+	}
+	return kind
 }
 
 func usualKey(r *runtimes.Runtime, image images.Image) string { return r.Name + " " + image.Snapshot }
@@ -138,7 +167,7 @@ func (p *Provider) kindFor(ctx context.Context, caller api.Caller, needs sandbox
 	if ready, ok := p.templates.Load(r.Name); ok && !noSetID && limits == usual && ready.(*template).image.Snapshot == set.Root() {
 		return kind, nil
 	}
-	kind.Key, kind.Min = fmt.Sprint(r.Name, " ", set.Root(), " ", noSetID, " ", limits), 0
+	kind.Key, kind.Min, kind.NewSpare = fmt.Sprint(r.Name, " ", set.Root(), " ", noSetID, " ", limits), 0, nil
 	if limits.MemoryBytes > usual.MemoryBytes {
 		kind.MemoryBytes = max(kind.MemoryBytes, limits.MemoryBytes/admissionShare)
 	}

@@ -15,6 +15,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -39,6 +40,8 @@ type agent struct {
 	baseline   baseline
 	fileOps    chan struct{}
 	named      namedProcesses
+	// hasLibraries says that the fork server has imported libraries ahead.
+	hasLibraries atomic.Bool
 
 	// setup is held while interpreters are started or ended, and while a call is set up.
 	setup sync.Mutex
@@ -207,16 +210,20 @@ func (a *agent) handle(conn *wire.Conn, request wire.Request) (reply wire.Reply,
 	case wire.OpWait:
 		reply.Outcome, err = a.wait(conn, request.Wait)
 	case wire.OpCommand:
+		a.beforeOtherCode()
 		reply.Outcome, err = a.runCommand(conn, *request.Command, request.Wait)
 	case wire.OpInterrupt:
 		reply.Interrupted = a.interrupt(request.Call)
 	case wire.OpScrub:
 		err = a.scrub()
+	case wire.OpPreload:
+		err = a.preload(*request.Preload)
 	case wire.OpKeep:
 		err = a.becomeSession(request.Env)
 	case wire.OpForward:
 		reply.Port, err = a.startForwarding(request.Loopback)
 	case wire.OpProcess:
+		a.beforeOtherCode()
 		reply.Process, err = a.handleProcessOp(conn, *request.Process)
 		a.markActive()
 	case wire.OpExport:

@@ -80,7 +80,9 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 			return nil, err
 		}
 	}
+	next.outcome.First = !w.used
 	if session {
+		a.dropLibraries(w)
 		w.drain()
 		r.forkServer, r.earlierPIDs = in.forkServerPID(), numberedEntries("/proc")
 		// Only a third process, beside the agent and the shell, can be a filter.

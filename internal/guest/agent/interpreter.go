@@ -22,6 +22,8 @@ type interpreter struct {
 	reaper     *reaper
 	background *background
 
+	// arguments follow the driver's own.
+	arguments  []string
 	path       string
 	forkServer *forkServer
 	worker     *worker
@@ -98,6 +100,7 @@ func (in *interpreter) bootFailure(cause error) error {
 }
 
 func (in *interpreter) spawn(fds []int) (*process, error) {
+	argv := slices.Concat(in.driver.Argv, in.arguments)
 	if in.path == "" {
 		path, err := exec.LookPath(in.driver.Argv[0])
 		if err != nil {
@@ -105,11 +108,11 @@ func (in *interpreter) spawn(fds []int) (*process, error) {
 		}
 		// A package layer comes first in PATH, and may be gone by the next boot.
 		if strings.HasPrefix(path, layout.Packages) {
-			return in.reaper.spawn(path, in.driver.Argv, in.env, fds)
+			return in.reaper.spawn(path, argv, in.env, fds)
 		}
 		in.path = path
 	}
-	return in.reaper.spawn(in.path, in.driver.Argv, in.env, fds)
+	return in.reaper.spawn(in.path, argv, in.env, fds)
 }
 
 func (in *interpreter) startForkServer() (err error) {

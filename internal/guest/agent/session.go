@@ -37,6 +37,7 @@ func (a *agent) idle() time.Duration {
 
 // useEnv replaces the interpreters with new ones, not yet started, that add these variables to the sandbox's.
 func (a *agent) useEnv(extra []string) {
+	a.hasLibraries.Store(false)
 	a.language, a.others, a.env = a.newInterpreter(a.boot.Driver, extra), nil, extra
 }
 

@@ -39,6 +39,8 @@ const (
 	OpInterrupt Op = "interrupt"
 	// OpScrub removes all that a one-shot call left, and boots the next interpreter.
 	OpScrub Op = "scrub"
+	// OpPreload replaces the fork server of a sandbox that has run no code with one that has imported more.
+	OpPreload Op = "preload"
 	// OpKeep makes the sandbox a session's: it outlives its server, and its interpreters get Env.
 	OpKeep Op = "keep"
 	// OpForward opens a loopback port that leads to the server's proxy, and one for each of Loopback.
@@ -66,6 +68,7 @@ type Request struct {
 	Command  *Command   `json:",omitempty"`
 	Process  *ProcessOp `json:",omitempty"`
 	Export   *Export    `json:",omitempty"`
+	Preload  *Preload   `json:",omitempty"`
 	Env      []string   `json:",omitempty"`
 	Loopback []string   `json:",omitempty"`
 	// Wait, if set, is how long OpExec, OpWait and OpCommand wait before they answer that the call goes on.
@@ -93,6 +96,12 @@ type Call struct {
 	Measure bool `json:",omitempty"`
 	// Before holds the counters at the call's start. Every Outcome repeats them, since another server may collect it.
 	Before Counters
+}
+
+// Preload names the Modules to import after the standard library's common ones, and the attached Layer, if any.
+type Preload struct {
+	Layer   string
+	Modules []string
 }
 
 // Command is a program of ctrbox's own. Env is added to the sandbox's variables, which lack the session's.
@@ -142,6 +151,8 @@ type Outcome struct {
 	Before   Counters
 
 	Running, CompileFailed, TimedOut, Interrupted, StateLost bool `json:",omitempty"`
+	// First says that the interpreter had run no call before.
+	First bool `json:",omitempty"`
 }
 
 // Usage is what one call has used.

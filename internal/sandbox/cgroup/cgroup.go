@@ -83,11 +83,11 @@ func (g Group) MemoryLeft() int64 {
 	if limit <= 0 {
 		return math.MaxInt64
 	}
-	return limit - g.memoryInUse()
+	return limit - g.MemoryInUse()
 }
 
-// memoryInUse leaves out file caches.
-func (g Group) memoryInUse() int64 {
+// MemoryInUse leaves out file caches.
+func (g Group) MemoryInUse() int64 {
 	stat, prefix := g.file("memory", "memory.stat", "memory.stat"), "total_"
 	if Unified() {
 		prefix = ""

@@ -18,7 +18,7 @@ const cpuPeriod = 100_000
 
 // MemoryHeld is the memory that the kernel could not free at once without killing a process.
 func (g Group) MemoryHeld() int64 {
-	held := g.memoryInUse()
+	held := g.MemoryInUse()
 	// Under v1 a limit that cannot be met is refused. Under v2 it kills, and does not wait long for writes to the disk.
 	if stat := g.file("", "", "memory.stat"); Unified() {
 		held += host.Number(stat, "file_dirty ") + host.Number(stat, "file_writeback ")

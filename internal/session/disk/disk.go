@@ -17,7 +17,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/guest/layout"
@@ -38,13 +37,7 @@ type Store struct {
 	dir    *state.Dir
 	images string
 	sizes  Sizes
-	work   sync.WaitGroup
-
-	mu sync.Mutex
-	// spare holds empty, mounted disks. wanted is how many there should be.
-	spare   []string
-	wanted  int
-	filling bool
+	spares spares
 }
 
 // Sizes are the Usual size of a new disk, and the Ceiling up to which one may grow.
@@ -75,55 +68,12 @@ func (s *Store) New(ctx context.Context, size int64) (string, error) {
 	if err := s.dir.CheckSpace(0); err != nil {
 		return "", err
 	}
-	s.mu.Lock()
-	if last := len(s.spare) - 1; last >= 0 && size == s.sizes.Usual {
-		defer s.mu.Unlock()
-		id := s.spare[last]
-		s.spare = s.spare[:last]
-		return id, nil
-	}
-	s.mu.Unlock()
-	return s.create(ctx, size)
-}
-
-// KeepSpare makes disks in the background until so many wait.
-func (s *Store) KeepSpare(count int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.wanted = count
-	if !s.filling && len(s.spare) < count {
-		s.filling = true
-		s.work.Go(s.fill)
-	}
-}
-
-// fill gives up at a failure, which the next New meets again and reports.
-func (s *Store) fill() {
-	for more := true; more; {
-		id, err := s.create(context.Background(), s.sizes.Usual)
-		s.mu.Lock()
-		if err == nil {
-			s.spare = append(s.spare, id)
+	if size == s.sizes.Usual {
+		if id := s.takeSpare(); id != "" {
+			return id, nil
 		}
-		more = err == nil && len(s.spare) < s.wanted
-		s.filling = more
-		s.mu.Unlock()
 	}
-}
-
-// Close removes the spare disks.
-func (s *Store) Close() error {
-	s.KeepSpare(0)
-	s.work.Wait()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	errs := make([]error, len(s.spare))
-	for i, id := range s.spare {
-		s.work.Go(func() { errs[i] = s.Remove(id) })
-	}
-	s.work.Wait()
-	s.spare = nil
-	return errors.Join(errs...)
+	return s.create(ctx, size)
 }
 
 func (s *Store) create(ctx context.Context, size int64) (string, error) {

@@ -1,4 +1,4 @@
-"""The Python driver's fork server. Its arguments name further driver modules to preload.
+"""The Python driver's fork server. With "--preload LAYER MODULE…" it first imports modules.
 
 Whatever is done here is done once, and every call's process inherits it.
 """
@@ -20,9 +20,6 @@ import ctrbox_wire
 PR_SET_DUMPABLE = 4
 DESCRIPTORS = 5
 INT_SIZE = 4
-
-# Most programs import one of these. They are loaded once a sandbox is reused, so no boot waits for them.
-COMMON = ("collections", "datetime", "functools", "itertools", "json", "math", "re", "ctrbox_errors", "ctrbox_packages")
 
 
 class CFunction(_ctypes.CFuncPtr):
@@ -47,17 +44,21 @@ def prefer_for_oom_kill() -> None:
     os.close(score)
 
 
-def freeze() -> None:
-    """Keep the garbage collector from writing to the memory pages that children share."""
-    ctrbox_call.record_preloaded()
-    gc.freeze()
+def preload(layer: str = "", *modules: str) -> None:
+    """Import the standard library's common modules, and then these."""
+    import ctrbox_standard
+
+    ctrbox_standard.load()
+    if modules:
+        import ctrbox_libraries
+
+        ctrbox_libraries.load(layer, modules)
 
 
 def serve() -> None:
     """Fork for each of the agent's messages. Only a child returns."""
     agent = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, 3)
     space = _socket.CMSG_SPACE(DESCRIPTORS * INT_SIZE)
-    pending = list(COMMON)
     while True:
         _, rights, _, _ = agent.recvmsg(64, space)
         if not rights:
@@ -77,10 +78,9 @@ def serve() -> None:
             os.close(descriptor)
         agent.send(b"pid %d" % pid)
         agent.send(b"status %d" % os.waitpid(pid, 0)[1])
-        if pending:
-            while pending:
-                __import__(pending.pop())
-            freeze()
+        # A sandbox that a caller was waiting for has not loaded these yet.
+        preload()
+        gc.freeze()
 
 
 def main() -> None:
@@ -95,12 +95,15 @@ def main() -> None:
         return
     prefer_for_oom_kill()
     set_dumpable(0)
-    for name in extras:
-        __import__(name)
     ctrbox_call.prepare_streams()
+    if extras:
+        preload(*extras[1:])
     ctrbox_call.warm_up()
-    freeze()
+    # This keeps the garbage collector from writing to the memory pages that children share.
+    gc.freeze()
     serve()
+    if libraries := sys.modules.get("ctrbox_libraries"):
+        libraries.renew()
     set_dumpable(1)
     # A program that signals its own process group must not hit the fork server.
     os.setpgid(0, 0)

@@ -20,17 +20,8 @@ SAVED_REQUEST = "/ctrbox/call/request"
 
 SAMPLE = b"def f(n):\n    return [i * 2 for i in range(n)]\nx = {'a': f(2)}\nlen(f'{x}')\n"
 
-# Modules that every interpreter has before it runs a script, and those that the fork server added.
-started_with = frozenset(sys.modules)
-preloaded: set[str] = set()
 # Replacing __main__ must not free the driver's own.
 boot_module = sys.modules["__main__"]
-
-
-def record_preloaded() -> None:
-    """Record the top-level modules that a file of the same name would hide in a fresh interpreter."""
-    preloaded.update(name for name in sys.modules.keys() - started_with if "." not in name)
-    preloaded.difference_update(sys.builtin_module_names)
 
 
 def open_stream(descriptor: int) -> None:
@@ -90,14 +81,16 @@ def warm_up() -> None:
 def run_request(request: ctrbox_wire.Request) -> None:
     """Run a one-shot or a session. It never returns."""
     os.chdir(WORKSPACE)
-    if preloaded and hides_preloaded(request):
-        restart_unforked(request)
+    if libraries := sys.modules.get("ctrbox_libraries"):
+        if not libraries.fits(request):
+            restart_unforked(request)
+        libraries.begin_call()
     sys.path.insert(0, WORKSPACE)
     if request.session:
         import ctrbox_session
 
         ctrbox_session.serve(request)
-    if request.layer:
+    if request.layer and not libraries:
         import ctrbox_packages
 
         ctrbox_packages.attach()
@@ -111,16 +104,6 @@ def run_request(request: ctrbox_wire.Request) -> None:
         ctrbox_script.copy_to_workspace(source)
     _signal.signal(_signal.SIGINT, _signal.default_int_handler)
     finish(ctrbox_run.Call(source, SOURCE).run())
-
-
-def hides_preloaded(request: ctrbox_wire.Request) -> bool:
-    """Say whether the workspace or the layer has its own version of a module that is already loaded."""
-    names = os.listdir(WORKSPACE)
-    if request.layer:
-        import ctrbox_packages
-
-        names += ctrbox_packages.entries()
-    return any(name.removesuffix(".py") in preloaded for name in names)
 
 
 def restart_unforked(request: ctrbox_wire.Request) -> None:

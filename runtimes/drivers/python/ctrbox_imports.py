@@ -18,6 +18,7 @@ ADAPTERS = {
     "altair": "ctrbox_charts",
     "IPython.core.display_functions": "ctrbox_display",
     "joblib.externals.loky.backend.context": "ctrbox_cores",
+    "matplotlib": "ctrbox_ml",
     "matplotlib.pyplot": "ctrbox_plots",
     "multiprocessing.spawn": "ctrbox_script",
     "PIL.Image": "ctrbox_pictures",
@@ -33,7 +34,11 @@ class Finder:
     """The first finder in sys.meta_path. It handles a few names, and leaves the rest to the other finders."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        """Find a driver module, or a library that has an adapter."""
+        """Find a hidden module, a driver module, or a library that has an adapter."""
+        standard = sys.modules.get("ctrbox_standard")
+        spec: ModuleSpec | None
+        if standard and name in standard.hidden and is_importing() and (spec := standard.find(name)):
+            return spec
         if name.startswith("ctrbox_"):
             path = [FOLDER]
         elif name not in ADAPTERS:
@@ -46,6 +51,12 @@ class Finder:
                     adapt_after_load(spec)
                 return spec
         return None
+
+
+def is_importing() -> bool:
+    """Say whether find_spec was called for an import. A mere look-up must get the real spec."""
+    caller = sys._getframe(2).f_back
+    return caller is not None and caller.f_code.co_name == "_find_and_load_unlocked"
 
 
 def remember_seeker(name: str) -> None:

@@ -1,7 +1,7 @@
 """Puts the package layer on the import path.
 
 Other interpreters find it by themselves: it is Python's user base, and ctrbox_site adds it where that is unset.
-The fork server starts without the user's site folder, and so never loads a layer's code.
+The fork server starts without the user's site folder, and so loads a layer's code only where it is told to.
 """
 
 from __future__ import annotations
@@ -24,6 +24,11 @@ project_version = 0
 def entries() -> list[str]:
     """List the layer's top-level files and folders."""
     return os.listdir(SITE) if os.path.isdir(SITE) else []
+
+
+def metadata() -> set[str]:
+    """List the layer's metadata folders."""
+    return {name for name in entries() if name.endswith(".dist-info")}
 
 
 def attach() -> None:
@@ -62,7 +67,7 @@ def follow_project() -> None:
 
 def note_stale() -> None:
     """Send a note about packages that the new layer has changed while their old version is loaded."""
-    current = {name for name in entries() if name.endswith(".dist-info")}
+    current = metadata()
     stale = sorted(name.partition("-")[0] for name in current - attached_metadata if is_loaded(name))
     attached_metadata.clear()
     attached_metadata.update(current)
@@ -84,10 +89,10 @@ def note_sought() -> None:
             )
 
 
-def is_loaded(metadata: str) -> bool:
+def is_loaded(folder: str) -> bool:
     """Say whether any of the package's modules is already in sys.modules."""
     try:
-        with open(f"{SITE}/{metadata}/RECORD", encoding="utf-8", errors="replace") as record:
+        with open(f"{SITE}/{folder}/RECORD", encoding="utf-8", errors="replace") as record:
             paths = [line.partition(",")[0] for line in record]
     except OSError:
         return False

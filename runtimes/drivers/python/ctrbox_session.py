@@ -40,6 +40,11 @@ def serve(request: ctrbox_wire.Request) -> NoReturn:
     ctrbox_workspace.watch()
     _signal.signal(_signal.SIGINT, interrupt)
     layer, flags, number = "", 0, 0
+    if "ctrbox_libraries" in sys.modules and request.layer:
+        import ctrbox_packages
+
+        layer = request.layer
+        ctrbox_packages.attached_metadata.update(ctrbox_packages.metadata())
     limit_env: dict[str, str] = {}
     has_registries = "CTRBOX_REGISTRIES" in os.environ
     while True:

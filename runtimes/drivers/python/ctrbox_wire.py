@@ -24,6 +24,7 @@ class Request:
         self.session = False
         self.layer = ""
         self.args: list[str] = []
+        self.imports: list[str] = []
         self.env: dict[str, str] = {}
         self.limit_env: dict[str, str] = {}
         for field in os.fsdecode(raw).split("\0"):
@@ -34,6 +35,8 @@ class Request:
                 self.layer = value
             elif key == "arg":
                 self.args.append(value)
+            elif key == "import":
+                self.imports.append(value)
             elif key in ("env", "limit_env"):
                 name, _, value = value.partition("=")
                 (self.env if key == "env" else self.limit_env)[name] = value

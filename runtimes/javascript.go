@@ -13,24 +13,25 @@ import (
 	"ctrbox/runtimes/internal/patterns"
 )
 
+// Node's internals let a call run as a real ES module. Its check of async hooks would abort after an interrupted busy loop.
+var nodeOptions = []string{"--expose-internals", "--experimental-vm-modules", "--no-force-async-hooks-checks"}
+
 var javascript = &Runtime{
 	Name:       "javascript",
 	Language:   "javascript",
 	Aliases:    []string{"js", "node", "nodejs"},
 	Extensions: []string{".js", ".mjs", ".cjs"},
 
-	Recipe:  onSharedSteps(nodeStep, npmStep),
+	Recipe:  onSharedSteps(nodeStep, npmStep, nodeSnapshotStep),
 	Version: []string{"node", "--version"},
 	Example: "const squares = [1, 2, 3, 4, 5].map((n) => n * n);\nconsole.log(\"JavaScript\", squares);\nsquares.reduce((a, b) => a + b)\n",
 
 	Syscalls: []oci.SyscallGroup{oci.JIT},
 	Env:      nodeEnv,
 
-	Driver: Driver{Argv: []string{
-		// Node's internals let a call run as a real ES module. Its check of async hooks would abort after an interrupted busy loop.
-		"node", "--expose-internals", "--experimental-vm-modules", "--no-force-async-hooks-checks",
-		layout.Drivers + "/js/node.js",
-	}},
+	Driver: Driver{
+		Argv: slices.Concat([]string{"node"}, nodeOptions, []string{layout.Drivers + "/js/node.js"}), BootOption: "--snapshot-blob=" + nodeSnapshot,
+	},
 	Prepare:   func(call Call) Program { return prepareScript(call, ecma.JavaScript) },
 	Missing:   missingNodeModule,
 	Installer: &Installer{Name: "npm", Parse: parseNpmSpec, Script: "js/install-npm.sh", Project: nodeProject, aliases: []string{"bun"}},

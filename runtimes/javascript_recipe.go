@@ -1,6 +1,9 @@
 package runtimes
 
-import _ "embed" // for the conda client
+import (
+	_ "embed" // for the conda client
+	"strings"
+)
 
 //go:embed recipes/conda.py
 var condaClient string
@@ -45,3 +48,16 @@ ln -s "$PWD/node_modules/node-gyp/bin/node-gyp.js" /usr/local/bin/node-gyp`,
 }
 
 const npmRelease = "npm@11.19.1"
+
+const nodeSnapshot = "/opt/node/lib/ctrbox.blob"
+
+// nodeSnapshotStep saves a Node.js that has started, which halves the next one's start. The options must be the driver's.
+// It leaves out Debian's Node.js, since apt could replace that with one which refuses the snapshot.
+var nodeSnapshotStep = Step{
+	Title: "Node.js's snapshot",
+	Script: `[ -d /opt/node ] || exit 0
+cd /ctrbox/call
+printf 'require("%s");' assert assert/strict events fs net path stream url util >modules.js
+node ` + strings.Join(nodeOptions, " ") + ` --snapshot-blob=` + nodeSnapshot + ` --build-snapshot modules.js
+chmod 644 ` + nodeSnapshot,
+}

@@ -85,6 +85,9 @@ type Driver struct {
 	Forks bool
 	// Stateless marks a driver that exits after every call, even in a session. Its exit does not count as lost state.
 	Stateless bool
+	// BootOption, as in "--name=FILE", makes it start sooner. It follows Argv[0] where the image has that program and FILE,
+	// and the caller has set no variable, since FILE was made without those.
+	BootOption string
 }
 
 // Call is what a caller asks a driver to run.

@@ -27,7 +27,7 @@ var typescript = &Runtime{
 	Extensions: []string{".ts", ".mts", ".cts"},
 
 	// Packages' install scripts and commands expect Node.js, and its layers are there already.
-	Recipe:  onSharedSteps(nodeStep, npmStep, bunStep),
+	Recipe:  onSharedSteps(nodeStep, npmStep, bunStep, nodeSnapshotStep),
 	Version: []string{"bun", "--version"},
 	Example: "const squares: number[] = [1, 2, 3, 4, 5].map((n) => n * n);\nconsole.log(\"TypeScript\", squares);\nsquares.reduce((a, b) => a + b)\n",
 

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"ctrbox/internal/e2e/testbed"
-	"ctrbox/internal/guest/layout"
 	"ctrbox/internal/sys/mounts"
 )
 
@@ -68,8 +68,9 @@ func (b *bench) compareLibrary(library, image, format string) {
 	b.compare(name+": from the fourth call on", "ms", warm.median(), plain.median(), atMost(0.05))
 }
 
-// showPackages gives the plain processes a layer, which the image's Python finds by itself.
+// showPackages gives the plain processes a layer, as the user's own packages.
 func (base *baseline) showPackages(folder string) {
-	target := filepath.Join(base.chroot, layout.Packages)
+	target := filepath.Join(base.chroot, "packages")
 	base.check(errors.Join(os.MkdirAll(target, 0o755), mounts.Bind(folder, target, true)))
+	base.template.ImageEnv = append(slices.Clip(base.template.ImageEnv), "PYTHONUSERBASE=/packages")
 }

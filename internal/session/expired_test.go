@@ -72,6 +72,7 @@ func TestAnExpiredSessionOutlastsLaterOnesOfItsName(t *testing.T) {
 		t.Errorf("with the name taken: %v", err)
 	}
 	w.must(w.Destroy(t.Context(), w.ref(first.Name)))
+	w.removing.Wait()
 	w.sweepLeaves(2, first, second)
 	for _, name := range []string{"s", first.ID} {
 		got := w.must(w.recover(name))
@@ -81,9 +82,11 @@ func TestAnExpiredSessionOutlastsLaterOnesOfItsName(t *testing.T) {
 		w.lapse(got, 3)
 	}
 	w.must(w.Destroy(t.Context(), w.ref(first.ID)))
+	w.removing.Wait()
 	w.sweepLeaves(1, second)
 	w.lapse(w.add("s", Record{}), 1)
 	w.must(w.Destroy(t.Context(), w.ref("s")))
+	w.removing.Wait()
 	if len(w.disks.IDs())+len(w.records.all) > 0 {
 		t.Errorf("the disks %v or a record are left", w.disks.IDs())
 	}

@@ -48,6 +48,7 @@ func TestAnIDDoesNotNameALaterSession(t *testing.T) {
 	w := newWorld(t)
 	first := w.add("s", Record{})
 	w.must(w.Destroy(t.Context(), w.ref("s")))
+	w.removing.Wait()
 	w.add("s", Record{})
 	if _, err := w.Get(t.Context(), w.ref(first.ID)); !fault.Is(err, fault.NotFound) {
 		t.Errorf("got %v", err)

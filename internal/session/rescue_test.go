@@ -90,6 +90,7 @@ func TestADiskThatCannotBeMountedNowIsLeftForLater(t *testing.T) {
 	}
 	w.disks.unmountable = nil
 	w.must(w.Destroy(t.Context(), w.ref("s")))
+	w.removing.Wait()
 	if len(w.disks.IDs())+len(w.records.all) > 0 || w.host.Exists(s.Box.ID) {
 		t.Errorf("the disks %v, a record or the sandbox are left", w.disks.IDs())
 	}

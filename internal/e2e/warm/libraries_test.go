@@ -141,7 +141,7 @@ func TestAnotherOwnerOrStrictGetsNoWarmLibrary(t *testing.T) {
 func TestRealLibrariesDrawOtherNumbersInEachCall(t *testing.T) {
 	t.Parallel()
 	bed, packages := testbed.New(t), []string{"pandas", "scipy", "sympy", "mpmath", "faker", "networkx", "jinja2"}
-	bed.Must("run", "-l", "python", "-c", "pass", "--with", strings.Join(packages, " "))
+	bed.Must(strings.Fields("run -l python -c pass --with " + strings.Join(packages, " --with "))...)
 	server, with := bed.Serve(), testbed.WithPackages(packages...)
 	const imports = "import numpy.random, pandas, scipy.stats, sympy, mpmath, faker, networkx, jinja2\n"
 	const draws = `print(numpy.random.rand(), pandas.Series(range(10**5)).sample(4).sum(), scipy.stats.norm.rvs(), sep="\n")

@@ -112,6 +112,9 @@ func (in *interpreter) spawn(fds []int) (*process, error) {
 		}
 		in.path = path
 	}
+	if in.driver.BootOption != "" {
+		argv = slices.Insert(argv, 1, in.driver.BootOption)
+	}
 	return in.reaper.spawn(in.path, argv, in.env, fds)
 }
 

@@ -54,6 +54,9 @@ func (a *agent) interpreterOf(driver wire.Driver) *interpreter {
 }
 
 func (a *agent) newInterpreter(driver wire.Driver, extra []string) *interpreter {
+	if _, file, _ := strings.Cut(driver.BootOption, "="); len(extra) > 0 || syscall.Access(file, 0) != nil {
+		driver.BootOption = ""
+	}
 	return &interpreter{driver: driver, env: withVariables(os.Environ(), slices.Concat(extra, driver.Env)), reaper: a.reaper, background: a.background}
 }
 

@@ -20,10 +20,11 @@ type Boot struct {
 
 // Driver says how to start an interpreter; see docs/languages.md.
 type Driver struct {
-	Argv      []string
-	Env       []string `json:",omitempty"`
-	Forks     bool     `json:",omitempty"`
-	Stateless bool     `json:",omitempty"`
+	Argv       []string
+	Env        []string `json:",omitempty"`
+	Forks      bool     `json:",omitempty"`
+	Stateless  bool     `json:",omitempty"`
+	BootOption string   `json:",omitempty"`
 }
 
 // Op is what a request asks for.

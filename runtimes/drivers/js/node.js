@@ -70,6 +70,8 @@ function warmUp() {
 
 // The user's children and workers get none of the driver's options.
 process.execArgv = [];
+// A start from a snapshot lacks this.
+console.Console ??= node.internal("console/constructor").Console;
 node.makeOutputBlocking();
 node.honourProxy();
 defineDisplay(node);

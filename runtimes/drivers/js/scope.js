@@ -31,6 +31,9 @@ class Scope {
   #locals = new Map();
   /** @type {Set<string>} */
   #sealed = new Set();
+  /** For each variable that a loop has borrowed, the function that takes it back.
+   * @type {(() => void)[]} */
+  #loans = [];
 
   /** Returns the code that gives a call its copies.
    * @param {string[]} names */
@@ -46,6 +49,8 @@ class Scope {
     return {
       set: this.set.bind(this),
       seal: this.#seal.bind(this),
+      lend: this.#lend.bind(this),
+      settle: this.#settle.bind(this),
       hoist: (/** @type {string} */ name, /** @type {Function} */ declared) => this.set(name, rename(declared, name)),
       watch: (/** @type {string} */ name, /** @type {Local["get"]} */ get) => {
         if (!this.#builtIns.has(name)) this.#locals.set(name, { get });
@@ -85,7 +90,25 @@ class Scope {
     this.#sealed.add(name);
   }
 
+  /** Has a variable follow a loop's copy of it, until the loop or the call ends.
+   * @param {string} name
+   * @param {Local["get"]} get
+   * @param {(value: unknown) => void} assign */
+  #lend(name, get, assign) {
+    const isGlobal = !this.#builtIns.has(name);
+    if (isGlobal) Object.defineProperty(globalThis, name, { get, configurable: true });
+    this.#loans.push(() => {
+      if (isGlobal) store(name, undefined);
+      assign(get());
+    });
+  }
+
+  #settle() {
+    for (const takeBack of this.#loans.splice(0)) takeBack();
+  }
+
   close() {
+    this.#settle();
     for (const name of this.#sealed) store(name, read(name));
     const locals = this.#locals;
     this.#locals = new Map();

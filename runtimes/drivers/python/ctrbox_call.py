@@ -84,7 +84,7 @@ def run_request(request: ctrbox_wire.Request) -> None:
     if libraries := sys.modules.get("ctrbox_libraries"):
         if not libraries.fits(request):
             restart_unforked(request)
-        libraries.begin_call()
+        sys.modules["ctrbox_standard"].restart_logging_clock()
     sys.path.insert(0, WORKSPACE)
     if request.session:
         import ctrbox_session
@@ -137,10 +137,14 @@ def finish(code: int) -> None:
     atexit._run_exitfuncs()
     ctrbox_run.flush()
     if needs_teardown():
-        # The teardown frees __main__ first, with its globals intact, only if nothing else holds it.
+        # The teardown frees __main__ first, with its globals intact. That is usually enough, and spares the preloaded modules.
         del ctrbox_run.main_module
-        gc.unfreeze()
-        sys.exit(code)
+        sys.modules.pop("__main__", None)
+        gc.collect()
+        ctrbox_run.flush()
+        if needs_teardown():
+            gc.unfreeze()
+            sys.exit(code)
     ctrbox_wire.send(f"done {code}")
     ctrbox_wire.wait_for_kill()
     os._exit(code)

@@ -48,7 +48,7 @@ def load(layer: str, modules: tuple[str, ...]) -> None:
 
 def import_watching_seeds(modules: tuple[str, ...]) -> None:
     """Import the modules, and collect their generators."""
-    random = ctrbox_standard.hidden.get("random") or __import__("random")
+    random = ctrbox_standard.modules.get("random") or __import__("random")
     real_seed = random.Random.seed
 
     def seed(generator: Random, a: object = None, version: int = 2) -> None:
@@ -93,9 +93,3 @@ def fits(request: Request) -> bool:
         return False
     names = (entry.partition(".")[0] for entry in os.listdir(WORKSPACE) if ctrbox_standard.is_module(entry))
     return consulted.isdisjoint(names) and not os.listdir(os.environ["HOME"])
-
-
-def begin_call() -> None:
-    """Make it look as if the libraries had loaded just now."""
-    if logging := sys.modules.get("logging"):
-        vars(logging)["_startTime"] = time.time_ns() if isinstance(logging._startTime, int) else time.time()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,14 +13,16 @@ if TYPE_CHECKING:
 
 # A module stands after those that it imports, so that each is seen to bring only its own.
 MODULES = """
-    math itertools operator keyword reprlib types copyreg warnings importlib importlib.machinery importlib.util
+    math itertools _collections operator keyword reprlib types copyreg warnings importlib importlib.machinery importlib.util
     collections functools enum re json string heapq bisect struct binascii base64 datetime weakref copy contextlib
     linecache textwrap token tokenize traceback numbers decimal fractions hashlib random statistics ast dis inspect
     typing dataclasses pprint csv errno fnmatch glob pathlib locale gettext argparse signal difflib unittest calendar
-    threading queue select selectors subprocess urllib.parse ctrbox_errors ctrbox_packages ctrbox_session
+    threading queue select selectors subprocess urllib.parse unicodedata zlib shutil tempfile sqlite3 array socket
+    logging contextvars concurrent.futures ssl asyncio ctrbox_errors ctrbox_packages ctrbox_session
 """
 
-hidden: dict[str, ModuleType] = {}
+modules: dict[str, ModuleType] = {}
+hidden: set[str] = set()
 # For each module, those that importing it adds to sys.modules, in order.
 brings: dict[str, list[str]] = {}
 # Folders that come before this one in sys.path could hold a module of the same name.
@@ -42,7 +45,8 @@ def load() -> None:
         for name in reversed(names):
             if parent := separate_parent(name):
                 vars(sys.modules[parent]).pop(name.rpartition(".")[2], None)
-        hidden.update((name, sys.modules.pop(name)) for name in names)
+        modules.update((name, sys.modules.pop(name)) for name in names)
+        hidden.update(names)
 
 
 def separate_parent(name: str) -> str:
@@ -53,17 +57,16 @@ def separate_parent(name: str) -> str:
 
 def find(name: str) -> ModuleSpec | None:
     """Return a spec that reveals a hidden module, unless a fresh interpreter might load other code for it."""
-    module = hidden.get(name)
-    if module is None or is_replaced([other for other in brings[name] if other in hidden]):
+    if is_replaced(brings[name]):
         # The hidden modules refer to one another, so none can serve beside a second copy of one.
         hidden.clear()
         return None
-    return type(sys.__spec__)(name, Revealer(module))  # type: ignore[arg-type, misc, unused-ignore]
+    return type(sys.__spec__)(name, Revealer(name))  # type: ignore[arg-type, misc, unused-ignore]
 
 
 def is_replaced(names: list[str]) -> bool:
     """Say whether the program has its own version of any of these modules."""
-    if first_folder not in sys.path or not sys.modules.keys().isdisjoint(names):
+    if first_folder not in sys.path or any(sys.modules.get(name, modules[name]) is not modules[name] for name in names):
         return True
     for folder in sys.path[: sys.path.index(first_folder)]:
         try:
@@ -84,20 +87,28 @@ def is_module(entry: str) -> bool:
 class Revealer:
     """A loader whose module has run already."""
 
-    def __init__(self, module: ModuleType) -> None:
-        self.module = module
-        self.spec = module.__spec__
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.spec = modules[name].__spec__
 
-    def create_module(self, spec: ModuleSpec) -> ModuleType:
+    def create_module(self, _spec: ModuleSpec) -> ModuleType:
         """Return the hidden module."""
-        self.name = spec.name
-        return self.module
+        return modules[self.name]
 
     def exec_module(self, module: ModuleType) -> None:
         """Give the module its own spec back, and reveal those that it imports."""
         module.__spec__ = self.spec
-        revealed = {name: found for name in brings[self.name] if (found := hidden.pop(name, None))}
-        sys.modules.update(revealed)
-        for name, found in revealed.items():
+        names = [name for name in brings[self.name] if name in hidden]
+        sys.modules.update((name, modules[name]) for name in names)
+        hidden.difference_update(names)
+        for name in names:
             if parent := separate_parent(name):
-                setattr(sys.modules[parent], name.rpartition(".")[2], found)
+                setattr(sys.modules[parent], name.rpartition(".")[2], modules[name])
+        if "logging" in names:
+            restart_logging_clock()
+
+
+def restart_logging_clock() -> None:
+    """Have relativeCreated count from now, as if logging had only just loaded."""
+    if logging := sys.modules.get("logging"):
+        vars(logging)["_startTime"] = time.time_ns() if isinstance(logging._startTime, int) else time.time()

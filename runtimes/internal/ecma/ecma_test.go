@@ -157,6 +157,7 @@ func FuzzRewrite(f *testing.F) {
 		"import a, {b as c} from 'm' with {type: 'json'}\nexport default async function f<T>(x: T): T {}\nf(/a/)",
 		"const {a, b: [c = `${d}`]}: T<U> = await e, f = import.meta\nnamespace N {}\n@g export class H {}\n{a: 1}",
 		"const a = <A b='c' {...d}>e{f(<></>)}<g /></A>; a",
+		"let a, b = 1; function f(x) { return x }\nfor (let i = 0; i < b; a++) { a = b >>= f(i); --b }\ndo a += 1\nwhile (a)",
 		"#!x\nfor (var i = 0; ;) if (a) b; else try {} catch {}\ndeclare module 'a' {}\nimport q = require('q')",
 	} {
 		f.Add(seed, true)

@@ -88,12 +88,16 @@ func (p *parser) reassigned() []string {
 		if p.tokens[i]&flagBinding != 0 {
 			return false
 		}
-		rest := p.source[p.token(i+1).start:]
-		return i < inPattern || isAssignment(after) && !p.followsDeclarator(i) ||
+		return i < inPattern || p.precedesAssignment(i) && !p.followsDeclarator(i) ||
 			oneOf(before, "++", "--") || oneOf(after, "++", "--") ||
-			strings.HasPrefix(rest, ">>=") || strings.HasPrefix(rest, ">>>=") ||
 			before == "(" && oneOf(after, "of", "in")
 	})
+}
+
+// precedesAssignment allows for the operators that the lexer splits, since > may also close a type.
+func (p *parser) precedesAssignment(i int) bool {
+	rest := p.source[p.token(i+1).start:]
+	return isAssignment(p.textAt(i+1)) || strings.HasPrefix(rest, ">>=") || strings.HasPrefix(rest, ">>>=")
 }
 
 func (p *parser) followsOperand(i int) bool { return i > 0 && p.token(i-1).endsOperand }

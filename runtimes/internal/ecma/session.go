@@ -1,7 +1,6 @@
 package ecma
 
 import (
-	"slices"
 	"strings"
 )
 
@@ -29,6 +28,7 @@ type cellWriter struct {
 	reassignedNames []string
 	// lexical holds the names that the language forbids to declare twice.
 	lexical map[string]bool
+	lender  lender
 }
 
 // Session rewrites one call of a session, or returns nil for source that must run as it is, such as one with more to keep than maxKept.
@@ -38,12 +38,14 @@ func Session(source string, dialect Dialect) *Script {
 		return nil
 	}
 	w := cellWriter{editor: editor{parser: p}, reassignedNames: p.reassigned(), lexical: map[string]bool{}}
+	w.lender = lender{map[string]bool{}, map[string]bool{}, map[string]bool{}}
 	w.cell.Strict = p.isStrict()
 	// A var inside a block stays a variable of the call, which the driver reads when that ends.
 	for _, name := range p.wordsWhere(func(i int) bool { return p.textAt(i-1) == "var" && oneOf(p.textAt(i+1), "=", "of", "in") }) {
 		w.write(&w.prefix, Hook+`.watch("`, name, `",()=>`, name, ");")
 	}
 	for s := range p.statements() {
+		w.noteDeclarations(s)
 		if w.rewrite(s); dialect == JavaScript {
 			w.replaceImportMeta(s)
 		}
@@ -93,7 +95,9 @@ func (w *cellWriter) rewrite(s statement) {
 		name := w.textAt(s.name)
 		w.cell.NeedsModule = true
 		w.insertAfter(s.to-1, ";typeof "+name+`<"u"&&`+Hook+".set("+quote(name)+","+name+");")
-	case otherStatement, emptyStatement, expressionStatement:
+	case otherStatement:
+		w.borrowFor(s)
+	case emptyStatement, expressionStatement:
 	}
 }
 
@@ -138,7 +142,7 @@ func (w *cellWriter) assignVariables(s statement) {
 			w.require(!isReserved(name))
 			w.declare(name, keyword != "var")
 			// Guarding a variable slows its readers, so only a constant that the source assigns is guarded.
-			if _, found := slices.BinarySearch(w.reassignedNames, name); found && keyword == "const" {
+			if w.isReassigned(name) && keyword == "const" {
 				w.write(&seals, Hook+`.seal("`, name, `");`)
 			}
 		}

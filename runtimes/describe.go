@@ -35,7 +35,9 @@ func Describe(text string) string {
 	languages[ts], languages[js] = javascript, typescript
 	for _, r := range languages {
 		w := r.wording
-		installers = append(installers, w.installer)
+		if w.installer != "" {
+			installers = append(installers, w.installer)
+		}
 		for group, belongs := range map[string]bool{
 			"{stateful}": !r.Driver.Stateless, "{stateless}": r.Driver.Stateless, "{returnsValue}": w.returnsValue, "{addsMain}": w.addsMain,
 		} {

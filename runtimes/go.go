@@ -35,6 +35,7 @@ var golang = &Runtime{
 	},
 
 	Driver:    Driver{Argv: []string{"sh", layout.Drivers + "/go.sh"}, Stateless: true},
+	Compiled:  true,
 	Prepare:   prepareGo,
 	Missing:   missingGoPackage,
 	Installer: &Installer{Name: "go", Parse: parseGoPackage, Script: "go-install.sh", Project: goProject},

@@ -67,7 +67,8 @@ func (r *Runtime) IsMulti() bool { return r.everyLanguage }
 
 // Runs reports whether a sandbox of r can run another language too.
 func (r *Runtime) Runs(other *Runtime) bool {
-	return r.everyLanguage || other.Language == r.Language || other.Language == python.Language || other == bash || r == typescript && other == javascript
+	return r.everyLanguage && !other.byOperator || other.Language == r.Language ||
+		other.Language == python.Language || other == bash || r == typescript && other == javascript
 }
 
 // Ecosystems returns the runtimes whose installers a session of r uses, one for each of pip, npm, go and cargo. Its own comes first.

@@ -40,6 +40,8 @@ type Runtime struct {
 	Env func(cpus int, memory int64) []string
 
 	Driver Driver
+	// Compiled says that the driver builds a program first, and sends the event "compiled" before it runs that.
+	Compiled bool
 	// Prepare turns a call into what the driver runs. It must be safe on hostile source.
 	Prepare func(Call) Program
 	// LeadingImports, if set, lists the libraries that a source imports before it does anything else, as far as a fork server may import them ahead.
@@ -56,7 +58,7 @@ type Runtime struct {
 	wording   wording
 	hints     []hint
 
-	everyLanguage bool
+	everyLanguage, byOperator bool
 }
 
 // Pattern is an operator's own pattern: a Language, the code to Match, and whether that is Destructive.
@@ -123,7 +125,15 @@ type Program struct {
 }
 
 // All returns every runtime: the languages, then Python's larger images. All callers share them, so change only a copy.
+// Those that Define has added come last.
 func All() []*Runtime {
+	if added := defined.Load(); added != nil {
+		return append(builtIn(), *added...)
+	}
+	return builtIn()
+}
+
+func builtIn() []*Runtime {
 	return []*Runtime{python, typescript, javascript, golang, rust, bash, ml, multi, mlMulti}
 }
 
@@ -133,9 +143,11 @@ func Languages() []*Runtime {
 }
 
 // Find returns the runtime with the given name or alias, in any letter case, or nil.
-func Find(name string) *Runtime {
+func Find(name string) *Runtime { return findIn(All(), name) }
+
+func findIn(some []*Runtime, name string) *Runtime {
 	name = strings.ToLower(strings.TrimSpace(name))
-	for _, r := range All() {
+	for _, r := range some {
 		if r.Name == name || slices.Contains(r.Aliases, name) {
 			return r
 		}

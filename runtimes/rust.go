@@ -33,6 +33,7 @@ var rust = &Runtime{
 	},
 
 	Driver:    Driver{Argv: []string{"sh", layout.Drivers + "/rust.sh"}, Stateless: true},
+	Compiled:  true,
 	Prepare:   prepareRust,
 	Missing:   missingCrate,
 	Installer: &Installer{Name: "cargo", Parse: parseCrate, Script: "rust-install.sh", Project: rustProject},

@@ -34,6 +34,7 @@ var groups = []struct {
 	{"bursts", measureBursts},
 	{"crowd", measureCrowd},
 	{"transports", measureTransports},
+	{"apis", measureAPIs},
 	{"audit", measureAudit},
 	{"packages", measurePackages},
 	{"installs", measureInstalls},

@@ -129,7 +129,8 @@ func (r *report) summary() string {
 			s.Title, s.Programs, figure(s.NoSandbox), figure(s.First), s.First/s.NoSandbox, figure(s.Repeated), s.Repeated/s.NoSandbox, s.Build)
 	}
 	if len(r.Latencies) > 0 {
-		text.WriteString("\n| A program that only prints, median (p99) in ms | ctrbox | No sandbox | `task.Exec` | New container |\n| --- | --- | --- | --- | --- |\n")
+		text.WriteString("\n| A program that only prints, median (p99) in ms | ctrbox | No sandbox | `task.Exec` | New container |\n")
+		text.WriteString("| --- | --- | --- | --- | --- |\n")
 	}
 	for _, l := range r.Latencies {
 		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s |\n", l.Language, l.Ctrbox, l.NoSandbox, l.TaskExec, l.NewContainer)

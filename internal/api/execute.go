@@ -1,6 +1,9 @@
 package api
 
-import "io"
+import (
+	"io"
+	"time"
+)
 
 // ExecuteRequest is the input of sandbox_execute.
 type ExecuteRequest struct {
@@ -28,6 +31,14 @@ type ExecuteRequest struct {
 	Handover io.Writer `json:"-"`
 	// Streams, if set, passes raw bytes as they come, and the call is answered only when it ends.
 	Streams *Streams `json:"-" cbor:"streams"`
+	// Context, if set, names one of several interpreters of the language in a session.
+	Context string `json:"-" cbor:"-"`
+	// CompileTimeout, if set, is for compiling, in milliseconds. Timeout is then for running alone.
+	CompileTimeout *int64 `json:"-" cbor:"-"`
+	// Fetch names files whose content a one-shot's result is to have.
+	Fetch []string `json:"-" cbor:"-"`
+	// Tested is source among Files that Code only runs. It is screened and audited in Code's place.
+	Tested string `json:"-" cbor:"-"`
 }
 
 // Streams are a caller's own input and output. Without Stdin, the request's is used. Without Stdout and Stderr, the result has them.
@@ -56,6 +67,15 @@ type ExecuteResult struct {
 	ImageCount    int          `json:"images,omitempty" cbor:"imageCount" help:"How many image blocks come with the reply."`
 
 	Images []Image `json:"-" cbor:"images"`
+	// Phases is set beside a request's CompileTimeout, and Fetched holds those of its Fetch that exist.
+	Phases  *Phases           `json:"-" cbor:"-"`
+	Fetched map[string][]byte `json:"-" cbor:"-"`
+}
+
+// Phases says how long a call compiled and ran. Compiles is for a compiled language, and Started says that its program was built.
+type Phases struct {
+	Compiles, Started bool
+	Compile, Run      time.Duration
 }
 
 // Usage is what one call has used.

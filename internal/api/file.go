@@ -29,6 +29,8 @@ type FileRequest struct {
 	Sink   io.Writer `json:"-"`
 	// Mode, if set, gives a written file its permissions. With fs.ModeDir, write makes a folder.
 	Mode fs.FileMode `json:"-" cbor:"mode"`
+	// Attributes become a written file's extended attributes, after "user.".
+	Attributes map[string]string `json:"-" cbor:"-"`
 }
 
 // FileResult is the output of sandbox_file_ops.

@@ -26,6 +26,9 @@ func (InspectRequest) result() *InspectResult   { return nil }
 func (SecurityRequest) result() *SecurityResult { return nil }
 func (AuditRequest) result() *AuditResult       { return nil }
 func (ImageRequest) result() *ImageResult       { return nil }
+func (PipedRequest) result() *PipedResult       { return nil }
+func (TreeRequest) result() *TreeResult         { return nil }
+func (ConnectRequest) result() *ConnectResult   { return nil }
 func (CacheRequest) result() *CacheResult       { return nil }
 
 // AddNote adds a note to a result that has notes.

@@ -18,6 +18,13 @@ type SessionRequest struct {
 	Checkpoint string `json:"checkpoint,omitempty" help:"For checkpoint and restore: its name. For fork: copy this checkpoint, and not the present files."`
 	To         string `json:"to,omitempty" help:"For fork: the new session's name."`
 	Expired    bool   `json:"expired,omitempty" help:"For list: those that can be recovered."`
+
+	// Template, for create, names one of the operator's, in place of a language and packages.
+	Template string `json:"-" cbor:"-"`
+	// Terms, if set, apply to the session that create or fork makes. For extend they replace TTL.
+	Terms *Terms `json:"-" cbor:"-"`
+	// Measure has get fill in the session's Load.
+	Measure bool `json:"-" cbor:"-"`
 }
 
 // Registries stands for the host's package registries in a session's network.
@@ -67,6 +74,10 @@ type Session struct {
 	Resources   Resources      `json:"resources,omitzero"`
 	// Owner is set for an admin.
 	Owner string `json:"owner,omitempty"`
+
+	Template string `json:"-" cbor:"-"`
+	Terms    Terms  `json:"-" cbor:"-"`
+	Load     *Load  `json:"-" cbor:"-"`
 }
 
 // Checkpoint describes a saved state of a session's files and packages.

@@ -131,8 +131,12 @@ func ask[R any](ctx context.Context, a *app, request api.Request[R]) (*R, error)
 
 // images does one request of `ctrbox images`.
 func (a *app) images(command *cobra.Command, request api.ImageRequest) (*api.ImageResult, error) {
+	// The operator's own languages are known once the service is open.
 	if _, err := request.Runtimes(); err != nil {
-		return nil, err
+		_, _ = a.service(command.Context(), api.OneCall)
+		if _, err = request.Runtimes(); err != nil {
+			return nil, err
+		}
 	}
 	return ask(command.Context(), a, request)
 }

@@ -12,13 +12,15 @@ import (
 // tokenCommands are the subcommands of "ctrbox token".
 type tokenCommands struct {
 	*app
-	monitor, asJSON bool
+	monitor, e2b, asJSON bool
 }
 
 func tokenCommand(a *app) *cobra.Command {
 	c := &tokenCommands{app: a}
 	add := &cobra.Command{Use: "add NAME", Short: "Make a token, and print it this once", Args: cobra.ExactArgs(1), RunE: c.withStore(c.add)}
 	add.Flags().BoolVar(&c.monitor, "monitor", false, "make one that reads everybody's /metrics, and calls no tool")
+	add.Flags().BoolVar(&c.e2b, "e2b", false, "make one that E2B's SDKs accept as their key")
+	add.MarkFlagsMutuallyExclusive("monitor", "e2b")
 	list := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the tokens' names", Args: cobra.NoArgs, RunE: c.withStore(c.list)}
 	list.Flags().BoolVar(&c.asJSON, "json", false, "print JSON")
 	command := &cobra.Command{Use: "token", Short: "Add, list and revoke the tokens for HTTP"}
@@ -43,7 +45,11 @@ func (c *tokenCommands) withStore(do func(*cobra.Command, *token.Store, []string
 }
 
 func (c *tokenCommands) add(command *cobra.Command, store *token.Store, args []string) error {
-	secret, err := store.Add(command.Context(), args[0], c.monitor)
+	prefix := token.UsualPrefix
+	if c.e2b {
+		prefix = token.E2BPrefix
+	}
+	secret, err := store.Add(command.Context(), args[0], prefix, c.monitor)
 	if err == nil {
 		_, err = fmt.Fprintln(stdout, secret)
 	}

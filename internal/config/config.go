@@ -13,6 +13,7 @@ import (
 	"ctrbox/internal/api/stored"
 	"ctrbox/internal/api/version"
 	"ctrbox/oci"
+	"ctrbox/runtimes"
 )
 
 // Config is every setting. Load validates it.
@@ -38,6 +39,9 @@ type Config struct {
 	Mounts   []Mount  `toml:"mounts"`
 	Network  Network  `toml:"network"`
 	Packages Packages `toml:"packages"`
+
+	Languages map[string]runtimes.Definition `toml:"languages"`
+	Templates map[string]Template            `toml:"templates"`
 }
 
 // Limits caps sandboxes and requests.
@@ -135,6 +139,8 @@ type Server struct {
 	FilesFor  Duration `toml:"files_for"`
 	// PortUsers are the host's users who may connect to the ports that tokens expose. Without any, tokens expose none.
 	PortUsers []string `toml:"port_users"`
+	// APIs lists what the HTTP listeners serve beside MCP.
+	APIs []string `toml:"apis"`
 }
 
 // Audit bounds the audit log.

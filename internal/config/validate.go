@@ -26,6 +26,12 @@ func (c *Config) validate() (err error) {
 		return err
 	}
 	c.LogLevel = strings.Replace(strings.ToLower(c.LogLevel), "warning", "warn", 1)
+	if err := c.defineLanguages(); err != nil {
+		return err
+	}
+	if err := c.validatePrograms(); err != nil {
+		return err
+	}
 	if c.Pool.MinByLanguage, err = byRuntime("pool.min_by_language", c.Pool.MinByLanguage); err != nil {
 		return err
 	}

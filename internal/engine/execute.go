@@ -39,8 +39,9 @@ type execution struct {
 	call    sandbox.Call
 
 	// The rest is filled in on the way.
-	shown render.Execution
-	who   audit.Subject
+	shown   render.Execution
+	who     audit.Subject
+	fetched map[string][]byte
 	// started is set once the start has been recorded. destructive is for code that the level lets run, but records as a violation.
 	started, destructive bool
 }
@@ -72,15 +73,18 @@ func (e *Engine) execute(caller api.Caller, request api.ExecuteRequest) (task, e
 
 func (e *Engine) newExecution(caller api.Caller, request api.ExecuteRequest) (*execution, error) {
 	limits := e.config.Limits
-	if size := config.Size(len(request.Code)); size > limits.Code {
+	if size := config.Size(max(len(request.Code), len(request.Tested))); size > limits.Code {
 		return nil, fault.New(fault.TooLarge, "the code has %d bytes, and the limit is %s (limits.code); put data in files or stdin", size, limits.Code)
 	}
 	timeout, badTimeout := params.Quantity{
 		Name: "timeout", Unit: "milliseconds", Default: defaultTimeout, Max: limits.Timeout.Std().Milliseconds(), Setting: "limits.timeout",
 	}.Of(request.Timeout)
 	maxOutput, badMaxOutput := params.Quantity{Name: "maxOutput", Unit: "bytes", Default: render.DefaultMaxOutput, Max: mostMaxOutput}.Of(request.MaxOutput)
+	compileTimeout, badCompileTimeout := params.Quantity{
+		Name: "the timeout for compiling", Unit: "milliseconds", Max: limits.Timeout.Std().Milliseconds(), Setting: "limits.timeout",
+	}.Of(request.CompileTimeout)
 	env, badEnv := params.Env(request.Env)
-	if err := cmp.Or(badTimeout, badMaxOutput, badEnv, files.CheckOutputs(request.Outputs)); err != nil {
+	if err := cmp.Or(badTimeout, badCompileTimeout, badMaxOutput, badEnv, files.CheckOutputs(request.Outputs), files.CheckOutputs(request.Fetch)); err != nil {
 		return nil, err
 	}
 	if request.Wait != nil && *request.Wait < 0 {
@@ -95,7 +99,7 @@ func (e *Engine) newExecution(caller api.Caller, request api.ExecuteRequest) (*e
 			HostsOnOffer: len(e.config.Network.Hosts) > 0, RegistriesOnOffer: e.config.OffersRegistries(),
 		},
 	}
-	x.call.Measure = request.Usage
+	x.call.Measure, x.call.CompileTimeout = request.Usage, time.Duration(compileTimeout)*time.Millisecond
 	for _, path := range slices.Sorted(maps.Keys(request.Files)) {
 		if err := params.Path(path); err != nil {
 			return nil, err
@@ -112,7 +116,7 @@ func (e *Engine) begin(x *execution, granted sandbox.Needs) (err error) {
 	details := audit.Details{"timeout": x.call.Timeout.Milliseconds()}
 	granted.AddTo(details)
 	granted.Resources.AddTo(details)
-	code := screen.Code{Runtime: x.shown.Runtime, Sent: x.request.Code, Source: x.input.Source}
+	code := screen.Code{Runtime: x.shown.Runtime, Sent: cmp.Or(x.request.Tested, x.request.Code), Source: cmp.Or(x.request.Tested, x.input.Source)}
 	x.destructive, err = e.screener.Admit(e.events, x.who.Event(audit.ExecuteStart, details), code)
 	x.started = err == nil
 	return err
@@ -132,7 +136,13 @@ func (e *Engine) finish(ctx context.Context, x *execution, outcome sandbox.Outco
 		e.recordEnd(x, outcome)
 	}
 	result := x.shown.Result(outcome)
-	result.Duration = x.caller.Elapsed()
+	result.Duration, result.Fetched = x.caller.Elapsed(), x.fetched
+	if x.request.CompileTimeout != nil {
+		result.Phases = &api.Phases{Started: true, Run: outcome.Took}
+		if compiled := outcome.CompiledAfter; x.shown.Runtime.Compiled {
+			result.Phases = &api.Phases{Compiles: true, Started: compiled > 0, Compile: cmp.Or(compiled, outcome.Took), Run: outcome.Took - compiled}
+		}
+	}
 	return result, nil
 }
 

@@ -11,11 +11,13 @@ import (
 	"ctrbox/internal/audit"
 	"ctrbox/internal/engine/dispatch"
 	"ctrbox/internal/engine/files"
+	"ctrbox/internal/engine/params"
 	"ctrbox/internal/session"
 )
 
 var fileEvents = map[string]audit.Type{
 	"read": audit.FileRead, "list": audit.FileRead, "write": audit.FileWrite, "edit": audit.FileWrite, "delete": audit.FileDelete,
+	"stat": audit.FileRead, "watch": audit.FileRead, "move": audit.FileWrite,
 }
 
 // file does one operation of sandbox_file_ops.
@@ -49,6 +51,28 @@ func (e *Engine) file(caller api.Caller, request api.FileRequest) (task, error) 
 		}
 		if s != nil && call.Operation != "export" {
 			e.events.Record(fileEvent(s.Subject(), call, result, err))
+		}
+		return result, err
+	})
+}
+
+// tree does one operation of a TreeRequest. Asking a watcher for its changes is not audited, since it is repeated many times a second.
+func (e *Engine) tree(caller api.Caller, request api.TreeRequest) (task, error) {
+	if err := cmp.Or(params.Path(cmp.Or(request.Path, ".")), params.Path(cmp.Or(request.To, "."))); err != nil {
+		return task{}, err
+	}
+	return e.inSession(caller, request.Session, dispatch.Quick, func(ctx context.Context, b *backend, ref session.Ref) (any, error) {
+		if err := e.events.Require(); err != nil {
+			return nil, err
+		}
+		var result *api.TreeResult
+		s, err := b.sessions.Use(ctx, ref, func(s *session.Session) (err error) {
+			result, err = files.Tree(ctx, s.Box, request)
+			return err
+		})
+		if s != nil && request.Watcher == 0 {
+			call := &files.Call{FileRequest: api.FileRequest{Operation: request.Operation, Path: request.Path}}
+			e.events.Record(fileEvent(s.Subject(), call, &api.FileResult{}, err))
 		}
 		return result, err
 	})

@@ -40,7 +40,7 @@ func (e *Engine) runInSession(ctx context.Context, b *backend, ref session.Ref, 
 	}
 	x.who = s.Subject()
 	x.who.Language = x.shown.Runtime.Language
-	code := session.Code{Input: x.input, Call: x.call}
+	code := session.Code{Input: x.input, Call: x.call, Context: x.request.Context}
 	if x.hasCode() {
 		if err := b.dir.CheckSpace(0); err != nil {
 			return outcome, err

@@ -96,7 +96,7 @@ func (b *backend) installInSession(
 // firstPackages installs a language's packages for a sandbox that is still to come. With no specs it does nothing.
 func (e *Engine) firstPackages(ctx context.Context, caller api.Caller, needs sandbox.Needs, specs []string) (*provision.Addition, error) {
 	if len(specs) == 0 {
-		return &provision.Addition{}, nil
+		return &provision.Addition{Set: needs.Packages}, nil
 	}
 	if project, _, _ := runtimes.SplitProject("", specs); project != nil {
 		return nil, fault.New(fault.InvalidArgument,

@@ -6,6 +6,7 @@ import (
 
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
+	"ctrbox/internal/engine/files"
 	"ctrbox/internal/engine/params"
 	"ctrbox/internal/engine/provision"
 	"ctrbox/internal/sandbox"
@@ -30,7 +31,7 @@ func (e *Engine) runOneShot(ctx context.Context, x *execution) (outcome sandbox.
 	if x.request.Resources.Disk != "" {
 		return outcome, fault.New(fault.InvalidArgument, "a one-shot has no disk, and its files can take half of its memory; ask for memory, or use a session")
 	}
-	if needs.Resources, err = e.grant(x.who, r, x.request.Resources); err != nil {
+	if needs.Resources, err = e.grant(needs, x.request.Resources); err != nil {
 		return outcome, err
 	}
 	added, err := e.firstPackages(ctx, x.caller, needs, x.request.Packages)
@@ -53,7 +54,9 @@ func (e *Engine) runOneShot(ctx context.Context, x *execution) (outcome sandbox.
 	}
 	// Afterwards, so that preparing for the next such call does not slow this one.
 	defer b.provider.Learn(ctx, x.caller, needs, x.input.Imports)
-	x.call.Program = r.Program(x.input)
+	if x.call.Program = r.Program(x.input); !r.Compiled {
+		x.call.CompileTimeout = 0
+	}
 	for attempt := 1; ; attempt++ {
 		lease, err := b.borrow(ctx, x, needs, added)
 		if err != nil {
@@ -94,7 +97,7 @@ func (b *backend) borrow(ctx context.Context, x *execution, needs sandbox.Needs,
 // runLeased runs a one-shot, and ends the lease. The sandbox is reused only if nothing about the call gives cause for doubt.
 func (e *Engine) runLeased(ctx context.Context, x *execution, lease *provision.Lease, hasMounts bool) (outcome sandbox.Outcome, overdue bool, err error) {
 	x.who.Sandbox, x.shown.Limits = lease.Item.ID, lease.Item.Limits
-	limit := x.call.Timeout + sandbox.Grace
+	limit := x.call.CompileTimeout + x.call.Timeout + sandbox.Grace
 	if len(x.call.BootEnv) > 0 {
 		limit += sandbox.BootTime
 	}
@@ -105,6 +108,10 @@ func (e *Engine) runLeased(ctx context.Context, x *execution, lease *provision.L
 		err = sandbox.ErrLost
 	}
 	sound := err == nil && e.handover(x.caller, x.who, x.request.Handover).Outputs(ctx, lease.Item, x.request.Outputs, &outcome) == nil
+	if sound && len(x.request.Fetch) > 0 {
+		x.fetched, err = files.Fetch(ctx, lease.Item, x.request.Fetch, int64(e.config.Limits.Request))
+		sound = err == nil
+	}
 	if hasMounts {
 		// Nothing may write to the host's files, or hold a lock on one, after the reply.
 		if unhalted := lease.Item.Halt(); unhalted != nil {

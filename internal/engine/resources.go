@@ -20,20 +20,20 @@ func (e *Engine) ceiling(owner string, r *runtimes.Runtime) func() oci.Limits {
 }
 
 // grant returns the resources that a call asks for. It records an attempt to pass a ceiling.
-func (e *Engine) grant(who audit.Subject, r *runtimes.Runtime, asked api.Resources) (sandbox.Resources, error) {
+func (e *Engine) grant(needs sandbox.Needs, asked api.Resources) (sandbox.Resources, error) {
 	if asked == (api.Resources{}) {
 		return sandbox.Resources{}, nil
 	}
-	granted, err := room.For(e.config, who.Owner, r).Grant(asked)
+	granted, err := room.Of(e.config, needs).Grant(asked)
 	if fault.Is(err, fault.Blocked) {
-		e.events.Record(who.Failure(audit.SecurityViolation, audit.Warn, audit.Details{"operation": "resources"}, err.Error()))
+		e.events.Record(needs.Who.Failure(audit.SecurityViolation, audit.Warn, audit.Details{"operation": "resources"}, err.Error()))
 	}
 	return granted, err
 }
 
 // grant is Engine.grant for a session that has a disk of diskBytes so far. The host must have room for what the disk grows by.
-func (c sessionCall) grant(who audit.Subject, r *runtimes.Runtime, diskBytes int64) (sandbox.Resources, error) {
-	granted, err := c.e.grant(who, r, c.Resources)
+func (c sessionCall) grant(needs sandbox.Needs, diskBytes int64) (sandbox.Resources, error) {
+	granted, err := c.e.grant(needs, c.Resources)
 	if more := granted.WorkspaceBytes - diskBytes; err == nil && more > 0 && c.b.dir.CheckSpace(more) != nil {
 		err = fault.New(fault.Busy, "the host has no room for %s more of disk; ask for less, or destroy sessions", api.SizeText(more))
 	}
@@ -49,7 +49,9 @@ func (c sessionCall) grantToFork(ctx context.Context) (sandbox.Resources, error)
 	if c.Resources.Disk == "" && source.Resources.WorkspaceBytes > 0 {
 		c.Resources.Disk = api.SizeText(source.DiskBytes)
 	}
-	return c.grant(audit.Subject{Owner: c.caller.Owner}, source.Needs().Host(), source.DiskBytes)
+	needs := source.Needs()
+	needs.Who = audit.Subject{Owner: c.caller.Owner}
+	return c.grant(needs, source.DiskBytes)
 }
 
 func (c sessionCall) resize(ctx context.Context) (*session.Session, string, error) {
@@ -61,7 +63,7 @@ func (c sessionCall) resize(ctx context.Context) (*session.Session, string, erro
 		return nil, "", err
 	}
 	// The ceilings are those of the session's owner, since they apply again at its next start.
-	asked, err := c.grant(before.Subject(), before.Needs().Host(), before.DiskBytes)
+	asked, err := c.grant(before.Needs(), before.DiskBytes)
 	if err == nil {
 		err = c.b.provider.CheckMemory(asked.MemoryBytes - before.Sandbox.MemoryBytes)
 	}

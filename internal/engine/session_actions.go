@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,15 +16,28 @@ import (
 
 func (c sessionCall) create(ctx context.Context) (*session.Session, string, error) {
 	r, badLanguage := params.Runtime(c.Language, c.ML)
+	template, known := c.e.config.AllTemplates()[c.Template]
+	everyLanguage := false
+	if known {
+		r, everyLanguage = template.Runtime()
+		c.Packages, badLanguage = template.Packages, nil
+	} else if c.Template != "" {
+		badLanguage = fault.New(fault.NotFound, "the template %.80q was not found; this server has %s, and the operator can add more to the setting templates",
+			c.Template, strings.Join(slices.Sorted(maps.Keys(c.e.config.AllTemplates())), ", "))
+	}
 	ttl, badTTL := params.TTL(c.e.config.Limits, c.TTL)
 	env, badEnv := params.Env(c.Env)
 	err := cmp.Or(badLanguage, badTTL, badEnv)
 	if err != nil {
 		return nil, "", err
 	}
-	record := session.Record{Owner: c.caller.Owner, Runtime: r.Name, Env: env, TTLSeconds: ttl}
-	usualDisk := c.e.config.SandboxLimits().WorkspaceBytes
-	if record.Resources, err = c.grant(record.Subject(), r, usualDisk); err != nil {
+	record := session.Record{Owner: c.caller.Owner, Runtime: r.Name, Template: c.Template, Env: env, TTLSeconds: ttl}
+	record.Packages.Multi = everyLanguage
+	if err := c.b.sessions.Apply(&record, c.Terms); err != nil {
+		return nil, "", err
+	}
+	usualDisk := cmp.Or(int64(template.Disk), c.e.config.SandboxLimits().WorkspaceBytes)
+	if record.Resources, err = c.grant(record.Needs(), usualDisk); err != nil {
 		return nil, "", err
 	}
 	record.DiskBytes = cmp.Or(record.Resources.WorkspaceBytes, usualDisk)
@@ -30,7 +45,7 @@ func (c sessionCall) create(ctx context.Context) (*session.Session, string, erro
 		return nil, "", err
 	}
 	// A build takes long, and nothing should be locked meanwhile.
-	if err := c.b.provider.EnsureImage(ctx, c.caller, r); err != nil {
+	if err := c.b.provider.EnsureImage(ctx, c.caller, record.Needs().Host()); err != nil {
 		return nil, "", err
 	}
 	added, err := c.e.firstPackages(ctx, c.caller, record.Needs(), c.Packages)
@@ -39,6 +54,15 @@ func (c sessionCall) create(ctx context.Context) (*session.Session, string, erro
 	}
 	defer added.Release()
 	record.Packages = added.Set
+	if record.Fixed {
+		// The time that building has taken is not the caller's.
+		waited := time.Since(c.caller.Since)
+		if record.PauseAt.IsZero() {
+			record.ExpiresAt = record.ExpiresAt.Add(waited)
+		} else {
+			record.PauseAt = record.PauseAt.Add(waited)
+		}
+	}
 	s, err := c.b.sessions.Create(ctx, c.ref, record)
 	c.b.disks.Refill()
 	return s, "is ready. Pass its name as session to sandbox_execute.", err
@@ -71,6 +95,10 @@ func (c sessionCall) resume(ctx context.Context) (*session.Session, string, erro
 }
 
 func (c sessionCall) extend(ctx context.Context) (*session.Session, string, error) {
+	if c.Terms != nil {
+		s, err := c.b.sessions.SetTerms(ctx, c.ref, c.Terms)
+		return s, "has new terms.", err
+	}
 	seconds, err := params.TTL(c.e.config.Limits, c.TTL)
 	if err != nil {
 		return nil, "", err
@@ -142,7 +170,7 @@ func (c sessionCall) fork(ctx context.Context) (*session.Session, string, error)
 	if strings.TrimSpace(c.To) == "" {
 		return nil, "", fault.New(fault.InvalidArgument, `to is missing; give the new session's name, such as "attempt-2"`)
 	}
-	options := session.ForkOptions{Checkpoint: c.Checkpoint, InheritHosts: c.Network == nil}
+	options := session.ForkOptions{Checkpoint: c.Checkpoint, InheritHosts: c.Network == nil, Terms: c.Terms}
 	to, err := session.ParseRef(c.caller, c.To)
 	if err == nil {
 		options.Access, err = c.e.offers.Check(c.caller, c.Mounts, c.Network)

@@ -113,7 +113,11 @@ func (c sessionCall) do(ctx context.Context, action sessionAction) (*api.Session
 	result := &api.SessionResult{Success: true, Message: fmt.Sprintf("The session %q %s", s.Name, sentence)}
 	result.StateLost = c.Action == "resize" && s.StateLost
 	if !s.Destroying {
-		result.Data = new(s.Describe())
+		described := s.Describe()
+		if c.Measure {
+			described.Load = s.Box.Load()
+		}
+		result.Data = &described
 	}
 	return result, nil
 }

@@ -65,6 +65,12 @@ func (e *Engine) taskFor(caller api.Caller, request any) (task, error) {
 		return e.file(caller, request)
 	case api.ProcessRequest:
 		return e.process(caller, request)
+	case api.PipedRequest:
+		return e.piped(caller, request)
+	case api.TreeRequest:
+		return e.tree(caller, request)
+	case api.ConnectRequest:
+		return e.connectTo(caller, request)
 	case api.InspectRequest:
 		return unordered(e.inspect, caller, request), nil
 	case api.SecurityRequest:
@@ -106,7 +112,7 @@ func (e *Engine) answer(ctx context.Context, err error) error {
 	}
 	known := asFault(err)
 	// A reader that has had enough, such as head, is no fault.
-	if known.Cause != nil && !isClosedOutput(err) {
+	if known.Cause != nil && !isClosedOutput(err) && !errors.Is(err, api.ErrNotListening) {
 		e.log.Warn(known.Message, zap.Error(known.Cause))
 	}
 	return known

@@ -21,6 +21,8 @@ type Needs struct {
 	Runtime   string
 	Packages  Packages
 	Resources Resources
+	// Template, if set, names the operator's template whose limits the sandbox has.
+	Template string
 	Access
 }
 

@@ -53,7 +53,9 @@ type Call struct {
 	// Streams, if set, replaces Stdin and takes the output.
 	Streams       *api.Streams
 	Timeout, Wait time.Duration
-	MaxOutput     int
+	// CompileTimeout, if set, is for compiling, and Timeout for running alone.
+	CompileTimeout time.Duration
+	MaxOutput      int
 	// Measure asks for the outcome's Usage.
 	Measure bool
 }
@@ -89,7 +91,7 @@ func (o *Outcome) BlameProgram(call Call, overdue bool) bool {
 func (s *Sandbox) Run(ctx context.Context, call Call) (Outcome, error) {
 	spec := &wire.Call{
 		ID: call.ID, Driver: (*wire.Driver)(call.Driver), BootEnv: call.BootEnv, Timeout: call.Timeout, MaxOutput: call.MaxOutput, Before: s.scrubbed,
-		LimitEnv: call.LimitEnv, Measure: call.Measure,
+		LimitEnv: call.LimitEnv, Measure: call.Measure, CompileTimeout: call.CompileTimeout,
 	}
 	if !s.pooled {
 		spec.Before = s.counters()

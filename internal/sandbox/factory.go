@@ -120,7 +120,7 @@ func (e containerError) Unwrap() error { return e.error }
 func (f *Factory) startOnce(ctx context.Context, template *Template) (*Sandbox, error) {
 	began := time.Now()
 	s := f.Adopt(f.dir.NewName(), template.Limits)
-	s.pooled, s.processes, s.SearchPath = true, 2, template.variables()["PATH"]
+	s.pooled, s.processes, s.SearchPath, s.StartedAt = true, 2, template.variables()["PATH"], began
 	if template.Runtime.Driver.Forks {
 		s.processes++
 	}

@@ -79,7 +79,7 @@ func (f folder) binds(assets string) []oci.Bind {
 	for _, p := range places {
 		binds = append(binds, oci.Bind{Source: f.path(p.name), Target: p.target, ReadOnly: p.readOnly, Follow: true})
 	}
-	return binds
+	return append(binds, oci.Bind{Source: f.path("workspace"), Target: layout.WorkspaceAlias, Follow: true})
 }
 
 // fingerprint changes with anything that a call can leave in the folder.

@@ -26,10 +26,12 @@ type ProcessReport struct {
 	OutOfPids bool
 }
 
-// Process acts on a session's named processes. Only the action "attach" takes streams, and has no deadline.
+// Process acts on a session's named processes. Only the actions "attach" and "follow" take streams, and have no deadline.
 func (s *Sandbox) Process(ctx context.Context, op wire.ProcessOp, streams *api.Streams) (ProcessReport, error) {
 	e := exchange{request: wire.Request{Op: wire.OpProcess, Process: &op}}
-	if streams != nil {
+	if op.Action == "follow" {
+		e.stdout, e.stderr = consumer{streams.Stdout}, consumer{streams.Stderr}
+	} else if streams != nil {
 		e.stream, e.stdout = cmp.Or[io.Reader](streams.Stdin, strings.NewReader("")), consumer{cmp.Or(streams.Stdout, io.Discard)}
 	} else {
 		var cancel context.CancelFunc
@@ -49,7 +51,7 @@ func (s *Sandbox) Process(ctx context.Context, op wire.ProcessOp, streams *api.S
 	for i, one := range report.All {
 		report.All[i].Name, report.All[i].Command = clip(one.Name, maxPathBytes), clip(one.Command, maxPathBytes)
 	}
-	if op.Action == "read" && !report.Running && report.ExitCode != 0 {
+	if (op.Action == "read" || op.Action == "follow") && !report.Running && report.ExitCode != 0 {
 		counters := s.counters()
 		report.Denied, report.OutOfPids = s.factory.denials.Take(s.ID), counters.RefusedForks > 0
 		if report.ExitCode == ExitKilled {

@@ -30,8 +30,9 @@ const haltTimeout = 5 * time.Second
 type Sandbox struct {
 	ID     string
 	Limits oci.Limits
-	// SearchPath is the sandbox's PATH. Only the server that started it knows that.
+	// SearchPath is the sandbox's PATH. Only the server that started it knows that, and when.
 	SearchPath string
+	StartedAt  time.Time
 
 	factory *Factory
 	folder  folder

@@ -4,15 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/guest/wire"
 	"ctrbox/internal/sandbox"
 )
-
-// bootAttempts allows for sandboxes that have died while they waited in the pool.
-const bootAttempts = 3
 
 // boot gives a session a new sandbox with its disk, and does not save that.
 func (m *Manager) boot(ctx context.Context, s *Session) error {
@@ -23,7 +21,7 @@ func (m *Manager) boot(ctx context.Context, s *Session) error {
 	if err := m.Disks.Hold(s.Disk, s.DiskBytes); err != nil {
 		return s.explainDamage(err)
 	}
-	for attempt := 1; ; attempt++ {
+	for began := time.Now(); ; {
 		box, err := m.Provider.NewSandbox(ctx, s.caller, s.Needs(), disk)
 		if err != nil {
 			return err
@@ -39,7 +37,8 @@ func (m *Manager) boot(ctx context.Context, s *Session) error {
 			return nil
 		}
 		_ = box.Close()
-		if attempt == bootAttempts || ctx.Err() != nil || fault.Known(err) {
+		// Any number may have died while they waited in the pool. One that is new and dead shows a lasting fault.
+		if waited := !box.StartedAt.IsZero() && box.StartedAt.Before(began); !waited || ctx.Err() != nil || fault.Known(err) {
 			return m.Store.explain(err, "start the session's sandbox")
 		}
 	}

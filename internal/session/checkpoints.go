@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/sandbox"
 	"ctrbox/internal/session/disk"
@@ -134,6 +135,7 @@ type ForkOptions struct {
 	TTLSeconds int64
 	// Resources are the session's, except for those that are set.
 	Resources sandbox.Resources
+	Terms     *api.Terms
 }
 
 // Fork creates the session that to names, with a copy of another's files and packages.
@@ -160,11 +162,11 @@ func (m *Manager) Fork(ctx context.Context, from, to Ref, options ForkOptions) (
 		}
 	}
 	record := Record{
-		Runtime: s.Runtime, Env: s.Env, Packages: source.Packages,
+		Runtime: s.Runtime, Template: s.Template, Env: s.Env, Packages: source.Packages,
 		Resources: options.Resources.Over(s.Resources), DiskBytes: cmp.Or(options.Resources.WorkspaceBytes, s.DiskBytes),
 		Access: options.Access, TTLSeconds: cmp.Or(options.TTLSeconds, s.TTLSeconds),
 	}
-	if err := s.checkGrows(record.DiskBytes); err != nil {
+	if err := cmp.Or(s.checkGrows(record.DiskBytes), m.Apply(&record, options.Terms)); err != nil {
 		return nil, err
 	}
 	if options.InheritHosts {

@@ -38,7 +38,7 @@ func (m *Manager) create(ctx context.Context, ref Ref, record Record, newDisk fu
 		store = m.Store.update
 	}
 
-	record.Earlier, record.KeepSeconds = old.namesakes(), m.keepSeconds()
+	record.Earlier, record.KeepSeconds = old.namesakes(), cmp.Or(record.KeepSeconds, m.keepSeconds())
 	record.ID, record.Owner, record.Name = ref.Key+"-"+state.RandomID(4), ref.caller.Owner, ref.Text
 	if record.Disk, err = newDisk(ctx); err != nil {
 		return nil, err
@@ -63,6 +63,7 @@ func (m *Manager) create(ctx context.Context, ref Ref, record Record, newDisk fu
 		return nil, err
 	}
 	m.cache.put(&s.Record)
+	m.watchDeadline(&s.Record)
 	if m.Disks.Marked(s.Disk) {
 		m.settleDisks(ctx, s.ID, s.Disk, "", true)
 	}
@@ -179,6 +180,7 @@ func (m *Manager) retryRemoval(s *Session) {
 }
 
 func (m *Manager) remove(ctx context.Context, s *Session) (err error) {
+	m.deadlines.forget(s.ID)
 	defer func() {
 		if err != nil {
 			m.retryRemoval(s)
@@ -237,6 +239,7 @@ func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 				errs = append(errs, err)
 			}
 		} else if m.Serving {
+			m.watchDeadline(record)
 			errs = append(errs, m.Granter.StandBy(s.Needs(), s.Box))
 			m.standByPorts(s)
 			_, _ = m.settleResize(ctx, s) // The session's next use meets any failure again.

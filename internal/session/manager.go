@@ -98,6 +98,7 @@ type Manager struct {
 	// unfinished holds the removals that failed, as while containerd was away.
 	unfinished retry.List
 	removing   sync.WaitGroup
+	deadlines  deadlines
 	publishers publishers
 }
 
@@ -112,6 +113,7 @@ func NewManager(options Options) (*Manager, error) {
 
 // Close saves the last uses. The sessions go on.
 func (m *Manager) Close(ctx context.Context) error {
+	m.deadlines.close()
 	m.removing.Wait()
 	m.unfinished.Close()
 	m.publishers.close()

@@ -28,11 +28,17 @@ type Record struct {
 	Ports []ports.Exposure `json:"ports,omitempty"`
 	// Resources is what the session has asked for. Sandbox and DiskBytes say what it has.
 	Resources sandbox.Resources `json:"resources,omitzero"`
+	// Template names the operator's template that it was made from. Labels are a front end's own data, and are replaced as a whole.
+	Template string            `json:"template,omitempty"`
+	Labels   map[string]string `json:"labels,omitempty"`
 
 	TTLSeconds int64     `json:"ttl"`
 	CreatedAt  time.Time `json:"createdAt"`
 	LastUsedAt time.Time `json:"lastUsedAt"`
 	ExpiresAt  time.Time `json:"expiresAt"`
+	// Fixed says that using the session does not move ExpiresAt. PauseAt, if set, is when it is to be paused.
+	Fixed   bool      `json:"fixed,omitempty"`
+	PauseAt time.Time `json:"pauseAt,omitzero"`
 
 	Disk      string `json:"disk"`
 	DiskBytes int64  `json:"diskBytes"`
@@ -84,7 +90,7 @@ func (r *Record) Subject() audit.Subject {
 
 // Needs is what the session's sandbox must have.
 func (r *Record) Needs() sandbox.Needs {
-	return sandbox.Needs{Who: r.Subject(), Runtime: r.Runtime, Packages: r.Packages, Resources: r.Resources, Access: r.Access}
+	return sandbox.Needs{Who: r.Subject(), Runtime: r.Runtime, Packages: r.Packages, Resources: r.Resources, Template: r.Template, Access: r.Access}
 }
 
 // projectEnv returns the variables of the session's project, less those that the session or a call sets itself.
@@ -124,7 +130,7 @@ func (r *Record) usedAt(when time.Time) {
 	if when.After(r.LastUsedAt) {
 		r.LastUsedAt = when.UTC()
 	}
-	if expiry := r.LastUsedAt.Add(r.ttl()); expiry.After(r.ExpiresAt) {
+	if expiry := r.LastUsedAt.Add(r.ttl()); expiry.After(r.ExpiresAt) && !r.Fixed {
 		r.ExpiresAt = expiry
 	}
 }

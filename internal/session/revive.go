@@ -25,6 +25,10 @@ func (m *Manager) Use(ctx context.Context, ref Ref, act func(*Session) error) (*
 // open brings a session into line with this server, and notes the use. Its sandbox may still turn out to be gone.
 func (m *Manager) open(ctx context.Context, ref Ref) (*Session, error) {
 	s, err := m.find(ctx, ref)
+	if err == nil && s.Needs().Host() == nil {
+		err = fault.New(fault.InvalidArgument,
+			"the language %q of the session %q is no longer known; have the operator define it again (languages), or destroy the session", s.Runtime, s.Name)
+	}
 	if err == nil {
 		s, err = m.settleResize(ctx, s)
 	}

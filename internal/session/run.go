@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,8 @@ type Code struct {
 	Runtime *runtimes.Runtime
 	Input   runtimes.Call
 	Call    sandbox.Call
+	// Context, if set, names one of several interpreters of the runtime.
+	Context string
 }
 
 // Run runs code in the session that Open has returned, until it ends or Call.Wait is over. It also returns the session as it is afterwards.
@@ -58,7 +61,10 @@ func (m *Manager) run(ctx context.Context, s *Session, code Code) (outcome sandb
 	call, longest := code.Call, m.Limits.Timeout.Std()
 	if code.Runtime != nil {
 		// The layers are read only now, since a revived session may have lost one.
-		code.Input.Layer, call.Driver = strings.Join(s.Packages.Layers(), "+"), &code.Runtime.Driver
+		code.Input.Layer, call.Driver = strings.Join(s.Packages.Layers(), "+"), new(code.Runtime.Driver)
+		if code.Context != "" {
+			call.Driver.Env = append(slices.Clip(call.Driver.Env), "CTRBOX_CONTEXT="+code.Context)
+		}
 		code.Input.Session, code.Input.Registries = true, m.Granter.StillOffered(s.Access).Registries
 		code.Input.LimitEnv, call.LimitEnv = s.Sandbox.Env, s.Sandbox.Env
 		code.Input.Env = append(s.projectEnv(code.Input.Env), code.Input.Env...)

@@ -43,8 +43,8 @@ func (s *Session) State() string {
 // over reports a session that is expired or half destroyed. It asks the agent, which knows of uses that
 // the record does not: a call that still runs, or one whose server died.
 func (s *Session) over(ctx context.Context) bool {
-	if ended := s.Destroying || s.isKept(); ended || time.Now().Before(s.ExpiresAt) {
-		return ended
+	if ended := s.Destroying || s.isKept(); ended || s.Fixed || time.Now().Before(s.ExpiresAt) {
+		return ended || time.Now().After(s.ExpiresAt)
 	}
 	if s.Box.Status() == ctr.Running {
 		if idle, err := s.Box.Activity(context.WithoutCancel(ctx)); err == nil {
@@ -60,6 +60,7 @@ func (s *Session) Describe() api.Session {
 		ID: s.ID, Name: s.Name, Language: s.Subject().Language, State: s.State(), ML: s.Runtime == "ml", Packages: s.Packages.Names(),
 		CreatedAt: api.Timestamp(s.CreatedAt), LastUsedAt: api.Timestamp(s.LastUsedAt), ExpiresAt: api.Timestamp(s.ExpiresAt),
 		Mounts: s.DescribeMounts(), Network: s.Network(), Multi: s.Packages.Multi,
+		Template: s.Template, Terms: api.Terms{Labels: s.Labels, ExpiresAt: s.ExpiresAt, PauseAt: s.PauseAt},
 	}
 	if !s.damaged {
 		described.Resources = sandbox.DescribeLimits(s.limits())

@@ -44,6 +44,7 @@ trap - INT
 		exit 1
 	fi
 ) || exit
+printf 'compiled\0' >&4
 
 if only_declarations; then
 	printf 'note %s\0' 'The source compiled, but it has only declarations, so nothing ran. Add statements, a main function or a test.' >&4

@@ -27,7 +27,7 @@ import (
 )
 
 // scaffoldVersion is part of the scaffold's key. It changes whenever the scaffold does.
-const scaffoldVersion = "2"
+const scaffoldVersion = "3"
 
 // Root is a read-only root filesystem that any number of containers can mount.
 type Root struct {
@@ -119,7 +119,7 @@ func writeScaffold(point string) error {
 	errs := []error{root.Chmod(".", 0o755), addPythonHook(root)}
 	for _, folder := range []string{
 		"/etc", "/proc", "/sys", "/dev", path.Dir(layout.Home), path.Dir(layout.Bin),
-		layout.Workspace, layout.Home, layout.Tmp, layout.Call, layout.Bin, layout.Packages, layout.Host,
+		layout.Workspace, layout.WorkspaceAlias, layout.Home, layout.Tmp, layout.Call, layout.Bin, layout.Packages, layout.Host,
 	} {
 		if err := root.Mkdir(folder[1:], 0o755); !errors.Is(err, fs.ErrExist) {
 			errs = append(errs, err, root.Chmod(folder[1:], 0o755))

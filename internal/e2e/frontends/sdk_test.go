@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,7 +15,7 @@ import (
 	"ctrbox/internal/e2e/testbed"
 )
 
-// sdkPlan is the input of the clients in testdata/sdk. They connect to URL, or else start Command.
+// sdkPlan is the input of the clients in ../testdata/sdk. They connect to URL, or else start Command.
 type sdkPlan struct {
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env"`
@@ -61,9 +60,7 @@ func sdkStarting(env []string, command ...string) sdkPlan {
 }
 
 func TestOfficialSDKsRunEveryToolOverEveryTransport(t *testing.T) {
-	if output, err := testbed.AsDeveloper("hack/sdks.sh").CombinedOutput(); err != nil {
-		t.Fatalf("the SDKs were not installed: %v\n%s", err, output)
-	}
+	clients := testbed.SDKClients(t, "client")
 	bed, _ := testbed.NewWithRegistry(t)
 	token := testbed.AddToken(bed, "sdk")
 	// The bed's outbox is root's. Without it, the relay's user gets files in their own home.
@@ -72,11 +69,7 @@ func TestOfficialSDKsRunEveryToolOverEveryTransport(t *testing.T) {
 	// Built once, and not within any client's patience.
 	bed.Must("run", "-l", "python", "-c", "import a", "--with", "a", "--timeout", "3m")
 
-	tools := filepath.Join(testbed.Checkout(), ".tools")
-	for language, client := range map[string][]string{
-		"TypeScript": {"node", tools + "/sdk-node/client.mjs"},
-		"Python":     {tools + "/sdk-python/bin/python", "testdata/sdk/client.py"},
-	} {
+	for language, client := range clients {
 		for transport, plan := range map[string]sdkPlan{
 			"stdio": sdkStarting(bed.Env, testbed.Binary(), "serve"),
 			"relay": sdkStarting(ada.Env, "setpriv", fmt.Sprint("--reuid=", ada.UID), fmt.Sprint("--regid=", testbed.DaemonGroup),

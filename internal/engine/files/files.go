@@ -130,6 +130,7 @@ func (c *Call) Do(ctx context.Context, box Workspace) (*api.FileResult, error) {
 func (c *Call) op(limit int64) wire.FileOp {
 	return wire.FileOp{
 		Operation: c.Operation, Path: c.Path, Offset: c.Offset, Line: c.firstLine, Limit: limit, Append: c.Append, Recursive: c.Recursive, Mode: uint32(c.Mode),
+		Attributes: c.Attributes,
 	}
 }
 

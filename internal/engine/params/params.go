@@ -31,7 +31,7 @@ func Runtime(language string, ml bool) (*runtimes.Runtime, error) {
 		if strings.TrimSpace(language) == "" {
 			return nil, fault.New(fault.InvalidArgument, "language is missing; give one of %s", choices)
 		}
-		return nil, fault.New(fault.InvalidArgument, "the language %.40q is unknown; use one of %s", language, choices)
+		return nil, fault.New(fault.InvalidArgument, "the language %.40q is unknown; use one of %s, or have the operator define it (languages)", language, choices)
 	}
 	if !ml {
 		return r, nil

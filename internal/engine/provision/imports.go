@@ -14,7 +14,7 @@ import (
 func (p *Provider) preloads(needs sandbox.Needs) bool {
 	r, set := runtimes.Find(needs.Runtime), needs.Packages
 	return p.learner.BudgetBytes > 0 && r != nil && r.LeadingImports != nil && (set.Language.Layer != "" || len(r.Libraries) > 0) &&
-		set.Language.Project == nil && len(set.Others) == 0 && len(needs.Mounts) == 0 && !needs.HasNetwork()
+		set.Language.Project == nil && len(set.Others) == 0 && needs.Template == "" && len(needs.Mounts) == 0 && !needs.HasNetwork()
 }
 
 // Imports returns the libraries that a source begins by importing, as far as a sandbox may have imported them ahead.

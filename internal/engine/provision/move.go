@@ -22,13 +22,18 @@ func (p *Provider) Runs(needs sandbox.Needs, r *runtimes.Runtime) bool {
 // CanMove is false for a session that would lose the operator's own image by moving to the one with every language.
 func (p *Provider) CanMove(needs sandbox.Needs) bool {
 	own := p.Settings.Images.Use
+	if runtimes.Find(needs.Runtime).IsDefined() {
+		return false
+	}
 	return own[needs.Runtime] == "" || own[needs.Host().Multi().Name] != ""
 }
 
 // move provides the image with every language, for a session that needs r, and the session's packages on it. The caller must Release the result.
 func (p *Provider) move(ctx context.Context, caller api.Caller, needs sandbox.Needs, r *runtimes.Runtime, box files.Workspace) (*Addition, error) {
 	own, old := runtimes.Find(needs.Runtime), needs.Packages
-	if !p.CanMove(needs) {
+	if r.IsDefined() || own.IsDefined() {
+		return nil, fault.New(fault.InvalidArgument, "no image has both %s and %s; use a one-shot or a session of its own for %[2]s", own.Language, r.Language)
+	} else if !p.CanMove(needs) {
 		return nil, fault.New(fault.InvalidArgument, "this session runs on the operator's own %s image, so it cannot add %s; "+
 			"create a %[2]s session, or have the operator name an image with every language (images.use.%s)", own.Name, r.Language, own.Multi().Name)
 	}

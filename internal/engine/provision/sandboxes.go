@@ -12,6 +12,7 @@ import (
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/audit"
 	"ctrbox/internal/build/rootfs"
+	"ctrbox/internal/config"
 	"ctrbox/internal/engine/dispatch"
 	"ctrbox/internal/engine/params"
 	"ctrbox/internal/engine/room"
@@ -114,7 +115,7 @@ func (p *Provider) acquire(ctx context.Context, caller api.Caller, needs sandbox
 // usualKind is the pool's kind for sandboxes on a runtime's current image.
 func (p *Provider) usualKind(r *runtimes.Runtime, image images.Image) pool.Kind[*sandbox.Sandbox] {
 	minimum, set := p.Settings.Pool.MinByLanguage[r.Name]
-	if !set && !r.IsMulti() {
+	if !set && (!r.IsMulti() || p.Settings.Serves(config.E2B)) {
 		minimum = p.Settings.Pool.Min
 	}
 	kind := pool.Kind[*sandbox.Sandbox]{
@@ -160,8 +161,8 @@ func (p *Provider) kindFor(ctx context.Context, caller api.Caller, needs sandbox
 	kind = p.usualKind(r, set.Image)
 	noSetID, usual := needs.WritesToHost(), blankTemplate(p.Settings, r).Limits
 	limits := usual
-	if needs.Resources != (sandbox.Resources{}) {
-		limits = room.For(p.Settings, needs.Who.Owner, r).Limits(needs.Resources)
+	if needs.Resources != (sandbox.Resources{}) || needs.Template != "" {
+		limits = room.Of(p.Settings, needs).Limits(needs.Resources)
 		limits.WorkspaceBytes = usual.WorkspaceBytes // A disk is attached later, so any sandbox takes any size.
 	}
 	if ready, ok := p.templates.Load(r.Name); ok && !noSetID && limits == usual && ready.(*template).image.Snapshot == set.Root() {

@@ -61,6 +61,19 @@ func For(settings *config.Config, owner string, r *runtimes.Runtime) Bounds {
 	}
 }
 
+// Of returns the bounds of a sandbox. An operator's template sets its usual limits, whoever the owner is.
+func Of(settings *config.Config, needs sandbox.Needs) Bounds {
+	b := For(settings, needs.Who.Owner, needs.Host())
+	t := settings.Templates[needs.Template]
+	own := sandbox.Resources{MemoryBytes: int64(t.Memory), CPUs: t.CPUs, Pids: t.Pids, WorkspaceBytes: int64(t.Disk)}
+	b.Usual = oci.Limits(own.Over(sandbox.Resources(b.Usual)))
+	b.Ceiling = oci.Limits{
+		MemoryBytes: max(b.Ceiling.MemoryBytes, own.MemoryBytes), CPUs: max(b.Ceiling.CPUs, own.CPUs),
+		Pids: max(b.Ceiling.Pids, own.Pids), WorkspaceBytes: max(b.Ceiling.WorkspaceBytes, own.WorkspaceBytes),
+	}
+	return b
+}
+
 func ceiling[N int64 | float64](usual, explicit, byDefault N, defaultApplies bool) N {
 	if explicit == 0 && defaultApplies {
 		return max(usual, byDefault)

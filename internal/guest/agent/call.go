@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"ctrbox/internal/guest/wire"
 )
@@ -22,6 +23,9 @@ type call struct {
 	done  chan int
 	stop  chan struct{}
 	ended chan struct{}
+	// compiled carries the event of that name.
+	compiled chan struct{}
+	began    time.Time
 
 	mu             sync.Mutex
 	stdout, stderr wire.Capture
@@ -32,7 +36,8 @@ type call struct {
 func newCall(spec wire.Call, conn *wire.Conn) *call {
 	c := &call{
 		Call: spec, done: make(chan int, 1), stop: make(chan struct{}, 1), ended: make(chan struct{}),
-		stdout: wire.Capture{Limit: spec.MaxOutput}, stderr: wire.Capture{Limit: spec.MaxOutput},
+		compiled: make(chan struct{}, 1),
+		stdout:   wire.Capture{Limit: spec.MaxOutput}, stderr: wire.Capture{Limit: spec.MaxOutput},
 		outcome: wire.Outcome{Running: true, Timeout: spec.Timeout, Before: spec.Before},
 	}
 	if spec.Stream {
@@ -82,6 +87,11 @@ func (c *call) event(name string, value wire.Output) {
 			return
 		}
 		c.outcome.Shown = append(c.outcome.Shown, wire.EscapeName(string(value.Head)))
+	case "compiled":
+		if c.outcome.CompiledAfter == 0 {
+			c.outcome.CompiledAfter = time.Since(c.began)
+			c.compiled <- struct{}{}
+		}
 	case "compile-failed":
 		c.outcome.CompileFailed = true
 	case "done":

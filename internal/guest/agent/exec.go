@@ -94,6 +94,7 @@ func (a *agent) begin(conn *wire.Conn, spec wire.Call) (*call, error) {
 	if spec.Measure {
 		r.measured = r.measure()
 	}
+	next.began = time.Now()
 	a.setCurrentCall(next)
 	w.call.Store(next)
 	w.send(request)

@@ -24,7 +24,11 @@ func handleFileOp(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
 }
 
 func tryFileOp(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
-	folder, name, err := resolve(userFolders, wire.UnescapeName(op.Path), op.Operation != "delete")
+	if op.Watcher != 0 {
+		return useWatcher(op)
+	}
+	followLast := !slices.Contains([]string{"delete", "stat", "move"}, op.Operation)
+	folder, name, err := resolve(userFolders, wire.UnescapeName(op.Path), followLast)
 	if err != nil {
 		return nil, err
 	}
@@ -41,8 +45,16 @@ func tryFileOp(conn *wire.Conn, op wire.FileOp) (*wire.FileInfo, error) {
 		return writeFile(root, name, op, conn.Body())
 	case "list":
 		return listFolder(root, name, op)
-	default:
+	case "stat":
+		return statFile(root, name)
+	case "move":
+		return moveFile(root, name, op.To)
+	case "watch":
+		return startWatcher(root, name, op.Recursive)
+	case "delete":
 		return &wire.FileInfo{}, deletePath(root, name, op.Recursive)
+	default:
+		return nil, errors.ErrUnsupported
 	}
 }
 
@@ -174,7 +186,7 @@ func (l *lister) walk(folder, prefix string) error {
 	for _, name := range names {
 		full := path.Join(folder, name)
 		l.add(full, prefix+name)
-		if !l.op.Recursive {
+		if !l.op.Recursive || strings.Count(prefix, "/")+1 == l.op.Depth {
 			continue
 		}
 		if l.info.More {
@@ -196,9 +208,5 @@ func (l *lister) add(full, shown string) {
 		l.info.More = true
 		return
 	}
-	entry := wire.Entry{Name: wire.EscapeName(shown), Mode: uint32(fs.ModeIrregular)}
-	if info, err := l.root.Lstat(full); err == nil {
-		entry.Mode, entry.Size, entry.ModifiedAt = uint32(info.Mode()), info.Size(), info.ModTime().UnixMilli()
-	}
-	l.info.Entries = append(l.info.Entries, entry)
+	l.info.Entries = append(l.info.Entries, describeFile(l.root, full, shown, l.op.Details))
 }

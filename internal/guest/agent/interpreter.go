@@ -33,6 +33,11 @@ func (in *interpreter) runs(driver wire.Driver) bool {
 	return slices.Equal(in.driver.Argv, driver.Argv)
 }
 
+// is also tells a language's contexts apart, whose drivers differ in a variable.
+func (in *interpreter) is(driver wire.Driver) bool {
+	return in.runs(driver) && slices.Equal(in.driver.Env, driver.Env)
+}
+
 func (in *interpreter) alive() bool { return in.worker != nil && in.worker.alive() }
 
 // lostState reports whether the worker has died while it held the state of earlier calls.

@@ -125,6 +125,8 @@ func (a *agent) handleProcessOp(conn *wire.Conn, op wire.ProcessOp) (*wire.Proce
 	switch op.Action {
 	case "read":
 		return p.read(op, conn.Watch())
+	case "follow":
+		return p.follow(conn)
 	case "write":
 		err = p.write(op.Input, op.Close)
 	case "resize":

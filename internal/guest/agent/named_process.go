@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,7 +25,8 @@ const (
 	// recentBytes is how far back a read looks for its text.
 	recentBytes = 64 << 10
 	// inputTimeout is how long a process gets to take a write.
-	inputTimeout = 2 * time.Second
+	inputTimeout      = 2 * time.Second
+	pipedInputTimeout = 15 * time.Second
 	// lastOutputTime is how long the output may stay open after the process has exited, before it counts as ended all the same.
 	lastOutputTime = 100 * time.Millisecond
 	endOfInput     = 4 // Ctrl-D
@@ -36,6 +38,8 @@ type namedProcess struct {
 	name, command string
 	terminal      bool
 	input, output *os.File
+	// piping is set for a piped process.
+	piping *piping
 	// ended is closed once it has exited, and its last output has been taken in.
 	ended chan struct{}
 	// deserted is set once its Unix session is empty, since the id may then be used again.
@@ -58,6 +62,9 @@ func newNamedProcess(op wire.ProcessOp, start func(fds []int) (*process, error))
 		ended: make(chan struct{}), grown: make(chan struct{}), unread: wire.Capture{Limit: wire.MaxProcessOutput},
 	}
 	var in, out int
+	if op.Piped {
+		p.piping = &piping{followed: make(chan struct{})}
+	}
 	if op.Terminal {
 		p.input, in, err = terminal.Open(op.Rows, op.Columns)
 		p.output, out = p.input, in
@@ -67,10 +74,16 @@ func newNamedProcess(op wire.ProcessOp, start func(fds []int) (*process, error))
 		}
 	}
 	if err == nil {
-		p.process, err = start([]int{in, out, out})
-		if _ = unix.Close(in); out != in {
-			_ = unix.Close(out)
+		fds := []int{in, out, out}
+		if op.Piped && !op.Terminal {
+			p.piping.errors, fds[2], err = openPipe(0)
 		}
+		if err == nil {
+			p.process, err = start(fds)
+		} else {
+			fds = fds[:2]
+		}
+		closeAll(slices.Compact(fds))
 	}
 	if err != nil {
 		p.release()
@@ -78,6 +91,13 @@ func newNamedProcess(op wire.ProcessOp, start func(fds []int) (*process, error))
 	}
 	setOOMScore(idleOOMScore, p.pid)
 	if op.Action == "attach" {
+		return p, nil
+	}
+	if op.NoInput {
+		_ = p.input.Close()
+	}
+	if op.Piped {
+		go p.pipe(op.Lifetime)
 		return p, nil
 	}
 	if op.Terminal {
@@ -99,6 +119,9 @@ func openPipe(own int) (*os.File, int, error) {
 
 func (p *namedProcess) release() {
 	_, _ = p.input.Close(), p.output.Close()
+	if p.piping != nil {
+		_ = p.piping.errors.Close()
+	}
 	if p.screen != nil {
 		p.screen.Close()
 	}
@@ -143,7 +166,7 @@ func (p *namedProcess) printed() int64 {
 }
 
 func (p *namedProcess) describe() wire.Process {
-	described := wire.Process{Name: p.name, Command: p.command, Terminal: p.terminal, Running: !isClosed(p.ended)}
+	described := wire.Process{Name: p.name, Command: p.command, Terminal: p.terminal, Running: !isClosed(p.ended), PID: p.pid, Piped: p.piping != nil}
 	if !described.Running {
 		described.ExitCode = p.code
 	}
@@ -216,7 +239,7 @@ func (p *namedProcess) watchFor(op wire.ProcessOp) func() bool {
 
 func (p *namedProcess) write(input []byte, last bool) error {
 	// A keyboard ends a line with a carriage return, and a program that reads single keys knows no other end.
-	if p.terminal {
+	if p.terminal && p.piping == nil {
 		input = bytes.ReplaceAll(bytes.ReplaceAll(input, []byte("\r\n"), []byte("\r")), []byte("\n"), []byte("\r"))
 	}
 	if last && p.terminal {
@@ -226,7 +249,11 @@ func (p *namedProcess) write(input []byte, last bool) error {
 		}
 		input = append(input, endOfInput)
 	}
-	_ = p.input.SetWriteDeadline(time.Now().Add(inputTimeout))
+	patience := inputTimeout
+	if p.piping != nil {
+		patience = pipedInputTimeout
+	}
+	_ = p.input.SetWriteDeadline(time.Now().Add(patience))
 	written, err := rawio.Of(p.input).Write(input)
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):

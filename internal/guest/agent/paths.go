@@ -16,7 +16,7 @@ import (
 const maxSymlinks = 40
 
 // userFolders are those in which a caller's paths may lie. A relative path starts in the first, and "~" is the second.
-var userFolders = []string{layout.Workspace, layout.Home, layout.Tmp}
+var userFolders = []string{layout.Workspace, layout.Home, layout.Tmp, layout.WorkspaceAlias}
 
 // resolve follows name's dots and symlinks, and returns the one of folders that it leads to, and its path in there.
 // The last part need not exist, and with followLast false it is not followed.

@@ -43,10 +43,10 @@ func (a *agent) useEnv(extra []string) {
 
 // interpreterOf returns the one interpreter of a driver, which may not have started yet.
 func (a *agent) interpreterOf(driver wire.Driver) *interpreter {
-	if a.language.runs(driver) {
+	if a.language.is(driver) {
 		return a.language
 	}
-	index := slices.IndexFunc(a.others, func(in *interpreter) bool { return in.runs(driver) })
+	index := slices.IndexFunc(a.others, func(in *interpreter) bool { return in.is(driver) })
 	if index < 0 {
 		index, a.others = len(a.others), append(a.others, a.newInterpreter(driver, a.env))
 	}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"syscall"
 	"time"
 
@@ -71,6 +72,7 @@ func (r *supervisor) supervise() {
 			code = exitStopped
 		}
 		outcome.ExitCode, outcome.Running, outcome.Usage, outcome.Written = code, false, usage, written
+		outcome.Took = time.Since(r.call.began)
 		outcome.StateLost = outcome.StateLost || r.session && exited && !r.interpreter.driver.Stateless
 	})
 	r.worker.call.Store(nil)
@@ -92,13 +94,17 @@ func (r *supervisor) supervise() {
 
 // awaitEnd returns the exit code, or false once the call has to be stopped.
 func (r *supervisor) awaitEnd() (int, bool) {
-	for r.timeLeft = r.call.Timeout; r.timeLeft > 0; {
+	for r.timeLeft = cmp.Or(r.call.CompileTimeout, r.call.Timeout); r.timeLeft > 0; {
 		began := time.Now()
 		select {
 		case code := <-r.call.done:
 			return code, true
 		case <-r.worker.exited:
 			return r.exitCode(), true
+		case <-r.call.compiled:
+			if r.call.CompileTimeout > 0 {
+				r.timeLeft, began = r.call.Timeout, time.Now()
+			}
 		case <-r.call.stop:
 			r.call.markInterrupted()
 			return 0, false

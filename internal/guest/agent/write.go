@@ -20,6 +20,8 @@ const (
 	// A session keeps a file of this size, and deletes it when /tmp is so full that a call's source would not fit.
 	reserveFile  = layout.Call + "/.reserve"
 	reserveBytes = 64 << 10
+	// scratchPrefix begins the name of a file until it is whole.
+	scratchPrefix = ".ctrbox-"
 )
 
 // writeFile returns once the content is on disk. If it fails, the file is as it was.
@@ -34,27 +36,28 @@ func writeFile(root *os.Root, name string, op wire.FileOp, content io.Reader) (*
 	if op.Append {
 		write = appendToFile
 	}
-	size, err := write(root, name, fs.FileMode(op.Mode).Perm(), content)
+	size, err := write(root, name, op, content)
 	if err != nil {
 		return nil, err
 	}
 	return &wire.FileInfo{Size: size}, syncFolder(root, path.Dir(name))
 }
 
-func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader) (int64, error) {
+func replaceFile(root *os.Root, name string, op wire.FileOp, content io.Reader) (int64, error) {
+	mode := fs.FileMode(op.Mode).Perm()
 	if old, err := root.Stat(name); err == nil {
 		if !old.Mode().IsRegular() {
 			return 0, notRegular(name, old)
 		}
 		mode = cmp.Or(mode, old.Mode().Perm())
 	}
-	scratch := path.Join(path.Dir(name), ".ctrbox-"+strconv.FormatUint(rand.Uint64(), 36))
+	scratch := path.Join(path.Dir(name), scratchPrefix+strconv.FormatUint(rand.Uint64(), 36))
 	file, err := root.OpenFile(scratch, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return 0, err
 	}
 	size, err := io.Copy(file, content)
-	if err = errors.Join(err, file.Chmod(cmp.Or(mode, 0o644)), file.Sync(), file.Close()); err == nil {
+	if err = errors.Join(err, setUserAttributes(file, op.Attributes), file.Chmod(cmp.Or(mode, 0o644)), file.Sync(), file.Close()); err == nil {
 		err = root.Rename(scratch, name)
 	}
 	if err != nil {
@@ -63,7 +66,7 @@ func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader
 	return size, err
 }
 
-func appendToFile(root *os.Root, name string, _ fs.FileMode, content io.Reader) (int64, error) {
+func appendToFile(root *os.Root, name string, _ wire.FileOp, content io.Reader) (int64, error) {
 	file, before, err := openRegular(root, name, os.O_WRONLY|os.O_CREATE|os.O_APPEND)
 	if err != nil {
 		return 0, err

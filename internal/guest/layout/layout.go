@@ -12,9 +12,11 @@ const (
 // Writable folders. They share one size-limited tmpfs, until a session's disk covers Workspace and Home.
 const (
 	Workspace = "/workspace"
-	Home      = "/home/sandbox"
-	Tmp       = "/tmp"
-	Shm       = "/dev/shm"
+	// WorkspaceAlias shows the workspace a second time, where programs written for E2B expect their files.
+	WorkspaceAlias = "/home/user"
+	Home           = "/home/sandbox"
+	Tmp            = "/tmp"
+	Shm            = "/dev/shm"
 	// Call holds a call's source and what is compiled from it.
 	Call = "/ctrbox/call"
 )

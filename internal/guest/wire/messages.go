@@ -90,7 +90,9 @@ type Call struct {
 	Files     []string `json:",omitempty"`
 	CallFiles []string `json:",omitempty"`
 	Timeout   time.Duration
-	MaxOutput int
+	// CompileTimeout, if set, holds until the driver's event "compiled". Timeout starts only then.
+	CompileTimeout time.Duration `json:",omitempty"`
+	MaxOutput      int
 	// Stream passes input and output through as they come.
 	Stream bool `json:",omitempty"`
 	// Measure asks for the outcome's Usage.
@@ -150,6 +152,8 @@ type Outcome struct {
 	ExitCode int
 	Timeout  time.Duration
 	Before   Counters
+	// Took is the whole call's time, and CompiledAfter the part until the event "compiled", if that came.
+	Took, CompiledAfter time.Duration `json:",omitempty"`
 
 	Running, CompileFailed, TimedOut, Interrupted, StateLost bool `json:",omitempty"`
 	// First says that the interpreter had run no call before.
@@ -164,7 +168,7 @@ type Usage struct {
 
 // FileOp is one operation on the sandbox's files.
 type FileOp struct {
-	// Operation is "read", "write", "list" or "delete".
+	// Operation is "read", "write", "list", "delete", "stat", "move", "watch", "changes" or "unwatch".
 	Operation string
 	// Path, like an Entry's Name, is escaped as by EscapeName.
 	Path string
@@ -175,6 +179,15 @@ type FileOp struct {
 	Line int64 `json:",omitempty"`
 	// Mode, if set, replaces the permissions of a written file. With fs.ModeDir, a write makes a folder.
 	Mode uint32
+	// Attributes become a written file's extended attributes, after "user.".
+	Attributes map[string]string `json:",omitempty"`
+	// To is where a move goes.
+	To string `json:",omitempty"`
+	// Depth, if set, bounds the levels of a recursive list. Details asks for each entry's Target and Attributes.
+	Depth   int  `json:",omitempty"`
+	Details bool `json:",omitempty"`
+	// Watcher is what a watch has answered.
+	Watcher int `json:",omitempty"`
 }
 
 // FileInfo answers a FileOp.
@@ -186,7 +199,8 @@ type FileInfo struct {
 	// Offset is where a read by Line has started. Lines is set if the file ends before that, and counts its lines.
 	Offset, Lines int64 `json:",omitempty"`
 	// More says that a list goes on past Entries.
-	More bool `json:",omitempty"`
+	More    bool `json:",omitempty"`
+	Watcher int  `json:",omitempty"`
 }
 
 // Entry is one name in a folder.
@@ -195,4 +209,7 @@ type Entry struct {
 	Mode       uint32
 	Size       int64
 	ModifiedAt int64 // Unix milliseconds
+	// Target is where a link leads. Change says what a watcher has seen.
+	Target, Change string            `json:",omitempty"`
+	Attributes     map[string]string `json:",omitempty"`
 }

@@ -7,6 +7,11 @@ type ProcessOp struct {
 	// Action is "start", "write", "signal", "resize", "read", "list" or "attach". Only read waits for the process.
 	// attach starts it on a terminal of the caller's own: its one body is the input, Stdout frames carry the output, and it is answered when the process ends.
 	Action, Name string
+	// Piped is for a process whose output is not kept. It also takes the action "follow", which sends one byte in a Stdout frame,
+	// then the output in Stdout and Stderr frames, and is answered when the process ends.
+	Piped, NoInput bool `json:",omitempty"`
+	// Lifetime, if set, is the time after which a piped process is killed.
+	Lifetime time.Duration `json:",omitempty"`
 
 	Command, Cwd  string   `json:",omitempty"`
 	Env           []string `json:",omitempty"`
@@ -42,7 +47,7 @@ type ProcessReport struct {
 
 // Process describes a named process.
 type Process struct {
-	Name, Command     string `json:",omitempty"`
-	Running, Terminal bool   `json:",omitempty"`
-	ExitCode          int    `json:",omitempty"`
+	Name, Command            string `json:",omitempty"`
+	Running, Terminal, Piped bool   `json:",omitempty"`
+	PID, ExitCode            int    `json:",omitempty"`
 }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -88,12 +89,25 @@ func (g Group) MemoryLeft() int64 {
 
 // MemoryInUse leaves out file caches.
 func (g Group) MemoryInUse() int64 {
+	return host.Number(g.file("memory", "memory.usage_in_bytes", "memory.current"), "") - g.CacheBytes()
+}
+
+// CacheBytes is the size of the group's file caches.
+func (g Group) CacheBytes() int64 {
 	stat, prefix := g.file("memory", "memory.stat", "memory.stat"), "total_"
 	if Unified() {
 		prefix = ""
 	}
-	caches := host.Number(stat, prefix+"active_file ") + host.Number(stat, prefix+"inactive_file ")
-	return host.Number(g.file("memory", "memory.usage_in_bytes", "memory.current"), "") - caches
+	return host.Number(stat, prefix+"active_file ") + host.Number(stat, prefix+"inactive_file ")
+}
+
+// CPUTime is what the group's processes have used so far.
+func (g Group) CPUTime() time.Duration {
+	file := g.file("cpuacct", "cpuacct.usage", "cpu.stat")
+	if Unified() {
+		return time.Duration(host.Number(file, "usage_usec ")) * time.Microsecond
+	}
+	return time.Duration(host.Number(file, ""))
 }
 
 // Verify checks that the kernel holds the limits: runc passes over some of those that a host lacks.

@@ -19,6 +19,7 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/config"
 	"ctrbox/internal/server/admission"
+	"ctrbox/internal/server/e2b"
 	"ctrbox/internal/server/relay"
 )
 
@@ -90,15 +91,17 @@ func (d *Daemon) Serve(ctx context.Context, service api.Service, mcp MCP, log *z
 
 	var serving sync.WaitGroup
 	relayed := relay.NewServer(service, d.settings, gate, log)
+	overSocket := newSocketHTTP(calls, mcp, gate, d.settings.Server.ReadTimeout.Std())
+	serving.Go(func() { _ = overSocket.server.Serve(overSocket) })
 	for _, s := range d.sockets {
 		log.Info("listening", zap.String("address", "unix://"+s.path))
-		serving.Go(func() { s.serve(calls, relayed, log) })
+		serving.Go(func() { s.serve(calls, relayed, overSocket, log) })
 	}
-	var servers []*http.Server
+	servers := []*http.Server{overSocket.server}
 	failures := make([]error, len(d.httpListeners))
 	for i, s := range d.httpListeners {
 		log.Info("listening", zap.String("address", s.url()))
-		server := s.server(&handler{httpListener: s, calls: calls, service: service, mcp: mcp, gate: gate, log: log})
+		server := s.server(&handler{httpListener: s, calls: calls, service: service, settings: d.settings, e2b: e2b.New(s.tokens), mcp: mcp, gate: gate, log: log})
 		servers = append(servers, server)
 		serving.Go(func() {
 			if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {

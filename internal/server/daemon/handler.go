@@ -13,18 +13,24 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/config"
 	"ctrbox/internal/server/admission"
+	"ctrbox/internal/server/e2b"
+	"ctrbox/internal/server/runcode"
 	"ctrbox/internal/server/token"
+	"ctrbox/internal/server/web"
 )
 
 // healthTimeout limits a health check. A good result is cached for as long, because the check needs no token.
 const healthTimeout = 2 * time.Second
 
-// handler lets a request through to MCP or the metrics once its Host, Origin and token are good.
+// handler lets a request through to MCP, another API or the metrics once its Host, Origin and token are good.
 type handler struct {
 	httpListener *httpListener
 	calls        context.Context //nolint:containedctx // It ends the calls that outlast a drain.
 	service      api.Service
+	settings     *config.Config
+	e2b          *e2b.API
 	mcp          MCP
 	gate         *admission.Gate
 	log          *zap.Logger
@@ -45,22 +51,43 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	case fromPage && handleCORS(w, r):
 		return
+	case h.settings.Serves(config.E2B) && e2b.Claims(r):
+		h.exchange(w, r, func(x *web.Exchange) {
+			if !h.e2b.Serve(x) {
+				h.refused.Add(1)
+			}
+		})
+		return
 	case r.URL.Path == "/healthz" || r.URL.Path == "/health":
 		h.health(w)
 		return
+	}
+	inURL, runsCode := runcode.Route(r)
+	if runsCode = runsCode && h.settings.Serves(config.RunCode); runsCode && inURL != "" {
+		r.Header.Set("Authorization", "Bearer "+inURL)
 	}
 	holder := h.authenticate(w, r)
 	switch {
 	case holder == nil:
 	case r.URL.Path == "/metrics":
 		h.metrics(w, r, holder)
-	case r.URL.Path != mcpPath && r.URL.Path != mcpPath+"/":
-		http.Error(w, "not_found: MCP is served at "+mcpPath, http.StatusNotFound)
+	case r.URL.Path != mcpPath && r.URL.Path != mcpPath+"/" && !runsCode:
+		http.Error(w, "not_found: MCP is served at "+mcpPath+", and other APIs only as the setting server.apis lists them", http.StatusNotFound)
 	case holder.Monitor:
 		h.refuse(w, r, http.StatusForbidden, "blocked: this token only reads /metrics; add another without --monitor")
+	case runsCode:
+		h.exchange(w, r, func(x *web.Exchange) { runcode.Serve(x, api.TokenOwner(holder.Name)) })
 	default:
 		h.mcp.ServeHTTP(h.calls, w, r, api.Caller{Owner: api.TokenOwner(holder.Name)}, h.gate)
 	}
+}
+
+// exchange serves a request of another API than MCP. It is cut off when the client goes, or at the end of a drain.
+func (h *handler) exchange(w http.ResponseWriter, r *http.Request, serve func(*web.Exchange)) {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(h.calls, cancel)()
+	serve(&web.Exchange{Host: web.Host{Service: h.service, Settings: h.settings, Gate: h.gate}, W: w, R: r.WithContext(ctx)})
 }
 
 // handleCORS lets an allowed web page read the answer. It reports whether the request was only a preflight.

@@ -17,6 +17,7 @@ import (
 
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
+	"ctrbox/internal/server/e2b"
 	"ctrbox/internal/server/token"
 )
 
@@ -107,14 +108,18 @@ func (s *httpListener) server(h *handler) *http.Server {
 
 // knowsHost checks the Host header. This stops DNS rebinding, by which a web page could reach a server on loopback.
 func (s *httpListener) knowsHost(r *http.Request) bool {
-	host := (&url.URL{Host: r.Host}).Hostname()
+	whole := r.Host
+	if slices.Contains(s.settings.APIs, config.E2B) {
+		whole = e2b.ServerHost(whole)
+	}
+	host := (&url.URL{Host: whole}).Hostname()
 	if literal, err := netip.ParseAddr(host); err == nil {
 		local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 		if literal.IsLoopback() || ok && local.AddrPort().Addr().Unmap() == literal {
 			return true
 		}
 	}
-	is := func(name string) bool { return strings.EqualFold(name, host) || strings.EqualFold(name, r.Host) }
+	is := func(name string) bool { return strings.EqualFold(name, host) || strings.EqualFold(name, whole) }
 	return is("localhost") || is(s.name) || slices.ContainsFunc(s.settings.Hosts, is) || s.certificate != nil && s.certificate.VerifyHostname(host) == nil
 }
 

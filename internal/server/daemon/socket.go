@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -99,7 +100,7 @@ func removeStale(path string) error {
 func (s *socket) close() { _ = s.listener.Close() }
 
 // serve returns once the socket is closed and its clients are gone. The end of ctx disconnects them.
-func (s *socket) serve(ctx context.Context, server *relay.Server, log *zap.Logger) {
+func (s *socket) serve(ctx context.Context, server *relay.Server, other *socketHTTP, log *zap.Logger) {
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	for {
@@ -112,11 +113,11 @@ func (s *socket) serve(ctx context.Context, server *relay.Server, log *zap.Logge
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		clients.Go(func() { s.serveClient(ctx, server, conn) })
+		clients.Go(func() { s.serveClient(ctx, server, other, conn) })
 	}
 }
 
-func (s *socket) serveClient(ctx context.Context, server *relay.Server, conn net.Conn) {
+func (s *socket) serveClient(ctx context.Context, server *relay.Server, other *socketHTTP, conn net.Conn) {
 	caller, err := peerCaller(conn)
 	if err != nil {
 		relay.Refuse(conn, fault.New(fault.Unavailable, "the daemon cannot tell who you are (%v); it needs Linux 4.13 or later", err))
@@ -128,7 +129,7 @@ func (s *socket) serveClient(ctx context.Context, server *relay.Server, conn net
 			"you have %d connections to the daemon, which is the limit; end some, or use `ctrbox run --batch`", connectionsPerUser))
 		return
 	}
-	server.Serve(ctx, conn, caller)
+	server.ServeOr(ctx, conn, caller, func(input io.Reader) { other.serve(conn, input, caller) })
 }
 
 func (s *socket) count(owner string, change int) int {

@@ -38,7 +38,7 @@ func TestSchemasMatchTheirGoldenFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	matchGolden(t, "testdata/tools.json", append(listed, '\n'))
-	for _, tool := range catalog {
+	for _, tool := range catalog() {
 		if tool.description == "" || len(tool.description) >= 2000 || tool.input.Type != "object" || tool.output.Type != "object" {
 			t.Errorf("%s: a description of %d bytes, or a schema that is no object", tool.name, len(tool.description))
 		}
@@ -76,7 +76,7 @@ ended: after 50 s the answer is ~busy~, and repeating the call waits for the sam
 func TestTheReferenceMatchesTheSchemas(t *testing.T) {
 	var page strings.Builder
 	page.WriteString(strings.ReplaceAll(referenceIntro, "~", "`"))
-	for _, tool := range catalog {
+	for _, tool := range catalog() {
 		fmt.Fprintf(&page, "\n## %s\n\n%s\n", tool.name, tool.description)
 		writeTable(&page, "Parameter", tool.input)
 		writeTable(&page, "Result", tool.output)

@@ -69,7 +69,7 @@ func NewServer(service api.Service, limits config.Limits, log *zap.Logger) *Serv
 	s := &Server{service: service, limits: limits, log: log}
 	s.mcp = server.NewMCPServer("ctrbox", version.Version, server.WithToolCapabilities(false),
 		server.WithInstructions(describe("instructions")), server.WithRecovery())
-	for _, t := range catalog {
+	for _, t := range catalog() {
 		input, _ := json.Marshal(t.input)
 		output, _ := json.Marshal(t.output)
 		s.mcp.AddTool(mcp.Tool{

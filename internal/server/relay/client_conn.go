@@ -13,6 +13,7 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
+	"ctrbox/runtimes"
 )
 
 // cancelTimeout is how long a cancelled call waits to hear that its code has stopped.
@@ -66,6 +67,7 @@ func openConn(stream io.ReadWriteCloser, hello Hello) (*clientConn, error) {
 		return nil, err
 	}
 	conn.limits = accepted.Limits
+	_ = runtimes.Define(accepted.Languages) // The server has checked them.
 	go conn.receive()
 	return conn, nil
 }

@@ -24,6 +24,7 @@ import (
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/api/version"
 	"ctrbox/internal/config"
+	"ctrbox/runtimes"
 )
 
 const (
@@ -74,7 +75,10 @@ type Hello struct {
 	Settings map[string]string
 }
 
-type welcome struct{ Limits config.Limits }
+type welcome struct {
+	Limits    config.Limits
+	Languages map[string]runtimes.Definition
+}
 
 // callHeader precedes a request.
 type callHeader struct {

@@ -38,6 +38,7 @@ type serverConn struct {
 	caller  api.Caller
 	backlog *admission.Backlog
 	running sync.WaitGroup
+	greeted bool
 
 	mu    sync.Mutex
 	over  bool
@@ -46,8 +47,17 @@ type serverConn struct {
 
 // Serve answers one client until it leaves or ctx ends, and closes stream. One-shots that are under way then stop, and sessions' calls go on.
 func (s *Server) Serve(ctx context.Context, stream io.ReadWriteCloser, caller api.Caller) {
+	s.ServeOr(ctx, stream, caller, nil)
+}
+
+// ServeOr is Serve, but if the client answers the greeting with a POST of HTTP, it calls serveHTTP with that input.
+func (s *Server) ServeOr(ctx context.Context, stream io.ReadWriteCloser, caller api.Caller, serveHTTP func(io.Reader)) {
 	defer stream.Close()
 	conn := &serverConn{framer: newFramer(stream), server: s, caller: caller, backlog: s.gate.NewBacklog(caller.Owner), calls: map[uint32]*serverCall{}}
+	if serveHTTP != nil && conn.speaksHTTP(ctx) {
+		serveHTTP(conn.input)
+		return
+	}
 	calls, detach := context.WithCancelCause(context.WithoutCancel(ctx))
 	left := make(chan struct{})
 	go func() {
@@ -79,9 +89,27 @@ func Refuse(stream io.ReadWriteCloser, reason error) {
 	}
 }
 
+// speaksHTTP waits for the client's first byte. No frame begins with a P.
+func (conn *serverConn) speaksHTTP(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	_ = conn.greet()
+	first, _ := conn.input.Peek(1)
+	return string(first) == "P"
+}
+
+func (conn *serverConn) greet() error {
+	if conn.greeted {
+		return nil
+	}
+	conn.greeted = true
+	return errors.Join(Greet(conn.output), conn.output.Flush())
+}
+
 func (conn *serverConn) handshake() error {
 	defer time.AfterFunc(greetingTimeout, func() { _ = conn.Close() }).Stop()
-	if err := errors.Join(Greet(conn.output), conn.output.Flush()); err != nil {
+	if err := conn.greet(); err != nil {
 		return err
 	}
 	_, size, err := conn.next()
@@ -97,7 +125,7 @@ func (conn *serverConn) handshake() error {
 		err = conn.server.settings.CheckSame(hello.Settings)
 	}
 	conn.caller.Admin = hello.Admin && conn.caller.Owner == api.RootOwner
-	conn.answer(0, &welcome{conn.server.settings.Limits}, err)
+	conn.answer(0, &welcome{conn.server.settings.Limits, conn.server.settings.Languages}, err)
 	return err
 }
 

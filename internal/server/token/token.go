@@ -5,6 +5,7 @@ package token
 import (
 	"bytes"
 	"context"
+	"crypto/hmac"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/json"
@@ -64,12 +65,18 @@ func NewStore(stateDir string) *Store {
 
 func hash(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
+// The prefixes of secrets. E2B's SDKs accept no other than theirs.
+const (
+	UsualPrefix = "ctrbox_"
+	E2BPrefix   = "e2b_"
+)
+
 // Add makes a token, and returns its secret, which is not stored.
-func (s *Store) Add(ctx context.Context, name string, monitor bool) (string, error) {
+func (s *Store) Add(ctx context.Context, name, prefix string, monitor bool) (string, error) {
 	if !nameForm.MatchString(name) {
 		return "", fault.New(fault.InvalidArgument, `%.80q cannot name a token; use up to 64 letters, digits and "._@-", such as "ci"`, name)
 	}
-	secret := "ctrbox_" + state.RandomID(32)
+	secret := prefix + state.RandomID(32)
 	return secret, s.change(ctx, func(records []record) ([]record, error) {
 		if slices.ContainsFunc(records, func(r record) bool { return r.Name == name }) {
 			return nil, fault.New(fault.AlreadyExists, "there is a token %q already; choose another name, or revoke it first", name)
@@ -109,6 +116,19 @@ func (s *Store) Find(secret string) (*Token, error) {
 		}
 	}
 	return nil, err
+}
+
+// Derive returns a further secret of the named token, for one purpose. It is "" if there is no such token, so revoking that revokes them all.
+func (s *Store) Derive(name, purpose string) (string, error) {
+	records, err := s.current()
+	for _, r := range records {
+		if r.Name == name && !r.Monitor {
+			mac := hmac.New(sha256.New, []byte(r.SHA256))
+			mac.Write([]byte(purpose))
+			return fmt.Sprintf("%x", mac.Sum(nil)), nil
+		}
+	}
+	return "", err
 }
 
 // current reads the file only if it has changed.

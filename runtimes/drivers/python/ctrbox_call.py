@@ -137,10 +137,12 @@ def finish(code: int) -> None:
     atexit._run_exitfuncs()
     ctrbox_run.flush()
     if needs_teardown():
-        # The teardown frees __main__ first, with its globals intact. That is usually enough, and spares the preloaded modules.
+        # These are the teardown's first steps. They are usually enough, and spare the preloaded modules.
+        # The first collection puts a file before its buffer and descriptor, and the second closes them in that order.
+        collect_garbage()
         del ctrbox_run.main_module
         sys.modules.pop("__main__", None)
-        gc.collect()
+        collect_garbage()
         ctrbox_run.flush()
         if needs_teardown():
             gc.unfreeze()
@@ -148,6 +150,11 @@ def finish(code: int) -> None:
     ctrbox_wire.send(f"done {code}")
     ctrbox_wire.wait_for_kill()
     os._exit(code)
+
+
+def collect_garbage() -> None:
+    """Collect from the place that a warning names during the interpreter's own teardown."""
+    eval(compile("collect()", "<sys>", "eval").replace(co_firstlineno=0), {"collect": gc.collect})
 
 
 def needs_teardown() -> bool:

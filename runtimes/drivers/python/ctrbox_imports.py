@@ -36,8 +36,10 @@ class Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         """Find a hidden module, a driver module, or a library that has an adapter."""
         standard = sys.modules.get("ctrbox_standard")
-        spec: ModuleSpec | None
-        if standard and name in standard.hidden and is_importing() and (spec := standard.find(name)):
+        spec: ModuleSpec | None = None
+        if standard and name in standard.hidden and is_importing():
+            spec = standard.find(name)
+        if spec:
             return spec
         if name.startswith("ctrbox_"):
             path = [FOLDER]

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 
 # A module stands after those that it imports, so that each is seen to bring only its own.
 MODULES = """
-    math itertools _collections operator keyword reprlib types copyreg warnings importlib importlib.machinery importlib.util
-    collections functools enum re json string heapq bisect struct binascii base64 datetime weakref copy contextlib
-    linecache textwrap token tokenize traceback numbers decimal fractions hashlib random statistics ast dis inspect
-    typing dataclasses pprint csv errno fnmatch glob pathlib locale gettext argparse signal difflib unittest calendar
-    threading queue select selectors subprocess urllib.parse unicodedata zlib shutil tempfile sqlite3 array socket
-    logging contextvars concurrent.futures ssl asyncio ctrbox_errors ctrbox_packages ctrbox_session
+    math itertools _collections operator keyword reprlib types copyreg warnings importlib importlib.machinery
+    importlib.util collections functools enum re json string heapq bisect struct binascii base64 datetime weakref copy
+    contextlib linecache textwrap token tokenize traceback numbers decimal fractions hashlib random statistics ast dis
+    inspect typing dataclasses pprint csv errno fnmatch glob pathlib locale gettext argparse signal difflib unittest
+    calendar threading queue select selectors subprocess urllib.parse unicodedata zlib shutil tempfile sqlite3 array
+    socket logging contextvars concurrent.futures ssl asyncio ctrbox_errors ctrbox_packages ctrbox_session
 """
 
 modules: dict[str, ModuleType] = {}
@@ -70,7 +70,7 @@ def is_replaced(names: list[str]) -> bool:
         return True
     for folder in sys.path[: sys.path.index(first_folder)]:
         try:
-            if not {entry.partition(".")[0] for entry in os.listdir(folder or ".") if is_module(entry)}.isdisjoint(names):
+            if any(entry.partition(".")[0] in names and is_module(entry) for entry in os.listdir(folder or ".")):
                 return True
         except FileNotFoundError:
             continue

@@ -103,7 +103,9 @@ func (w *cellWriter) borrowable(loop span) []string {
 			_, used[text] = w.lender.variables[text]
 		}
 	}
-	maps.DeleteFunc(used, func(name string, isVariable bool) bool { return !isVariable || excluded[name] || w.lender.elsewhere[name] })
+	maps.DeleteFunc(used, func(name string, isVariable bool) bool {
+		return !isVariable || excluded[name] || w.lender.elsewhere[name]
+	})
 	return slices.Sorted(maps.Keys(used))
 }
 

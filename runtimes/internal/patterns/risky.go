@@ -22,6 +22,8 @@ var (
 	TypeScript = byTokens(ecma.TypeScript.Tokens, func() matcher { return matchScript }, scriptKeywords...)
 	Go         = byTokens(gowrap.Tokens, newGoMatcher, "exec", "syscall", "unsafe")
 	Rust       = byTokens(rustwrap.Tokens, newRustMatcher, "process", "os", "unsafe")
+	// Plain is for a language of which nothing is known. It finds only the operator's patterns, in tokens as C has them.
+	Plain = byTokens(ecma.JavaScript.Tokens, func() matcher { return func(*window) string { return "" } })
 )
 
 // isGlobal reports whether the current name stands alone, or is a member of one of the given global objects.

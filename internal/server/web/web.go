@@ -2,6 +2,7 @@
 package web
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -34,6 +35,9 @@ type Exchange struct {
 	// R's context ends when the client goes, or the server stops.
 	R      *http.Request
 	Caller api.Caller
+
+	// start is what Admit has read of the body.
+	start []byte
 }
 
 // Do does a request of the engine for an exchange's caller.
@@ -45,17 +49,29 @@ func Do[R any](x *Exchange, request api.Request[R]) (*R, error) {
 func (x *Exchange) Admit(owner string, holdsBody bool, work func() error) error {
 	size, limit := int64(0), int64(x.Settings.Limits.Request)
 	if holdsBody {
-		if size = x.R.ContentLength; size > limit {
-			return x.tooLarge()
-		} else if size < 0 {
-			size = limit
-		}
+		size = x.R.ContentLength
 	}
-	leave, err := x.Gate.Enter(owner, size)
+	if size > limit {
+		return x.tooLarge()
+	}
+	leave, err := x.Gate.Enter(owner, max(size, 0))
 	if err != nil {
 		return err
 	}
 	defer leave()
+	// E2B's SDKs state no length for a command. If each counted as the longest body, only four could run at once.
+	if size < 0 {
+		if x.start, err = io.ReadAll(io.LimitReader(x.Body(), admission.SmallRequest)); err != nil {
+			return err
+		}
+		if len(x.start) == admission.SmallRequest {
+			leave, err := x.Gate.Enter(owner, limit)
+			if err != nil {
+				return err
+			}
+			defer leave()
+		}
+	}
 	x.Caller = api.Caller{Owner: owner, Since: time.Now()}
 	return work()
 }
@@ -79,7 +95,9 @@ func (x *Exchange) EndAtDrain() (stop func()) {
 }
 
 // Body returns the request's body, of which each MiB has to arrive within the read timeout.
-func (x *Exchange) Body() io.Reader { return &pacedBody{x: x} }
+func (x *Exchange) Body() io.Reader {
+	return io.MultiReader(bytes.NewReader(x.start), &pacedBody{x: x})
+}
 
 type pacedBody struct {
 	x    *Exchange

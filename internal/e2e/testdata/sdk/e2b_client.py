@@ -44,9 +44,9 @@ def commands(box):
     box.commands.send_stdin(cat.pid, "back")
     box.commands.close_stdin(cat.pid)
     assert cat.wait().stdout == "back"
-    sleeper = box.commands.run("sleep 600", background=True)
-    assert box.commands.kill(sleeper.pid)
-    assert not box.commands.kill(sleeper.pid)
+    for sleeper in [box.commands.run("sleep 600", background=True) for _ in range(12)]:
+        assert box.commands.kill(sleeper.pid)
+        assert not box.commands.kill(sleeper.pid)
 
     terminal, shown = box.pty.create(e2b.PtySize(rows=24, cols=80)), []
     box.pty.resize(terminal.pid, e2b.PtySize(rows=30, cols=100))

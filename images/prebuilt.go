@@ -38,9 +38,16 @@ func (s *Store) pullAs(ctx context.Context, ref string, p plan) error {
 	if err != nil {
 		return err
 	}
-	if says := doc.manifest.Annotations; says[annotationRuntime] != p.name || says[annotationRecipe] != p.key {
+	if says := doc.manifest.Annotations; says[annotationRuntime] != p.name || says[annotationRecipe] != p.key || len(doc.manifest.Layers) < len(p.stages) {
 		return fmt.Errorf("%s was not made from this recipe", ref)
 	}
-	_, err = s.importImage(ctx, record.Target)
-	return err
+	if err := s.unpack(ctx, record.Target); err != nil {
+		return err
+	}
+	// A tool that compresses layers drops their annotations, by which other recipes find the steps that they share. Each step is one layer.
+	ends := doc.manifest.Layers[len(doc.manifest.Layers)-len(p.stages):]
+	for i, stage := range p.stages {
+		ends[i].Annotations = map[string]string{annotationStep: stage.key}
+	}
+	return s.save(ctx, p.ref(), doc)
 }

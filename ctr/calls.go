@@ -2,6 +2,7 @@ package ctr
 
 import (
 	"context"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/containerd/errdefs"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
 	"ctrbox/internal/state"
@@ -28,7 +30,7 @@ func (c *Client) unary(ctx context.Context, method string, request, reply any, c
 	ctx, end, err := c.begin(ctx, timeoutOf(method))
 	if err == nil {
 		defer end()
-		err = invoke(ctx, method, request, reply, conn, opts...)
+		err = invoke(ctx, method, request, reply, conn, c.waitIfBack(conn, opts)...)
 	}
 	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled {
 		c.deleteLeaseLater(request)
@@ -46,12 +48,26 @@ func (c *Client) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.C
 	if err != nil {
 		return nil, err
 	}
-	opts = append(slices.Clip(opts), grpc.OnFinish(func(error) { end() })) // gRPC gives every call the same slice.
+	opts = append(c.waitIfBack(conn, opts), grpc.OnFinish(func(error) { end() }))
 	stream, err := open(ctx, desc, conn, method, opts...)
 	if err != nil {
 		end()
 	}
 	return stream, err
+}
+
+// waitIfBack has a call wait for a containerd that listens again. gRPC would fail it until its own next attempt to connect.
+func (c *Client) waitIfBack(conn *grpc.ClientConn, opts []grpc.CallOption) []grpc.CallOption {
+	opts = slices.Clip(opts) // gRPC gives every call the same slice.
+	if conn.GetState() != connectivity.TransientFailure {
+		return opts
+	}
+	probe, err := net.DialTimeout("unix", c.address, time.Second)
+	if err != nil {
+		return opts
+	}
+	_ = probe.Close()
+	return append(opts, grpc.WaitForReady(true))
 }
 
 // begin returns the context for a call, and a function to call once it has ended.

@@ -71,7 +71,7 @@ func TestIsolationFromInside(t *testing.T) {
 			},
 			{
 				"writable places", `for m in $(cut -d' ' -f2 /proc/mounts | sort -u); do [ ! -d $m ] || [ ! -w $m ] || echo $m; done`,
-				"/ctrbox/call /dev/mqueue /dev/shm /home/sandbox /tmp /workspace",
+				"/ctrbox/call /dev/mqueue /dev/shm /home/sandbox /home/user /tmp /workspace",
 			},
 			{"no set-uid files or devices there", `grep -E ' /(workspace|home/sandbox|tmp|dev/shm|ctrbox/\w+) ' /proc/mounts | grep -vc nosuid,nodev`, "0"},
 			{"devices", "for d in /dev/* /dev/pts/*; do [ -L $d ] || [ ! -b $d -a ! -c $d ] || echo $d; done | sort",

@@ -80,9 +80,13 @@ func (d Definition) runtime(name string) *Runtime {
 		r.Recipe = onSharedSteps(Step{Title: "The packages of " + name, Apt: d.Apt})
 	}
 	places := "export BUILD=" + layout.Call + " SOURCE=" + layout.Call + "/" + d.File + "\n"
+	// A configuration saved on Windows keeps its line ends in a string of several lines.
+	script := func(command string) string {
+		return places + strings.ReplaceAll(strings.TrimSpace(command), "\r\n", "\n")
+	}
 	r.Prepare = func(call Call) Program {
-		program := compiledProgram(call, d.File, call.Source, false, "compile="+places+d.Compile)
-		program.Files["main"] = []byte("#!/bin/sh\n" + places + strings.TrimSpace(d.Run) + ` "$@"` + "\n")
+		program := compiledProgram(call, d.File, call.Source, false, "compile="+script(d.Compile))
+		program.Files["main"] = []byte("#!/bin/sh\n" + script(d.Run) + ` "$@"` + "\n")
 		return program
 	}
 	return r

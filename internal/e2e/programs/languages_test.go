@@ -58,6 +58,12 @@ func TestTheManualsOwnLanguagesRunThroughEveryFrontEnd(t *testing.T) {
 	testbed.WantShown(t, server.Eval("stats", `cat(readLines("note"))`), "kept")
 }
 
+func TestALanguageDefinedOnWindowsWorks(t *testing.T) {
+	const definition = "[languages.sed]\nfile = 'main.sed'\ncompile = '''\ntest -s $SOURCE\ntrue\n'''\nrun = '''\nsed \\\n -f $SOURCE\n'''\n"
+	bed := testbed.New(t).WithConfig(strings.ReplaceAll(definition, "\n", "\r\n"))
+	testbed.PrintsExactly("b\n")(t, bed.Serve().Run("sed", "s/a/b/", testbed.Args{"stdin": "a\n"}))
+}
+
 func TestABadLanguageIsRefusedWithItsCause(t *testing.T) {
 	bed := testbed.New(t)
 	for definition, cause := range map[string]string{

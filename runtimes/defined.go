@@ -34,7 +34,6 @@ var (
 
 	definedName = regexp.MustCompile(`^[a-z][a-z0-9]{0,19}$`)
 	definedFile = regexp.MustCompile(`^\w[\w.-]*\.\w+$`)
-	debianName  = regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]+$`)
 )
 
 // Define replaces the languages that All and Find know beside the built-in ones. A process calls it before it uses any.
@@ -55,13 +54,18 @@ func Define(definitions map[string]Definition) error {
 			return fmt.Errorf(`%s needs run, which is a command such as "Rscript $SOURCE"`, name)
 		case d.Image != "" && len(d.Apt) > 0:
 			return fmt.Errorf("%s has both apt and image; an image is used as it is, so keep one of them", name)
-		case slices.ContainsFunc(d.Apt, func(name string) bool { return !debianName.MatchString(name) }):
+		case slices.ContainsFunc(d.Apt, isNoDebianName):
 			return fmt.Errorf("apt of %s must list the names of Debian packages, one in each string", name)
 		}
 		added = append(added, r)
 	}
 	defined.Store(&added)
 	return nil
+}
+
+func isNoDebianName(text string) bool {
+	parsed, err := parseDebianPackage(text)
+	return err != nil || parsed.Name != text
 }
 
 func (d Definition) runtime(name string) *Runtime {

@@ -67,10 +67,11 @@ func TestALanguageDefinedOnWindowsWorks(t *testing.T) {
 func TestABadLanguageIsRefusedWithItsCause(t *testing.T) {
 	bed := testbed.New(t)
 	for definition, cause := range map[string]string{
-		"[languages.js]\nfile = 'a.js'\nrun = 'x'":                   "another language",
-		"[languages.lua]\nrun = 'lua $SOURCE'":                       "needs a file",
-		"[languages.lua]\nfile = 'a.lua'":                            "needs run",
-		"[languages.lua]\nfile = 'a.lua'\nrun = 'x'\napt = ['a; b']": "names of Debian packages",
+		"[languages.js]\nfile = 'a.js'\nrun = 'x'":                    "another language",
+		"[languages.lua]\nrun = 'lua $SOURCE'":                        "needs a file",
+		"[languages.lua]\nfile = 'a.lua'":                             "needs run",
+		"[languages.lua]\nfile = 'a.lua'\nrun = 'x'\napt = ['a; b']":  "names of Debian packages",
+		"[languages.lua]\nfile = 'a.lua'\nrun = 'x'\napt = ['bash-']": "names of Debian packages",
 	} {
 		if output := bed.WithConfig(definition).Run(nil, "sessions"); output.ExitCode == 0 || !strings.Contains(output.Stderr, cause) {
 			t.Errorf("%s: %+v", definition, output)

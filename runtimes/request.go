@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/sys/shell"
 )
 
 // request encodes a call for its driver as key=value fields, each ended by a NUL, and then an
@@ -39,14 +40,14 @@ func compiledProgram(call Call, name, source string, onlyDeclarations bool, sett
 	}
 	for _, setting := range append(settings, "digest="+digest) {
 		key, value, _ := strings.Cut(setting, "=")
-		script += key + "=" + shellWords(value) + "\n"
+		script += key + "=" + shell.Words(value) + "\n"
 	}
 	script += "}\n"
 	// The compiler sees the variables too, except those whose names a shell cannot hold.
 	var command []string
 	for _, variable := range call.Env {
 		if shellVariable.MatchString(variable) {
-			script += "export " + shellWords(variable) + "\n"
+			script += "export " + shell.Words(variable) + "\n"
 		} else {
 			command = append(command, variable)
 		}
@@ -54,18 +55,9 @@ func compiledProgram(call Call, name, source string, onlyDeclarations bool, sett
 	if command != nil {
 		command = slices.Concat([]string{"env", "--"}, command)
 	}
-	script += "set -- " + shellWords(slices.Concat(command, []string{layout.Call + "/main"}, call.Args)...) + "\n"
+	script += "set -- " + shell.Words(slices.Concat(command, []string{layout.Call + "/main"}, call.Args)...) + "\n"
 	return Program{
 		Files:   map[string][]byte{name: []byte(source), "call.sh": []byte(script)},
 		Request: []byte("\n"),
 	}
-}
-
-// shellWords quotes each text as one word, in which the shell expands nothing.
-func shellWords(texts ...string) string {
-	words := make([]string, len(texts))
-	for i, text := range texts {
-		words[i] = "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-	}
-	return strings.Join(words, " ")
 }

@@ -1,20 +1,11 @@
 package runtimes
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 
 	"ctrbox/internal/api/fault"
 )
-
-func TestShellWordsStayText(t *testing.T) {
-	texts := []string{"", "it's", "$(exit 1) `exit 1` $HOME *", "a\nb\\", "'\\''"}
-	out, err := exec.CommandContext(t.Context(), "sh", "-c", `printf '%s|' `+shellWords(texts...)).Output()
-	if want := strings.Join(texts, "|") + "|"; err != nil || string(out) != want {
-		t.Errorf("got %q, %v; want %q", out, err, want)
-	}
-}
 
 // checkCompiledSpecs compares a parser with a table, in which the zero Requirement is a refusal.
 func checkCompiledSpecs(t *testing.T, parse func(string) (Requirement, error), specs map[string]Requirement) {

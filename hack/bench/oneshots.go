@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"ctrbox/internal/e2e/testbed"
@@ -76,17 +75,11 @@ func (b *bench) compareCallers(server *testbed.Server) {
 	for range 8 {
 		for callers, rounds := range took {
 			idle[callers] -= b.idleSeconds()
-			rounds.time(func() {
-				var running sync.WaitGroup
-				for range callers {
-					running.Go(func() {
-						for range calls / callers {
-							b.execute(server, "python", b.small("python"))
-						}
-					})
+			*rounds = append(*rounds, atOnce(callers, func(int) {
+				for range calls / callers {
+					b.execute(server, "python", b.small("python"))
 				}
-				running.Wait()
-			})
+			}))
 			idle[callers] += b.idleSeconds()
 			settle(server)
 			time.Sleep(refillTime)

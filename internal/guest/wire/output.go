@@ -53,7 +53,7 @@ func (c *Capture) TakeFullRunes() Output {
 	if taken.Cut() {
 		end = &taken.Tail
 	}
-	whole := withoutPartialEnd(*end)
+	whole := WithoutPartialEnd(*end)
 	begun := (*end)[len(whole):]
 	*end, taken.Size = whole, taken.Size-int64(len(begun))
 	_, _ = c.Write(begun)
@@ -80,7 +80,7 @@ func (o Output) Within(limit int) Output {
 func (o Output) Text() (string, bool) {
 	text := string(o.Head) + string(o.Tail)
 	if o.Cut() {
-		head, tail := withoutPartialEnd(o.Head), o.Tail
+		head, tail := WithoutPartialEnd(o.Head), o.Tail
 		for skipped := 0; skipped < utf8.UTFMax-1 && len(tail) > 0 && !utf8.RuneStart(tail[0]); skipped++ {
 			tail = tail[1:]
 		}
@@ -99,7 +99,8 @@ func (o Output) Contains(phrase string) bool {
 
 func lastBytes(p []byte, n int) []byte { return p[max(0, len(p)-n):] }
 
-func withoutPartialEnd(p []byte) []byte {
+// WithoutPartialEnd cuts off a last character that is not whole yet.
+func WithoutPartialEnd(p []byte) []byte {
 	for start := len(p) - 1; start >= max(0, len(p)-utf8.UTFMax+1); start-- {
 		if utf8.RuneStart(p[start]) {
 			if !utf8.FullRune(p[start:]) {

@@ -102,8 +102,14 @@ func (s *httpListener) url() string {
 func (s *httpListener) server(h *handler) *http.Server {
 	// Anybody can make a handshake fail, so the log shows that only at the debug level.
 	quiet, _ := zap.NewStdLogAt(h.log, zap.DebugLevel)
-	timeout := s.settings.ReadTimeout.Std()
-	return &http.Server{Handler: h, ReadHeaderTimeout: timeout, ReadTimeout: timeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10, ErrorLog: quiet}
+	server := boundedServer(h, s.settings.ReadTimeout.Std())
+	server.ErrorLog = quiet
+	return server
+}
+
+// boundedServer has the limits that every client of HTTP gets, on a port or on the socket.
+func boundedServer(h http.Handler, timeout time.Duration) *http.Server {
+	return &http.Server{Handler: h, ReadHeaderTimeout: timeout, ReadTimeout: timeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10}
 }
 
 // knowsHost checks the Host header. This stops DNS rebinding, by which a web page could reach a server on loopback.

@@ -26,14 +26,11 @@ type callerKey struct{}
 func newSocketHTTP(calls context.Context, mcp MCP, gate *admission.Gate, timeout time.Duration) *socketHTTP {
 	s := &socketHTTP{conns: make(chan net.Conn), closed: make(chan struct{})}
 	s.close = sync.OnceFunc(func() { close(s.closed) })
-	s.server = &http.Server{
-		ReadHeaderTimeout: timeout, ReadTimeout: timeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
-		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, callerKey{}, conn.(*callerConn).caller)
-		},
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			mcp.ServeHTTP(calls, w, r, r.Context().Value(callerKey{}).(api.Caller), gate)
-		}),
+	s.server = boundedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mcp.ServeHTTP(calls, w, r, r.Context().Value(callerKey{}).(api.Caller), gate)
+	}), timeout)
+	s.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, callerKey{}, conn.(*callerConn).caller)
 	}
 	return s
 }

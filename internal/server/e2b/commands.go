@@ -16,6 +16,7 @@ import (
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/server/web"
 	"ctrbox/internal/state"
+	"ctrbox/internal/sys/shell"
 )
 
 // The names of piped processes begin with one of these. A command's tag follows.
@@ -59,11 +60,7 @@ func (m startMessage) command() string {
 			args = args[:1]
 		}
 	}
-	command := "exec"
-	for _, word := range append([]string{m.Process.Cmd}, args...) {
-		command += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	return command
+	return "exec " + shell.Words(append([]string{m.Process.Cmd}, args...)...)
 }
 
 func (c *call) piped(request api.PipedRequest) (*api.PipedResult, error) {

@@ -13,13 +13,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
 	"ctrbox/internal/async/retry"
 	"ctrbox/internal/guest/layout"
+	"ctrbox/internal/guest/wire"
 	"ctrbox/internal/server/web"
+	"ctrbox/internal/sys/shell"
 )
 
 // The answer to /execute is a line of JSON for each event. drivers/e2b/kernel.py writes those of Python itself.
@@ -81,12 +82,7 @@ type textEvents struct {
 
 func (t *textEvents) Write(p []byte) (int, error) {
 	text := append(t.rest, p...)
-	whole := len(text)
-	for i := whole - 1; i >= max(0, len(text)-utf8.UTFMax+1); i-- {
-		if utf8.RuneStart(text[i]) && !utf8.FullRune(text[i:]) {
-			whole = i
-		}
-	}
+	whole := len(wire.WithoutPartialEnd(text))
 	if whole > 0 {
 		emit(t.out, object{"type": t.kind, "text": string(text[:whole]), "timestamp": time.Now().UnixNano()})
 	}
@@ -156,7 +152,7 @@ var (
 // entering returns code that moves a new interpreter into a context's folder, or "".
 func entering(in codeContext) string {
 	if in.Language == "bash" {
-		return `[ "$PWD" != ` + layout.Workspace + ` ] || cd '` + strings.ReplaceAll(in.Cwd, "'", `'\''`) + `'`
+		return `[ "$PWD" != ` + layout.Workspace + ` ] || cd ` + shell.Words(in.Cwd)
 	} else if exits[in.Language] != "" {
 		return `if (process.cwd() === "` + layout.Workspace + `") process.chdir(` + encode(in.Cwd) + `)`
 	}

@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [e2e, ml, browser, dist, vm, mac]
+  build-tags: [e2e, ml, browser, dist, vm, kubernetes, mac]
 
 linters:
   default: standard

@@ -6,9 +6,10 @@
 # make lint   every linter
 # make soak   10,000 calls over two servers, with crashes at random; SOAKFLAGS=-seed=N repeats a run
 # make install, make uninstall  under PREFIX
-# make dist   archives, .deb packages and checksums, in dist/
+# make dist   archives, .deb packages, the OCI image, the Helm chart and checksums, in dist/
 # make test-dist  checks of those, and of every recipe for ARM64
 # make test-vm    the .deb in a Debian 13 guest, with a power cut
+# make test-kubernetes  the chart and the image, on a real control plane with its node in a guest
 # make test-mac   a Mac's clone, with an emulated ARM64 guest as its virtual machine
 # make test-containerd-1.6  the tests, against Debian 12's containerd
 # make bench  ctrbox beside the same code with no sandbox

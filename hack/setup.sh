@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what a Debian or Ubuntu machine lacks to build and run ctrbox, and nothing else.
-# Usage: setup.sh [--go | --tests | --browser | --linters | --dist | --dist-tests | --vm | --mac]
+# Usage: setup.sh [--go | --tests | --browser | --linters | --dist | --dist-tests | --vm | --kubernetes | --mac]
 set -eu
 here=$(dirname "$0")
 PATH=$PATH:/usr/sbin:/sbin
@@ -80,6 +80,12 @@ case ${1-} in
 	need_to_run
 	need git command -v git
 	need qemu-system-x86 command -v qemu-system-x86_64
+	;;
+--kubernetes)
+	need_to_run
+	need python3-venv python3 -c 'import ensurepip'
+	need qemu-system-x86 command -v qemu-system-x86_64
+	need socat command -v socat
 	;;
 --mac)
 	need_to_run

@@ -83,10 +83,14 @@ func (s *Store) commit(ctx context.Context, inst *installation, layer *Layer) (e
 			return err
 		}
 	}
-	return inst.layer.Commit(ctx, layer.Snapshot, map[string]string{
+	return inst.layer.Commit(ctx, layer.Snapshot, s.labels(*layer))
+}
+
+func (s *Store) labels(layer Layer) map[string]string {
+	return map[string]string{
 		state.LabelState: s.dir.ID, state.LabelKind: kindLayer, labelGCRoot: time.Now().UTC().Format(time.RFC3339),
 		labelKey: layer.Key, labelFolder: layer.Folder, labelFormat: strconv.Itoa(format),
-	})
+	}
 }
 
 // restrictFiles removes the set-id bits from a layer's files, because on the host their owners are real users. It also

@@ -39,12 +39,18 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: write
+      packages: write
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
       - run: make dist VERSION="${GITHUB_REF_NAME#v}" REPOSITORY="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" IMAGES="${IMAGES,,}"
+      - run: |
+          echo "$TOKEN" | skopeo login --username "$GITHUB_ACTOR" --password-stdin "${IMAGES%%/*}"
+          skopeo copy --all "oci-archive:dist/ctrbox-${GITHUB_REF_NAME#v}.oci.tar" "docker://${IMAGES,,}/ctrbox:${GITHUB_REF_NAME#v}"
+        env:
+          TOKEN: ${{ secrets.IMAGE_TOKEN || github.token }}
       - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*
         env:
           GH_TOKEN: ${{ github.token }}

@@ -20,13 +20,15 @@ cross = $(if $(filter $(HOST_ARCH),$(1)),,CC=$(TRIPLET_$(1))-gcc CGO_LDFLAGS="'-
 	PKG_CONFIG_SYSROOT_DIR='$(CURDIR)/$(BUILD)/libseccomp-$(1)' \
 	PKG_CONFIG_LIBDIR='$(CURDIR)/$(BUILD)/libseccomp-$(1)/usr/lib/$(TRIPLET_$(1))/pkgconfig')
 
-.PHONY: dist dist-darwin-arm64 $(LINUX_ARCHES:%=dist-linux-%) test-dist test-vm test-mac test-containerd-1.6 FORCE
+.PHONY: dist dist-darwin-arm64 $(LINUX_ARCHES:%=dist-linux-%) test-dist test-vm test-kubernetes test-mac test-containerd-1.6 FORCE
 .SECONDARY:
 
 dist:
 	@hack/setup.sh --dist
 	rm -rf dist
 	@$(MAKE) --no-print-directory $(LINUX_ARCHES:%=dist-linux-%) dist-darwin-arm64
+	hack/packaging/image.sh dist/ctrbox-$(VERSION).oci.tar $(VERSION) $(BUILD) $(LINUX_ARCHES)
+	hack/packaging/chart.sh dist/ctrbox-$(VERSION).chart.tgz $(VERSION) $(IMAGES:%=%/ctrbox)
 	$(if $(REPOSITORY),hack/packaging/formula.sh '$(REPOSITORY)' $(VERSION) >dist/ctrbox.rb)
 	cd dist && sha256sum ctrbox* >SHA256SUMS
 
@@ -62,6 +64,14 @@ test-vm:
 	@$(MAKE) --no-print-directory all dist-linux-amd64
 	$(GO) test -c -tags vm -o $(BUILD)/guest.test ./hack/vm
 	hack/as-root.sh hack/vm/run.sh dist/ctrbox_$(VERSION)_amd64.deb $(BUILD)/guest.test
+
+test-kubernetes:
+	@hack/setup.sh --kubernetes
+	hack/kubernetes/tools.sh --node
+	@$(MAKE) --no-print-directory all $(call linux_programs,amd64)
+	hack/packaging/image.sh $(BUILD)/image.oci.tar $(VERSION) $(BUILD) amd64
+	hack/packaging/chart.sh $(BUILD)/chart.tgz $(VERSION) localhost/ctrbox
+	$(GO) test $(GO_AS_ROOT) -count=1 -timeout 2h -tags kubernetes -v $(TESTFLAGS) ./hack/kubernetes
 
 test-mac:
 	@hack/setup.sh --mac

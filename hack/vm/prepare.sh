@@ -1,6 +1,6 @@
 #!/bin/sh
 # Does on this host, in a chroot of a guest's disk, what would take the emulator hours.
-# Usage: prepare.sh DISK images ARCHIVE    import images into the guest's containerd
+# Usage: prepare.sh DISK images ARCHIVE    import images into the guest's containerd, in the namespace VM_NAMESPACE or else ctrbox
 #        prepare.sh DISK clone CACHE       add Go, and a built copy of this checkout that belongs to uid 1000. CACHE keeps Go's caches between runs
 # Run it as root, from the checkout.
 set -eu
@@ -21,7 +21,7 @@ images)
 disabled_plugins = ["io.containerd.grpc.v1.cri"]' >"$root/run/containerd.toml"
 	inside containerd --config /run/containerd.toml --log-level error &
 	until inside ctr --connect-timeout 1s version >/dev/null 2>&1; do kill -0 $!; done
-	inside ctr --namespace ctrbox images import - <"$source"
+	inside ctr --namespace "${VM_NAMESPACE:-ctrbox}" images import - <"$source"
 	;;
 clone)
 	mkdir -p "$source" "$root/usr/src/ctrbox" "$root/var/cache/go" "$root/run/modules" "$root/run/cache"

@@ -18,11 +18,7 @@ qemu=
 trap '[ -z "$qemu" ] || kill $qemu; rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM HUP
 
-if ! cmp -s hack/vm/disk.sh $guest/made-by; then
-	rm -f $guest/*.img $guest/made-by
-	hack/vm/disk.sh $guest
-	cp hack/vm/disk.sh $guest/made-by
-fi
+hack/vm/disk.sh $guest
 
 mkdir "$work/payload"
 cp "$deb" "$work/payload/ctrbox.deb"
@@ -30,21 +26,11 @@ cp "$tests" "$work/payload/guest.test"
 cp hack/vm/guest.sh "$work/payload"
 tar -cf "$work/payload.tar" -C "$work/payload" .
 
-# These spare the emulator work. With fixed addresses, it translates a library once and not for each process.
-quick="norandmaps mitigations=off init_on_alloc=0 tsc=reliable nowatchdog cryptomgr.notests systemd.getty_auto=no systemd.mask=e2scrub_reap.service"
-
 # boot NAME [RUNTIME]: runs the guest until it has printed its verdict, and then ends it as a power cut would.
 boot() {
 	rm -f "$work/$1"
 	mkfifo "$work/$1"
-	# Newer processors' string instructions, and a second core, only slow the emulation down.
-	timeout "${minutes}m" qemu-system-x86_64 -accel "${VM_ACCEL:-tcg}" -cpu Nehalem -smp 1 -m 2048 \
-		-nodefaults -display none -nic none -no-reboot -pidfile "$work/pid" \
-		-kernel $guest/vmlinuz -initrd $guest/initrd.img \
-		-append "root=/dev/vda rw console=ttyS0 quiet panic=-1 $quick boot_name=$1 runtime=${2:-runc}" \
-		-drive "file=$work/root.img,format=raw,if=virtio" \
-		-drive "file=$work/payload.tar,format=raw,if=virtio,readonly=on" \
-		-device virtio-rng-pci -serial "file:$work/console" -serial stdio </dev/null >"$work/$1" &
+	timeout "${minutes}m" hack/vm/qemu.sh "$work" "boot_name=$1 runtime=${2:-runc}" -smp 1 -m 2048 -nic none -pidfile "$work/pid" </dev/null >"$work/$1" &
 	qemu=$!
 	verdict=none
 	while IFS= read -r line; do

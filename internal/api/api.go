@@ -3,7 +3,8 @@
 //
 // The JSON names of requests and results are the tools' parameters and fields, so they must stay compatible.
 // Their "help" and "enum" tags become the tools' schemas. A field tagged json:"-" is not offered to models.
-// Its "cbor" tag says whether a relay carries it, and so whether a daemon's callers can set it. Streams are always carried.
+// Its "cbor" tag says whether a relay carries it, and so whether a daemon's callers can set it. With relay:"replicas" only
+// another replica can. Streams are always carried.
 package api
 
 import (

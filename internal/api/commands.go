@@ -38,6 +38,8 @@ type AuditRequest struct {
 // AuditResult is the output of `ctrbox audit`.
 type AuditResult struct {
 	Stats *audit.Stats
+	// Notes say which replicas are missing.
+	Notes []string `cbor:",omitempty"`
 }
 
 // ImageRequest is the input of `ctrbox images`.

@@ -32,13 +32,13 @@ type ExecuteRequest struct {
 	// Streams, if set, passes raw bytes as they come, and the call is answered only when it ends.
 	Streams *Streams `json:"-" cbor:"streams"`
 	// Context, if set, names one of several interpreters of the language in a session.
-	Context string `json:"-" cbor:"-"`
+	Context string `json:"-" cbor:"context,omitempty" relay:"replicas"`
 	// CompileTimeout, if set, is for compiling, in milliseconds. Timeout is then for running alone.
-	CompileTimeout *int64 `json:"-" cbor:"-"`
+	CompileTimeout *int64 `json:"-" cbor:"compileTimeout,omitempty" relay:"replicas"`
 	// Fetch names files whose content a one-shot's result is to have.
-	Fetch []string `json:"-" cbor:"-"`
+	Fetch []string `json:"-" cbor:"fetch,omitempty" relay:"replicas"`
 	// Tested is source among Files that Code only runs. It is screened and audited in Code's place.
-	Tested string `json:"-" cbor:"-"`
+	Tested string `json:"-" cbor:"tested,omitempty" relay:"replicas"`
 }
 
 // Streams are a caller's own input and output. Without Stdin, the request's is used. Without Stdout and Stderr, the result has them.
@@ -68,8 +68,8 @@ type ExecuteResult struct {
 
 	Images []Image `json:"-" cbor:"images"`
 	// Phases is set beside a request's CompileTimeout, and Fetched holds those of its Fetch that exist.
-	Phases  *Phases           `json:"-" cbor:"-"`
-	Fetched map[string][]byte `json:"-" cbor:"-"`
+	Phases  *Phases           `json:"-" cbor:"phases,omitempty"`
+	Fetched map[string][]byte `json:"-" cbor:"fetched,omitempty"`
 }
 
 // Phases says how long a call compiled and ran. Compiles is for a compiled language, and Started says that its program was built.

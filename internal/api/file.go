@@ -30,7 +30,7 @@ type FileRequest struct {
 	// Mode, if set, gives a written file its permissions. With fs.ModeDir, write makes a folder.
 	Mode fs.FileMode `json:"-" cbor:"mode"`
 	// Attributes become a written file's extended attributes, after "user.".
-	Attributes map[string]string `json:"-" cbor:"-"`
+	Attributes map[string]string `json:"-" cbor:"attributes,omitempty" relay:"replicas"`
 }
 
 // FileResult is the output of sandbox_file_ops.

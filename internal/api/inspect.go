@@ -17,6 +17,10 @@ type InspectResult struct {
 	Sessions    *SessionStats     `json:"sessions,omitempty" help:"Your sessions, by state."`
 	Audit       *audit.Stats      `json:"audit,omitempty" help:"Totals of your audit events."`
 	Environment *Environment      `json:"environment,omitempty" help:"The level, limits and ceilings, each language's image, and the mounts and hosts on offer."`
+	Notes       []string          `json:"notes,omitempty" help:"Which replicas of a cluster are missing from the totals."`
+
+	// MemoryShare, beside Pool for an admin, is how much of limits.total_memory the sandboxes use.
+	MemoryShare float64 `json:"-" cbor:"-"`
 }
 
 // SessionStats counts sessions by state.
@@ -27,6 +31,15 @@ type SessionStats struct {
 	// ExposedPorts counts those of all these sessions.
 	ExposedPorts int `json:"exposedPorts,omitempty"`
 	Stopped      int `json:"stopped"`
+}
+
+// Add counts another replica's sessions too.
+func (s *SessionStats) Add(other SessionStats) {
+	s.Total += other.Total
+	s.Active += other.Active
+	s.Paused += other.Paused
+	s.ExposedPorts += other.ExposedPorts
+	s.Stopped += other.Stopped
 }
 
 // Environment describes what code finds in a sandbox.

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// The requests in this file serve the HTTP APIs, whose callers are programs. They are no tools, and no relay carries them.
+// The requests in this file serve the HTTP APIs, whose callers are programs. They are no tools, and only replicas pass them on.
 
 // ErrNotListening is the cause of the fault of a ConnectRequest whose port is closed.
 var ErrNotListening = errors.New("the port is closed")
@@ -20,6 +20,8 @@ const MaxPipedInput = 512 << 10
 type Terms struct {
 	// Labels are merged into the session's. An empty value removes one.
 	Labels map[string]string
+	// Expected holds labels as the caller has read them. If any has changed since, the answer is already_exists.
+	Expected map[string]string
 	// ExpiresAt, if set, is when the session ends, however it is used. Its files are then deleted at once.
 	// PauseAt, if set beside it, is when it is paused.
 	ExpiresAt, PauseAt time.Time
@@ -52,8 +54,8 @@ type PipedRequest struct {
 	Signal int
 
 	// A follow calls Following once it misses no more output, copies the output until the process ends, and returns its exit code.
-	Following      func()
-	Stdout, Stderr io.Writer
+	Following      func()    `cbor:"-"`
+	Stdout, Stderr io.Writer `cbor:"-"`
 }
 
 // PipedResult answers a PipedRequest.

@@ -30,6 +30,28 @@ func (PipedRequest) result() *PipedResult       { return nil }
 func (TreeRequest) result() *TreeResult         { return nil }
 func (ConnectRequest) result() *ConnectResult   { return nil }
 func (CacheRequest) result() *CacheResult       { return nil }
+func (DrainRequest) result() *DrainResult       { return nil }
+func (HoldsRequest) result() *HoldsResult       { return nil }
+func (HandedRequest) result() *HandedResult     { return nil }
+func (TunnelRequest) result() *Done             { return nil }
+func (TakeRequest) result() *Done               { return nil }
+func (PartRequest) result() *Done               { return nil }
+func (CancelRequest) result() *Done             { return nil }
+
+// IsEndless reports a request that lasts as long as its caller or a process does. Nothing waits for one to finish.
+func IsEndless(request any) bool {
+	switch request := request.(type) {
+	case AuditRequest:
+		return request.Follow
+	case ProcessRequest:
+		return request.Streams != nil
+	case PipedRequest:
+		return request.Action == "follow"
+	case TunnelRequest:
+		return request.Connect.Python == nil
+	}
+	return false
+}
 
 // AddNote adds a note to a result that has notes.
 func AddNote(result any, note string) {

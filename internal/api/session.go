@@ -20,11 +20,11 @@ type SessionRequest struct {
 	Expired    bool   `json:"expired,omitempty" help:"For list: those that can be recovered."`
 
 	// Template, for create, names one of the operator's, in place of a language and packages.
-	Template string `json:"-" cbor:"-"`
+	Template string `json:"-" cbor:"template,omitempty" relay:"replicas"`
 	// Terms, if set, apply to the session that create or fork makes. For extend they replace TTL.
-	Terms *Terms `json:"-" cbor:"-"`
+	Terms *Terms `json:"-" cbor:"terms,omitempty" relay:"replicas"`
 	// Measure has get fill in the session's Load.
-	Measure bool `json:"-" cbor:"-"`
+	Measure bool `json:"-" cbor:"measure,omitempty" relay:"replicas"`
 }
 
 // Registries stands for the host's package registries in a session's network.
@@ -37,7 +37,7 @@ type SessionResult struct {
 	// Data is a *Session, or a []Session for list.
 	Data      any      `json:"data,omitempty" help:"A session, or for list an array of them."`
 	StateLost bool     `json:"stateLost,omitempty" help:"For resize: the interpreter had to restart; the files remain."`
-	Notes     []string `json:"notes,omitempty" help:"Set if the call could not be audited."`
+	Notes     []string `json:"notes,omitempty" help:"Set if the call could not be audited, or a replica is missing from a list."`
 }
 
 // The states of a session.
@@ -74,10 +74,12 @@ type Session struct {
 	Resources   Resources      `json:"resources,omitzero"`
 	// Owner is set for an admin.
 	Owner string `json:"owner,omitempty"`
+	// Replica is set in a cluster's lists.
+	Replica string `json:"replica,omitempty"`
 
-	Template string `json:"-" cbor:"-"`
-	Terms    Terms  `json:"-" cbor:"-"`
-	Load     *Load  `json:"-" cbor:"-"`
+	Template string `json:"-" cbor:"template,omitempty"`
+	Terms    Terms  `json:"-" cbor:"terms,omitzero"`
+	Load     *Load  `json:"-" cbor:"load,omitempty"`
 }
 
 // Checkpoint describes a saved state of a session's files and packages.

@@ -38,6 +38,7 @@ const (
 	SessionRecover    Type = "SESSION_RECOVER"
 	SessionDiscard    Type = "SESSION_DISCARD"
 	SessionMove       Type = "SESSION_MOVE"
+	SessionTransfer   Type = "SESSION_TRANSFER"
 
 	PackageInstall        Type = "PACKAGE_INSTALL"
 	PackageInstallBlocked Type = "PACKAGE_INSTALL_BLOCKED"
@@ -75,7 +76,7 @@ func Types() []Type {
 		ExecuteStart, ExecuteEnd, ExecuteError, ExecuteTimeout, ExecuteBlocked,
 		SessionCreate, SessionDestroy, SessionPause, SessionResume, SessionExtend,
 		SessionInterrupt, SessionReset, SessionCheckpoint, SessionRestore, SessionFork, SessionResize, SessionRecover, SessionDiscard,
-		SessionMove, PackageInstall, PackageInstallBlocked, FileRead, FileWrite, FileDelete, NetworkConnect, NetworkBlocked,
+		SessionMove, SessionTransfer, PackageInstall, PackageInstallBlocked, FileRead, FileWrite, FileDelete, NetworkConnect, NetworkBlocked,
 		FileExport, ProcessStart, ProcessInput, ProcessSignal, PortExpose, PortUnexpose,
 		ContainerCreate, ContainerDestroy, PoolAcquire, PoolRelease, SecurityViolation,
 	}

@@ -166,6 +166,25 @@ type Stats struct {
 	LastHourEvents int `json:"lastHourEvents"`
 }
 
+// Add counts another log's events too.
+func (s *Stats) Add(other Stats) {
+	own, added := float64(s.EventsByType[ExecuteEnd]), float64(other.EventsByType[ExecuteEnd])
+	s.AvgExecutionTime = mean(s.AvgExecutionTime*own+other.AvgExecutionTime*added, own+added)
+	s.TotalEvents += other.TotalEvents
+	s.SecurityViolations += other.SecurityViolations
+	s.BlockedExecutions += other.BlockedExecutions
+	s.LastHourEvents += other.LastHourEvents
+	for kind, count := range other.EventsByType {
+		s.EventsByType[kind] += count
+	}
+	for severity, count := range other.EventsBySeverity {
+		s.EventsBySeverity[severity] += count
+	}
+}
+
+// mean is in milliseconds, to the microsecond.
+func mean(total, count float64) float64 { return math.Round(total/max(count, 1)*1000) / 1000 }
+
 // Stats returns one owner's totals, or everyone's for "".
 func (l *Log) Stats(owner string) (Stats, error) {
 	stats := Stats{EventsByType: map[Type]int{}, EventsBySeverity: map[Severity]int{}}
@@ -196,9 +215,6 @@ func (l *Log) Stats(owner string) (Stats, error) {
 	}
 	stats.SecurityViolations = stats.EventsByType[SecurityViolation]
 	stats.BlockedExecutions = stats.EventsByType[ExecuteBlocked]
-	if executions := stats.EventsByType[ExecuteEnd]; executions > 0 {
-		const microseconds = 1000
-		stats.AvgExecutionTime = math.Round(executing/float64(executions)*microseconds) / microseconds
-	}
+	stats.AvgExecutionTime = mean(executing, float64(stats.EventsByType[ExecuteEnd]))
 	return stats, nil
 }

@@ -93,6 +93,11 @@ func (o *auditOptions) parseSince() (err error) {
 
 func (o *auditOptions) show(ctx context.Context, a *app) error {
 	result, err := ask(ctx, a, api.AuditRequest{Query: o.query, Stats: o.stats, Follow: o.follow, JSON: o.json, Sink: stdout})
+	if err == nil {
+		for _, note := range result.Notes {
+			tell("%s", note)
+		}
+	}
 	switch {
 	case o.follow && ctx.Err() != nil:
 		return nil // A signal is the way to stop following.

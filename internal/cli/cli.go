@@ -77,6 +77,7 @@ func rootCommand(a *app) *cobra.Command {
 		processCommand(a),
 		shellCommand(a),
 		auditCommand(a),
+		drainCommand(a),
 		setupCommand(a),
 		registerCommand(),
 		enterCommand(a),

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/server/cluster"
 	"ctrbox/internal/server/daemon"
 	"ctrbox/internal/server/mcp"
 	"ctrbox/internal/server/outbox"
@@ -22,10 +23,20 @@ func (a *app) listen(ctx context.Context, addresses []string) error {
 		return err
 	}
 	defer listening.Close()
-	service, err := a.engine(api.Server)
+	own, err := a.engine(api.Server)
 	if err != nil {
 		return err
 	}
-	forTokens := outbox.ForTokens(ctx, service, settings.StateDir, settings.Server.FilesFor.Std())
-	return listening.Serve(ctx, service, mcp.NewServer(forTokens, settings.Limits, a.log).HTTP(settings.Server), a.log)
+	if settings.Cluster.Name == "" {
+		forTokens := outbox.ForTokens(ctx, own, settings.StateDir, settings.Server.FilesFor.Std())
+		return listening.Serve(ctx, own, nil, mcp.NewServer(forTokens, settings.Limits, a.log).HTTP(settings.Server, nil), a.log)
+	}
+	replica, err := cluster.Listen(settings, a.log, own)
+	if err != nil {
+		return err
+	}
+	forTokens := outbox.ForTokens(ctx, replica, settings.StateDir, settings.Server.FilesFor.Std())
+	overHTTP := mcp.NewServer(forTokens, settings.Limits, a.log).HTTP(settings.Server, replica)
+	replica.Cancel, replica.ReadHanded = overHTTP.Cancel, forTokens.Read
+	return listening.Serve(ctx, own, replica, overHTTP, a.log)
 }

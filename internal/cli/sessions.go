@@ -16,6 +16,9 @@ func sessionsCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		for _, note := range result.Notes {
+			tell("%s", note)
+		}
 		if asJSON {
 			return printJSON(result.Data)
 		}

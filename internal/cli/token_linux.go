@@ -40,7 +40,7 @@ func (c *tokenCommands) withStore(do func(*cobra.Command, *token.Store, []string
 		if err != nil {
 			return err
 		}
-		return do(command, token.NewStore(settings.StateDir), args)
+		return do(command, token.NewStore(settings), args)
 	}
 }
 

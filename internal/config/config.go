@@ -35,6 +35,8 @@ type Config struct {
 	Audit  Audit  `toml:"audit"`
 	Server Server `toml:"server"`
 
+	Cluster Cluster `toml:"cluster"`
+
 	// Mounts and Network are what a session may ask to reach outside its sandbox.
 	Mounts   []Mount  `toml:"mounts"`
 	Network  Network  `toml:"network"`
@@ -125,6 +127,9 @@ type Server struct {
 	// Drain is how long a server that is told to stop waits for the calls under way.
 	Drain Duration `toml:"drain"`
 
+	// Tokens is a folder with a file for each token. It replaces those of `ctrbox token add`.
+	Tokens string `toml:"tokens"`
+
 	TLSCert string `toml:"tls_cert"`
 	TLSKey  string `toml:"tls_key"`
 	// PlainHTTP allows HTTP without TLS on an address that is not loopback.
@@ -170,8 +175,9 @@ func Default() *Config {
 			CacheSize: stored.LayerBudget, Refresh: Duration(stored.LayerRefresh), Timeout: Duration(stored.InstallTimeout),
 			Memory: stored.InstallMemory, CPUs: float64(runtime.NumCPU()), Pids: stored.InstallPids, Disk: stored.InstallDisk,
 		},
-		Server: Server{Group: "ctrbox", Drain: Duration(20 * time.Second), ReadTimeout: Duration(10 * time.Second), FilesSize: 1 << 30, FilesFor: Duration(day)},
-		Audit:  Audit{Enabled: true, FileSize: 4 << 20, MaxAge: Duration(30 * day)},
+		Server:  Server{Group: "ctrbox", Drain: Duration(20 * time.Second), ReadTimeout: Duration(10 * time.Second), FilesSize: 1 << 30, FilesFor: Duration(day)},
+		Cluster: Cluster{Port: 8766, Account: "/var/run/secrets/kubernetes.io/serviceaccount"},
+		Audit:   Audit{Enabled: true, FileSize: 4 << 20, MaxAge: Duration(30 * day)},
 	}
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -50,7 +51,7 @@ func (c *Config) validate() (err error) {
 	if err := c.validateAccess(); err != nil {
 		return err
 	}
-	if err := c.Packages.validate(); err != nil {
+	if err := cmp.Or(c.Packages.validate(), c.Cluster.complete()); err != nil {
 		return err
 	}
 	return firstBroken([]rule{

@@ -10,6 +10,7 @@ import (
 	"ctrbox/internal/engine/params"
 	"ctrbox/internal/engine/room"
 	"ctrbox/internal/sandbox"
+	"ctrbox/internal/sandbox/cgroup"
 )
 
 // inspectors fill in one target each.
@@ -46,6 +47,7 @@ func (e *Engine) inspectPool(ctx context.Context, caller api.Caller, result *api
 	}
 	if seesHost(caller) {
 		result.Pool = new(b.provider.Pool.Stats())
+		result.MemoryShare = float64(cgroup.Group(b.dir.CgroupParent).MemoryInUse()) / float64(room.TotalMemory(e.config))
 	} else {
 		result.Pool = new(b.provider.Pool.StatsOf(caller.Owner))
 	}

@@ -81,6 +81,9 @@ func (e *Engine) taskFor(caller api.Caller, request any) (task, error) {
 		return unordered(e.image, caller, request), nil
 	case api.CacheRequest:
 		return unordered(e.cache, caller, request), nil
+	case api.DrainRequest:
+		return task{}, fault.New(fault.InvalidArgument,
+			"only a replica of a cluster can be drained; run this in its pod, or name its daemon's socket in CTRBOX_SOCKET")
 	}
 	return task{}, fault.New(fault.InvalidArgument, "%T is not a request", request)
 }
@@ -112,7 +115,7 @@ func (e *Engine) answer(ctx context.Context, err error) error {
 	}
 	known := asFault(err)
 	// A reader that has had enough, such as head, is no fault.
-	if known.Cause != nil && !isClosedOutput(err) && !errors.Is(err, api.ErrNotListening) {
+	if known.Cause != nil && !isClosedOutput(err) && !errors.Is(err, api.ErrNotListening) && !errors.Is(err, api.ErrFull) {
 		e.log.Warn(known.Message, zap.Error(known.Cause))
 	}
 	return known

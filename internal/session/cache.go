@@ -146,8 +146,8 @@ func (m *Manager) saveUse(ctx context.Context, id string, when time.Time) error 
 		return err
 	}
 	defer unlock()
-	record, err := m.Store.get(ctx, key)
-	if err != nil || record == nil || record.ID != id || record.Destroying || record.isKept() {
+	record, err := m.Store.read(ctx, key)
+	if err != nil || record == nil || record.ID != id || record.Destroying || record.isKept() || record.InTransit != "" {
 		return err
 	}
 	record.usedAt(when)

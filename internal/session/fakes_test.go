@@ -173,6 +173,8 @@ type fakeDisks struct {
 	unmountable error
 }
 
+func (*fakeDisks) Unmount(string) error { return nil }
+
 func (d *fakeDisks) IDs() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()

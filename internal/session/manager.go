@@ -51,6 +51,7 @@ type Disks interface {
 	New(_ context.Context, size int64) (id string, err error)
 	Copy(ctx context.Context, from string) (id string, err error)
 	Mount(ctx context.Context, id string) (folder string, err error)
+	Unmount(id string) error
 	Hold(id string, size int64) error
 	Fits(id string, size int64) bool
 	Enlarge(_ context.Context, id string, size int64) error

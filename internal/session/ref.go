@@ -51,6 +51,9 @@ func ParseRef(caller api.Caller, text string) (Ref, error) {
 	return ref, nil
 }
 
+// IsID reports whether the caller gave an id, and not a name.
+func (r Ref) IsID() bool { return r.id != "" }
+
 func keyOf(owner, name string) string { return state.Digest(10, owner, name) }
 
 func unfitForName(r rune) bool {

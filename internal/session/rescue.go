@@ -201,7 +201,7 @@ func (m *Manager) settleDisks(ctx context.Context, session, added, replaced stri
 	settle := func() (err error) {
 		keep, drop := added, replaced
 		if !saved {
-			stored, err := m.Store.get(context.WithoutCancel(ctx), (&Record{ID: session}).key())
+			stored, err := m.Store.read(context.WithoutCancel(ctx), (&Record{ID: session}).key())
 			if err != nil {
 				return err
 			}

@@ -91,8 +91,16 @@ func (s *Store) remove(ctx context.Context, key string) error {
 	return nil
 }
 
-// get returns nil where there is no record.
+// get returns nil where there is no record, and refuses one that is in transit.
 func (s *Store) get(ctx context.Context, key string) (*Record, error) {
+	record, err := s.read(ctx, key)
+	if record != nil && record.InTransit != "" {
+		return nil, errInTransit
+	}
+	return record, err
+}
+
+func (s *Store) read(ctx context.Context, key string) (*Record, error) {
 	container, err := s.containers.Get(ctx, s.containerID(key))
 	if errdefs.IsNotFound(err) {
 		return nil, nil

@@ -20,6 +20,11 @@ func (m *Manager) Apply(r *Record, terms *api.Terms) error {
 	if terms == nil {
 		return nil
 	}
+	for name, value := range terms.Expected {
+		if r.Labels[name] != value {
+			return fault.New(fault.AlreadyExists, "another call has just changed the session; repeat this one")
+		}
+	}
 	labels, size := map[string]string{}, 0
 	maps.Copy(labels, r.Labels)
 	maps.Copy(labels, terms.Labels)

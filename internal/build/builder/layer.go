@@ -23,12 +23,16 @@ func (r *Root) WriteLayer(w io.Writer) error {
 	if err := r.Seal(); err != nil {
 		return err
 	}
+	return writeLayer(r.changes, w)
+}
+
+func writeLayer(folder string, w io.Writer) error {
 	layer := layerWriter{Writer: tar.NewWriter(w), linked: map[uint64]string{}, buffer: make([]byte, 256<<10)}
-	err := walk(r.changes, func(source string, info fs.FileInfo) error {
-		if source == r.changes || info.Mode()&fs.ModeSocket != 0 {
+	err := walk(folder, func(source string, info fs.FileInfo) error {
+		if source == folder || info.Mode()&fs.ModeSocket != 0 {
 			return nil
 		}
-		return layer.add(strings.TrimPrefix(source, r.changes+"/"), source, info)
+		return layer.add(strings.TrimPrefix(source, folder+"/"), source, info)
 	})
 	if err != nil {
 		return err

@@ -114,7 +114,7 @@ func (d *Dispatcher) enter(owner string, places []Place) (tickets []ticket, _ er
 
 // QueueFull is the answer to a request that would have to wait while limits.queue others do.
 func QueueFull(limit int) error {
-	return fault.New(fault.Busy, "%d calls are already waiting, which is the limit (limits.queue); let some finish, then repeat this one", limit)
+	return fault.Wrap(api.ErrFull, fault.Busy, "%d calls are already waiting, which is the limit (limits.queue); let some finish, then repeat this one", limit)
 }
 
 func (t ticket) wait(ctx context.Context, caller api.Caller) error {

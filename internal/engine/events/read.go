@@ -32,12 +32,7 @@ func (r *Recorder) Audit(ctx context.Context, caller api.Caller, request api.Aud
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	show := func(event audit.Event) {
-		line := event.String()
-		if request.JSON {
-			encoded, _ := event.JSON()
-			line = string(encoded)
-		}
-		if _, err := fmt.Fprintln(request.Sink, line); err != nil {
+		if Show(request, event) != nil {
 			stop()
 		}
 	}
@@ -54,6 +49,17 @@ func (r *Recorder) Audit(ctx context.Context, caller api.Caller, request api.Aud
 		show(event)
 	}
 	return &api.AuditResult{}, nil
+}
+
+// Show writes an event as the request asks for it.
+func Show(request api.AuditRequest, event audit.Event) error {
+	line := event.String()
+	if request.JSON {
+		encoded, _ := event.JSON()
+		line = string(encoded)
+	}
+	_, err := fmt.Fprintln(request.Sink, line)
+	return err
 }
 
 // Security reads the caller's part of the audit log.
@@ -82,12 +88,17 @@ func (r *Recorder) Security(_ context.Context, caller api.Caller, request api.Se
 	if err != nil {
 		return nil, Unreadable(err)
 	}
+	return Fit(events), nil
+}
+
+// Fit returns as many of the latest events as a reply holds.
+func Fit(events []audit.Event) *api.SecurityResult {
 	result := &api.SecurityResult{Events: append([]audit.Event{}, events...)}
 	for api.ReplyBytes(result) > api.MaxReplyBytes {
 		result.Events = result.Events[(len(result.Events)+7)/8:]
 		result.Notes = []string{fmt.Sprintf("The %d oldest events were left out, to keep the reply small.", len(events)-len(result.Events))}
 	}
-	return result, nil
+	return result
 }
 
 // visibleOwner is the owner whose events a caller sees, or "" for everyone's.

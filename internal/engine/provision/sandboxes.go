@@ -96,7 +96,7 @@ func (p *Provider) acquire(ctx context.Context, caller api.Caller, needs sandbox
 	case errors.Is(err, pool.ErrQueueFull):
 		return nil, dispatch.QueueFull(p.Settings.Limits.Queue)
 	case errors.Is(err, pool.ErrNoMemory):
-		return nil, fault.New(fault.Busy,
+		return nil, fault.Wrap(api.ErrFull, fault.Busy,
 			"too little memory is available for another sandbox (limits.total_memory); destroy sessions, or free memory on the host")
 	case err != nil && api.OutOfPatience(waiting):
 		return nil, fault.New(fault.Busy, "every sandbox stayed in use (pool.max is %d); repeat the call once others have finished", p.Settings.Pool.Max)

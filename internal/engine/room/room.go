@@ -11,6 +11,7 @@ import (
 	"ctrbox/internal/api"
 	"ctrbox/internal/config"
 	"ctrbox/internal/sandbox"
+	"ctrbox/internal/sandbox/cgroup"
 	"ctrbox/internal/sys/host"
 	"ctrbox/oci"
 	"ctrbox/runtimes"
@@ -25,14 +26,19 @@ const (
 	defaultMaxDisk = 20 << 30
 )
 
+// hostMemory is the machine's memory, or the limit of the container that ctrbox runs in.
+func hostMemory() int64 { return min(host.TotalMemory(), cgroup.ContainerLimit()) }
+
 // TotalMemory is what all sandboxes of the host may use together.
 func TotalMemory(settings *config.Config) int64 {
-	total := host.TotalMemory()
+	total := hostMemory()
 	return cmp.Or(int64(settings.Limits.TotalMemory), max(total-max(hostReserve, total/10), total/2))
 }
 
 // FreeHostMemory is what the host can still give to sandboxes.
-func FreeHostMemory() int64 { return host.AvailableMemory() - hostReserve/2 }
+func FreeHostMemory() int64 {
+	return min(host.AvailableMemory(), cgroup.ContainerMemoryLeft()) - hostReserve/2
+}
 
 // Bounds are the limits that one owner's sandboxes of one language usually have, and the most that they can have.
 type Bounds struct {
@@ -47,7 +53,7 @@ func For(settings *config.Config, owner string, r *runtimes.Runtime) Bounds {
 	if r != nil {
 		usual = sandbox.LimitsFor(r, usual)
 	}
-	memory, cpus := min(TotalMemory(settings), host.TotalMemory())/mib*mib, float64(runtime.NumCPU())
+	memory, cpus := min(TotalMemory(settings), hostMemory())/mib*mib, float64(runtime.NumCPU())
 	// The default ceilings are for people on their own machine. An operator who has set a limit means it.
 	generous := settings.Security != oci.Strict && !api.IsTokenOwner(owner)
 	return Bounds{

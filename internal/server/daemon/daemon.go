@@ -31,6 +31,12 @@ type MCP interface {
 	ServeHTTP(ctx context.Context, w http.ResponseWriter, r *http.Request, caller api.Caller, gate *admission.Gate)
 }
 
+// Replica is the service of a daemon in a cluster. It serves the other replicas until the gate closes, and ctx ends their last calls.
+type Replica interface {
+	api.Service
+	Serve(ctx context.Context, gate *admission.Gate)
+}
+
 // Daemon is a set of listeners.
 type Daemon struct {
 	settings      *config.Config
@@ -82,7 +88,8 @@ func (d *Daemon) Close() {
 }
 
 // Serve serves until ctx ends, and then drains. What still runs after that is stopped, except in sessions.
-func (d *Daemon) Serve(ctx context.Context, service api.Service, mcp MCP, log *zap.Logger) error {
+// replica is nil on a single machine. Otherwise it answers the callers, and own only the probes and the metrics.
+func (d *Daemon) Serve(ctx context.Context, own api.Service, replica Replica, mcp MCP, log *zap.Logger) error {
 	gate := admission.New(d.settings)
 	calls, endCalls := context.WithCancel(context.WithoutCancel(ctx))
 	defer endCalls()
@@ -90,6 +97,11 @@ func (d *Daemon) Serve(ctx context.Context, service api.Service, mcp MCP, log *z
 	defer fail(nil)
 
 	var serving sync.WaitGroup
+	service := own
+	if replica != nil {
+		service = replica
+		serving.Go(func() { replica.Serve(calls, gate) })
+	}
 	relayed := relay.NewServer(service, d.settings, gate, log)
 	overSocket := newSocketHTTP(calls, mcp, gate, d.settings.Server.ReadTimeout.Std())
 	serving.Go(func() { _ = overSocket.server.Serve(overSocket) })
@@ -101,7 +113,9 @@ func (d *Daemon) Serve(ctx context.Context, service api.Service, mcp MCP, log *z
 	failures := make([]error, len(d.httpListeners))
 	for i, s := range d.httpListeners {
 		log.Info("listening", zap.String("address", s.url()))
-		server := s.server(&handler{httpListener: s, calls: calls, service: service, settings: d.settings, e2b: e2b.New(s.tokens), mcp: mcp, gate: gate, log: log})
+		server := s.server(&handler{
+			httpListener: s, calls: calls, service: service, own: own, settings: d.settings, e2b: e2b.New(s.tokens), mcp: mcp, gate: gate, log: log,
+		})
 		servers = append(servers, server)
 		serving.Go(func() {
 			if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {

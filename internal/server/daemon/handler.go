@@ -28,7 +28,7 @@ const healthTimeout = 2 * time.Second
 type handler struct {
 	httpListener *httpListener
 	calls        context.Context //nolint:containedctx // It ends the calls that outlast a drain.
-	service      api.Service
+	service, own api.Service
 	settings     *config.Config
 	e2b          *e2b.API
 	mcp          MCP
@@ -109,7 +109,7 @@ func (h *handler) authenticate(w http.ResponseWriter, r *http.Request) (holder *
 	if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		var err error
 		if holder, err = h.httpListener.tokens.Find(strings.TrimSpace(secret)); err != nil {
-			h.log.Error("no token can be checked", zap.Error(err))
+			h.log.Error("not every token can be checked", zap.Error(err))
 		}
 	}
 	if holder == nil {
@@ -150,7 +150,7 @@ func (h *handler) reachesContainerd() bool {
 	if time.Now().Before(h.healthyUntil) {
 		return true
 	}
-	_, err := api.Do(ctx, h.service, api.Caller{Owner: api.RootOwner}, api.InspectRequest{Target: "sessions"})
+	_, err := api.Do(ctx, h.own, api.Caller{Owner: api.RootOwner}, api.InspectRequest{Target: "sessions"})
 	if err == nil {
 		h.healthyUntil = time.Now().Add(healthTimeout)
 	}
@@ -167,7 +167,7 @@ func (h *handler) metrics(w http.ResponseWriter, r *http.Request, holder *token.
 		page.single("http_refused_total", "counter", "HTTP requests refused for their token, Host or Origin.", h.refused.Load())
 	}
 	page.addUsage(usage)
-	page.addInspection(r.Context(), h.service, caller)
+	page.addInspection(r.Context(), h.own, caller)
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	_, _ = io.WriteString(w, page.String())
 }

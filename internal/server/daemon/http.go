@@ -3,7 +3,6 @@ package daemon
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"net"
 	"net/http"
 	"net/netip"
@@ -33,7 +32,7 @@ type httpListener struct {
 	tokens   *token.Store
 	// name is the host that the operator gave. certificate is nil without TLS.
 	name        string
-	certificate *x509.Certificate
+	certificate *certificate
 }
 
 // parseHTTPAddress fills in what an address leaves out. The host's default is loopback, and never every interface.
@@ -60,10 +59,10 @@ func listenHTTP(address string, settings *config.Config) (*httpListener, error) 
 	if err != nil {
 		return nil, err
 	}
-	s := &httpListener{settings: settings.Server, tokens: token.NewStore(settings.StateDir), name: host}
-	if tokens, err := s.tokens.List(); err != nil || len(tokens) == 0 {
+	s := &httpListener{settings: settings.Server, tokens: token.NewStore(settings), name: host}
+	if tokens, err := s.tokens.List(); len(tokens) == 0 {
 		return nil, cmp.Or(err, fault.New(fault.InvalidArgument,
-			"HTTP is served only to the holders of tokens, and there is none; make one with `ctrbox token add NAME`"))
+			"HTTP is served only to the holders of tokens, and there is none; make one with `ctrbox token add NAME`, or put one in server.tokens"))
 	}
 	unusable := func(err error) error {
 		return fault.New(fault.Unavailable, "cannot listen at %s (%v); choose another address or port", address, err)
@@ -74,11 +73,11 @@ func listenHTTP(address string, settings *config.Config) (*httpListener, error) 
 	}
 	var secured *tls.Config
 	if scheme == "https" || scheme == "" && s.settings.TLSCert != "" {
-		pair, err := tls.LoadX509KeyPair(s.settings.TLSCert, s.settings.TLSKey)
-		if err != nil {
+		s.certificate = &certificate{certFile: s.settings.TLSCert, keyFile: s.settings.TLSKey}
+		if _, err := s.certificate.current(); err != nil {
 			return nil, fault.New(fault.InvalidArgument, "https needs a certificate and its key as PEM files (%v); give --tls-cert and --tls-key", err)
 		}
-		s.certificate, secured = pair.Leaf, &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+		secured = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.current() }}
 	} else if !at.IP.IsLoopback() && !s.settings.PlainHTTP {
 		return nil, fault.New(fault.InvalidArgument, "%s is not loopback, so tokens would cross the network in the clear; "+
 			"use https:// with --tls-cert and --tls-key, or behind a proxy that adds TLS, set server.plain_http", host)
@@ -126,7 +125,7 @@ func (s *httpListener) knowsHost(r *http.Request) bool {
 		}
 	}
 	is := func(name string) bool { return strings.EqualFold(name, host) || strings.EqualFold(name, whole) }
-	return is("localhost") || is(s.name) || slices.ContainsFunc(s.settings.Hosts, is) || s.certificate != nil && s.certificate.VerifyHostname(host) == nil
+	return is("localhost") || is(s.name) || slices.ContainsFunc(s.settings.Hosts, is) || s.certificate != nil && s.certificate.covers(host)
 }
 
 // allowsOrigin admits the pages that the operator lists, and the server's own origin, which some clients send.

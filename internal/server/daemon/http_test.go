@@ -31,7 +31,7 @@ func TestAnAddressDefaultsToLoopback(t *testing.T) {
 func TestPlainHTTPStaysOnLoopback(t *testing.T) {
 	settings := config.Default()
 	settings.StateDir = t.TempDir()
-	if _, err := token.NewStore(settings.StateDir).Add(t.Context(), "ci", token.UsualPrefix, false); err != nil {
+	if _, err := token.NewStore(settings).Add(t.Context(), "ci", token.UsualPrefix, false); err != nil {
 		t.Fatal(err)
 	}
 	// An address for documentation, which no host has.

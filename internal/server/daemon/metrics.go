@@ -50,6 +50,9 @@ func (p *metricsPage) addInspection(ctx context.Context, service api.Service, ca
 	p.single("pool_hits_total", "counter", "Calls that found a sandbox ready.", pool.Hits)
 	p.single("pool_misses_total", "counter", "Calls that waited for a sandbox.", pool.Misses)
 	p.single("pool_unhealthy_total", "counter", "Sandboxes replaced after a failed check or scrub.", pool.Unhealthy)
+	if caller.Admin {
+		p.single("memory_share", "gauge", "The share of limits.total_memory that sandboxes use.", found.MemoryShare)
+	}
 	gauges(p, "sessions", "state", "Sessions.", map[string]int{api.Active: sessions.Active, api.Paused: sessions.Paused, api.Stopped: sessions.Stopped})
 	gauges(p, "audit_events", "type", "Events in the audit log.", found.Audit.EventsByType)
 }

@@ -73,18 +73,23 @@ func (c *call) serveInterpreter() error {
 	return nil
 }
 
-// changeContexts stores what change makes of the sandbox's latest list.
+// changeContexts stores what change makes of the sandbox's latest list. It starts again if another request has been faster.
 func (c *call) changeContexts(change func([]codeContext) ([]codeContext, error)) error {
-	c.api.labelling.Lock()
-	defer c.api.labelling.Unlock()
-	if err := c.find(c.sandbox.Name); err != nil {
-		return err
+	for {
+		changed, err := change(c.ownContexts())
+		if err != nil {
+			return err
+		}
+		terms := &api.Terms{
+			Labels: map[string]string{contextsLabel: encode(changed)}, Expected: map[string]string{contextsLabel: c.sandbox.Terms.Labels[contextsLabel]},
+		}
+		if err := c.act("extend", terms); !fault.Is(err, fault.AlreadyExists) {
+			return err
+		}
+		if err := c.find(c.sandbox.Name); err != nil {
+			return err
+		}
 	}
-	changed, err := change(c.ownContexts())
-	if err != nil {
-		return err
-	}
-	return c.act("extend", &api.Terms{Labels: map[string]string{contextsLabel: encode(changed)}})
 }
 
 func (c *call) createContext() error {
@@ -104,7 +109,7 @@ func (c *call) createContext() error {
 		if len(all) >= maxContexts {
 			return nil, fault.New(fault.Busy, "the sandbox has %d contexts, which is the limit; remove one first", maxContexts)
 		}
-		for made.Port++; slices.ContainsFunc(all, func(other codeContext) bool { return other.Port == made.Port }); {
+		for made.Port = firstKernelPort + 1; slices.ContainsFunc(all, func(other codeContext) bool { return other.Port == made.Port }); {
 			made.Port++
 		}
 		return append(all, made), nil

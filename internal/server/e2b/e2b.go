@@ -49,8 +49,6 @@ type API struct {
 	tokens *token.Store
 	// searching is held while a signature is tried against every sandbox, which anybody can ask for.
 	searching sync.Mutex
-	// labelling is held while a label is chosen by what the others say.
-	labelling sync.Mutex
 }
 
 // New returns the API for the holders of tokens.

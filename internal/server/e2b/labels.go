@@ -92,5 +92,9 @@ func (c *call) sessions(caller api.Caller) ([]api.Session, error) {
 	if err != nil {
 		return nil, err
 	}
+	// E2B's lists have no place for saying that a replica is missing. An admin's list is made for a stranger, who learns nothing.
+	if !caller.Admin {
+		c.W.Header()["X-Ctrbox-Note"] = result.Notes
+	}
 	return result.Data.([]api.Session), nil
 }

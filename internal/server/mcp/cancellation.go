@@ -67,12 +67,13 @@ func (c *cancellations) add(key requestKey, began time.Time, cancel context.Canc
 
 // cancel acts on a message of the method notifications/cancelled. Clients that share a token and have
 // no session may use the same id, so a cancellation that could mean several requests is ignored.
-func (c *cancellations) cancel(session string, message []byte) {
+// It reports whether the request is known.
+func (c *cancellations) cancel(session string, message []byte) bool {
 	var params struct {
 		RequestID mcp.RequestId `json:"requestId"`
 	}
 	if json.Unmarshal(jsonline.Member(message, "params"), &params) != nil {
-		return
+		return true
 	}
 	key := keyOf(session, params.RequestID)
 	c.mu.Lock()
@@ -81,7 +82,9 @@ func (c *cancellations) cancel(session string, message []byte) {
 		(*meant[0])(context.Canceled)
 	} else if len(meant) == 0 && !slices.Contains(c.ended, key) {
 		c.early = remember(c.early, earlyCancellation{key, time.Now()})
+		return false
 	}
+	return true
 }
 
 // remember appends to a list, and drops the oldest item of a full one.

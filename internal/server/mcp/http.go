@@ -42,22 +42,31 @@ type HTTP struct {
 
 // httpOwner is what the transport keeps between one owner's requests.
 type httpOwner struct {
+	name string
 	cancellations
 	// The owner's requests share one backlog, because each has a connection of its own.
 	backlog *admission.Backlog
 }
 
-// HTTP returns the server's HTTP transport. The daemon authenticates each request before it gets here.
-func (s *Server) HTTP(settings config.Server) *HTTP {
+// HTTP returns the server's HTTP transport. The daemon authenticates each request before it gets here. others may be nil.
+func (s *Server) HTTP(settings config.Server, others OtherReplicas) *HTTP {
+	s.others = others
 	return &HTTP{server: s, readTimeout: settings.ReadTimeout.Std()}
 }
 
 func (h *HTTP) owner(name string, gate *admission.Gate) *httpOwner {
 	known, found := h.owners.Load(name)
 	if !found {
-		known, _ = h.owners.LoadOrStore(name, &httpOwner{cancellations{running: map[requestKey][]*context.CancelCauseFunc{}}, gate.NewBacklog(name)})
+		known, _ = h.owners.LoadOrStore(name, &httpOwner{name, cancellations{running: map[requestKey][]*context.CancelCauseFunc{}}, gate.NewBacklog(name)})
 	}
 	return known.(*httpOwner)
+}
+
+// Cancel acts on a cancellation that another replica has received.
+func (h *HTTP) Cancel(owner, session string, message []byte) {
+	if known, found := h.owners.Load(owner); found {
+		known.(*httpOwner).cancel(session, message)
+	}
 }
 
 // ServeHTTP answers one message. When ctx ends or the connection drops, a one-shot is stopped and a session's call goes on.
@@ -108,8 +117,8 @@ func (h *HTTP) answer(ctx context.Context, p *post, leave func()) {
 	})()
 	if session := p.r.Header.Get(mcp.HeaderSessionID); !p.id.IsNil() {
 		defer p.owner.add(keyOf(session, p.id), p.began, end)()
-	} else if p.method == mcp.MethodNotificationCancelled {
-		p.owner.cancel(session, p.envelope)
+	} else if p.method == mcp.MethodNotificationCancelled && !p.owner.cancel(session, p.envelope) && h.server.others != nil {
+		h.server.others.CancelElsewhere(ctx, p.owner.name, session, p.envelope)
 	}
 	listens := p.method == mcp.MethodSubscriptionsListen
 	if listens {

@@ -45,19 +45,24 @@ func (s *Server) addResources() {
 			state.readNext()
 			slots <- struct{}{}
 			defer func() { <-slots }()
-			contents, err := readResource(files, state.caller.Owner, request.Params.URI)
+			contents, err := s.readResource(ctx, files, state.caller.Owner, request.Params.URI)
 			return []mcp.ResourceContents{contents}, err
 		})
 	}
 }
 
-func readResource(files handedFiles, owner, asked string) (mcp.ResourceContents, error) {
+func (s *Server) readResource(ctx context.Context, files handedFiles, owner, asked string) (mcp.ResourceContents, error) {
 	uri, digits, paged := strings.Cut(asked, "?offset=")
 	offset, err := strconv.ParseUint(cmp.Or(digits, "0"), 10, 62)
 	if err != nil {
 		return nil, fault.New(fault.InvalidArgument, "the offset %.40q is no number of bytes; correct it", digits)
 	}
 	content, size, err := files.Read(owner, uri, int64(offset), resourcePage)
+	if err != nil && s.others != nil {
+		if found := s.others.ReadElsewhere(ctx, owner, api.HandedRequest{URI: uri, Offset: int64(offset), Limit: resourcePage}); found != nil {
+			content, size, err = found.Content, found.Size, nil
+		}
+	}
 	switch {
 	case err != nil:
 		return nil, err

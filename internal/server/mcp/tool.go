@@ -62,6 +62,15 @@ type Server struct {
 	service api.Service
 	limits  config.Limits
 	log     *zap.Logger
+	// others is nil outside a cluster.
+	others OtherReplicas
+}
+
+// OtherReplicas may have received a client's earlier requests, since a load balancer can send each to another replica.
+type OtherReplicas interface {
+	CancelElsewhere(ctx context.Context, owner, session string, message []byte)
+	// ReadElsewhere returns nil if none has the file.
+	ReadElsewhere(ctx context.Context, owner string, request api.HandedRequest) *api.HandedResult
 }
 
 // NewServer returns a server whose tools call the service.

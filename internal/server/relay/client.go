@@ -108,7 +108,8 @@ func (c *Client) connect(ctx context.Context) (*clientConn, error) {
 			c.current = fresh
 			break
 		}
-		if c.current == nil || !c.current.endedWithin(restartTimeout) {
+		// A replica takes far longer to come back, and its caller may have somewhere else to go.
+		if c.current == nil || c.hello.Forwarded != nil || !c.current.endedWithin(restartTimeout) {
 			return nil, err
 		}
 		if !retry.Sleep(ctx, redialEvery) {
@@ -131,7 +132,7 @@ func (c *Client) dial(ctx context.Context) (*clientConn, error) {
 		return l, nil
 	}
 	_ = conn.Close()
-	if fault.Known(err) {
+	if fault.Known(err) && c.hello.Forwarded == nil {
 		return nil, err
 	}
 	return nil, c.route.Explain(err)
@@ -194,14 +195,18 @@ func (c *Client) call(ctx context.Context, caller api.Caller, request any, sent 
 
 // decodeResult returns what the server's method did, which may be both a result and a fault.
 func decodeResult[Result any](payload []byte) (result *Result, _ error) {
-	var refusal *fault.Error
-	rest, err := decoding.UnmarshalFirst(payload, &refusal)
+	var refusal *wireFault
+	rest, err := resultDecoding.UnmarshalFirst(payload, &refusal)
 	if err == nil {
-		err = decoding.Unmarshal(rest, &result)
+		err = resultDecoding.Unmarshal(rest, &result)
 	}
 	switch {
 	case refusal != nil:
-		return result, refusal
+		var cause error
+		if refusal.Cause > 0 && refusal.Cause <= len(causes) {
+			cause = causes[refusal.Cause-1]
+		}
+		return result, &fault.Error{Code: refusal.Code, Message: refusal.Message, Cause: cause}
 	case err == nil && result == nil:
 		err = io.ErrUnexpectedEOF
 	case err == nil:
@@ -231,7 +236,7 @@ func retype[T any](field *any) error {
 	var typed T
 	encoded, err := encoding.Marshal(*field)
 	if err == nil {
-		err = decoding.Unmarshal(encoded, &typed)
+		err = resultDecoding.Unmarshal(encoded, &typed)
 	}
 	*field = typed
 	return err

@@ -29,6 +29,8 @@ var (
 type clientConn struct {
 	*framer
 	limits config.Limits
+	// forwarding is set in a replica.
+	forwarding bool
 	// retired is set once new calls need another connection.
 	retired atomic.Bool
 	endedAt atomic.Pointer[time.Time]
@@ -45,11 +47,15 @@ type clientCall struct {
 	// Each of these takes one value. broken is the failure of one of the caller's own streams.
 	answered chan frame
 	broken   chan error
+
+	// delivering is held while a frame is passed to the caller, and guards over.
+	delivering sync.Mutex
+	over       bool
 }
 
 func openConn(stream io.ReadWriteCloser, hello Hello) (*clientConn, error) {
-	conn := &clientConn{framer: newFramer(stream), calls: map[uint32]*clientCall{}}
-	if err := AwaitGreeting(conn.input); err != nil {
+	conn := &clientConn{framer: newFramer(stream), calls: map[uint32]*clientCall{}, forwarding: hello.Forwarded != nil}
+	if err := AwaitGreeting(conn.input); err != nil && (!conn.forwarding || !errors.As(err, new(MismatchError))) {
 		return nil, err
 	}
 	payload, err := encoding.Marshal(hello)
@@ -67,7 +73,9 @@ func openConn(stream io.ReadWriteCloser, hello Hello) (*clientConn, error) {
 		return nil, err
 	}
 	conn.limits = accepted.Limits
-	_ = runtimes.Define(accepted.Languages) // The server has checked them.
+	if !conn.forwarding {
+		_ = runtimes.Define(accepted.Languages) // The server has checked them.
+	}
 	go conn.receive()
 	return conn, nil
 }
@@ -109,6 +117,11 @@ func (conn *clientConn) receive() {
 }
 
 func (conn *clientConn) deliver(p *clientCall, f frame) {
+	p.delivering.Lock()
+	defer p.delivering.Unlock()
+	if p.over {
+		return
+	}
 	var stream any
 	if int(f.stream) < len(p.streams) {
 		stream = p.streams[f.stream].Interface()
@@ -121,7 +134,9 @@ func (conn *clientConn) deliver(p *clientCall, f frame) {
 			p.progress(string(f.payload))
 		}
 	case kindOutput:
-		if sink, ok := stream.(io.Writer); ok {
+		if callback, ok := stream.(func()); ok {
+			callback()
+		} else if sink, ok := stream.(io.Writer); ok {
 			if _, err := sink.Write(f.payload); err != nil {
 				trySend(p.broken, err)
 			}
@@ -168,6 +183,14 @@ func (conn *clientConn) exchange(ctx context.Context, payload []byte, p *clientC
 		defer conn.mu.Unlock()
 		delete(conn.calls, id)
 	}()
+	// A replica's writers are HTTP responses, which nothing may touch after the call. A command must not wait for an output that is stuck.
+	if conn.forwarding {
+		defer func() {
+			p.delivering.Lock()
+			defer p.delivering.Unlock()
+			p.over = true
+		}()
+	}
 	if conn.write(frame{kind: kindCall, call: id, payload: payload}) != nil {
 		conn.retired.Store(true)
 		return nil, errNotStarted

@@ -1,4 +1,5 @@
-// Package relay carries api.Service over one byte stream: a daemon's socket, or the pipes of a command in a virtual machine.
+// Package relay carries api.Service over one byte stream: a daemon's socket, the pipes of a command in a virtual machine,
+// or a connection between two replicas.
 //
 // The server greets with a line that names its version; the client skips whatever a login profile printed
 // before it. Frames follow. Call 0 is the hello, and any number of others can be under way at once.
@@ -6,6 +7,9 @@
 // Requests and results are sent as CBOR, which keeps bytes that are not UTF-8. A new field is sent
 // automatically, unless it is tagged json:"-": then it needs a "cbor" tag. A new request needs a line in the table of methods.
 // A request's readers and writers stay with the client, so the server never opens a caller's file.
+//
+// Replicas of two versions talk during a rolling upgrade. So a request's new field needs "omitempty": a server refuses a field
+// that it does not know, since that may be a limit. A client passes over those of a result.
 package relay
 
 import (
@@ -14,6 +18,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -73,7 +78,25 @@ type Hello struct {
 	Admin bool
 	// Settings are those that the user gave, by key. The server refuses any that it does not have itself.
 	Settings map[string]string
+	// Forwarded counts only from a replica, which has authenticated the caller.
+	Forwarded *Forwarded `cbor:",omitempty"`
 }
+
+// Forwarded says whose calls a replica passes on, and To which replica.
+type Forwarded struct {
+	To, Owner string
+	User      *api.User
+}
+
+// wireFault is a fault as it crosses. Cause is its place in causes, from 1.
+type wireFault struct {
+	Code    fault.Code `cbor:"code"`
+	Message string     `cbor:"message"`
+	Cause   int        `cbor:"cause,omitempty"`
+}
+
+// causes are those that a replica acts on.
+var causes = []error{api.ErrNotListening, api.ErrFull, api.ErrElsewhere}
 
 type welcome struct {
 	Limits    config.Limits
@@ -94,10 +117,16 @@ type method struct {
 	// newRequest returns a pointer to an empty request.
 	newRequest   func() any
 	decodeResult func(payload []byte) (any, error)
+	forReplicas  bool
+}
+
+func (m method) onlyReplicas() method {
+	m.forReplicas = true
+	return m
 }
 
 func methodFor[Request api.Request[Result], Result any]() method {
-	return method{func() any { return new(Request) }, func(payload []byte) (any, error) { return decodeResult[Result](payload) }}
+	return method{func() any { return new(Request) }, func(payload []byte) (any, error) { return decodeResult[Result](payload) }, false}
 }
 
 // methods are all that a client can ask for. Each has the name of its request's type, without "Request".
@@ -112,14 +141,23 @@ var methods = map[string]method{
 	"Audit":    methodFor[api.AuditRequest](),
 	"Image":    methodFor[api.ImageRequest](),
 	"Cache":    methodFor[api.CacheRequest](),
+	"Drain":    methodFor[api.DrainRequest](),
+
+	"Piped":  methodFor[api.PipedRequest]().onlyReplicas(),
+	"Tree":   methodFor[api.TreeRequest]().onlyReplicas(),
+	"Tunnel": methodFor[api.TunnelRequest]().onlyReplicas(),
+	"Holds":  methodFor[api.HoldsRequest]().onlyReplicas(),
+	"Take":   methodFor[api.TakeRequest]().onlyReplicas(),
+	"Part":   methodFor[api.PartRequest]().onlyReplicas(),
+	"Cancel": methodFor[api.CancelRequest]().onlyReplicas(),
+	"Handed": methodFor[api.HandedRequest]().onlyReplicas(),
 }
 
 // The options are constants, which a test has seen to be valid.
 var (
-	encoding, _ = cbor.EncOptions{Time: cbor.TimeRFC3339Nano, OmitEmpty: cbor.OmitEmptyGoValue}.EncMode()
-	decoding, _ = cbor.DecOptions{
-		UTF8: cbor.UTF8DecodeInvalid, DefaultMapType: reflect.TypeFor[map[string]any](), ExtraReturnErrors: cbor.ExtraDecErrorUnknownField,
-	}.DecMode()
+	encoding, _       = cbor.EncOptions{Time: cbor.TimeRFC3339Nano, OmitEmpty: cbor.OmitEmptyGoValue}.EncMode()
+	decoding, _       = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, ExtraReturnErrors: cbor.ExtraDecErrorUnknownField}.DecMode()
+	resultDecoding, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, DefaultMapType: reflect.TypeFor[map[string]any]()}.DecMode()
 )
 
 // encodePair makes the payload of a call (its header and request) or of a result (its fault and value).
@@ -209,13 +247,18 @@ func (p *framer) payload(size, limit int) ([]byte, error) {
 	return payload, err
 }
 
-var readerType, writerType = reflect.TypeFor[io.Reader](), reflect.TypeFor[io.Writer]()
+var readerType, writerType, callbackType = reflect.TypeFor[io.Reader](), reflect.TypeFor[io.Writer](), reflect.TypeFor[func()]()
 
-// streamsOf lists a request's readers and writers, set or not, in an order that both ends agree on.
+// HasStreams reports whether a request has a reader, a writer or a callback set.
+func HasStreams(request any) bool {
+	return slices.ContainsFunc(streamsOf(reflect.ValueOf(request)), func(stream reflect.Value) bool { return !stream.IsNil() })
+}
+
+// streamsOf lists a request's readers, writers and callbacks, set or not, in an order that both ends agree on.
 func streamsOf(request reflect.Value) (streams []reflect.Value) {
 	for i := range request.NumField() {
 		switch field := request.Field(i); {
-		case field.Type() == readerType || field.Type() == writerType:
+		case field.Type() == readerType || field.Type() == writerType || field.Type() == callbackType:
 			streams = append(streams, field)
 		case field.Kind() == reflect.Pointer && field.Elem().Kind() == reflect.Struct:
 			streams = append(streams, streamsOf(field.Elem())...)

@@ -26,7 +26,7 @@ func TestEveryHiddenFieldSaysWhetherItCrosses(t *testing.T) {
 		seen[of] = true
 		for field := range of.Fields() {
 			hidden, tag := field.Tag.Get("json") == "-", field.Tag.Get("cbor")
-			switch isStream := field.Type == readerType || field.Type == writerType; {
+			switch isStream := field.Type == readerType || field.Type == writerType || field.Type == callbackType; {
 			case isStream && tag != "-" && (!hidden || tag != ""):
 				t.Errorf(`%s.%s is a stream, and needs the tag cbor:"-"`, of, field.Name)
 			case !isStream && hidden && tag == "":

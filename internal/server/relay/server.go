@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,6 +40,8 @@ type serverConn struct {
 	backlog *admission.Backlog
 	running sync.WaitGroup
 	greeted bool
+	// replica is this server's name where the client is another replica, and else empty.
+	replica string
 
 	mu    sync.Mutex
 	over  bool
@@ -52,8 +55,17 @@ func (s *Server) Serve(ctx context.Context, stream io.ReadWriteCloser, caller ap
 
 // ServeOr is Serve, but if the client answers the greeting with a POST of HTTP, it calls serveHTTP with that input.
 func (s *Server) ServeOr(ctx context.Context, stream io.ReadWriteCloser, caller api.Caller, serveHTTP func(io.Reader)) {
-	defer stream.Close()
-	conn := &serverConn{framer: newFramer(stream), server: s, caller: caller, backlog: s.gate.NewBacklog(caller.Owner), calls: map[uint32]*serverCall{}}
+	s.serve(ctx, &serverConn{framer: newFramer(stream), caller: caller}, serveHTTP)
+}
+
+// ServeReplica is Serve for another replica, which the caller has authenticated. Its hello says whose calls it brings. name is this replica's.
+func (s *Server) ServeReplica(ctx context.Context, stream io.ReadWriteCloser, name string) {
+	s.serve(ctx, &serverConn{framer: newFramer(stream), replica: name}, nil)
+}
+
+func (s *Server) serve(ctx context.Context, conn *serverConn, serveHTTP func(io.Reader)) {
+	defer conn.Close()
+	conn.server, conn.calls = s, map[uint32]*serverCall{}
 	if serveHTTP != nil && conn.speaksHTTP(ctx) {
 		serveHTTP(conn.input)
 		return
@@ -63,7 +75,7 @@ func (s *Server) ServeOr(ctx context.Context, stream io.ReadWriteCloser, caller 
 	go func() {
 		defer close(left)
 		if err := conn.receive(calls); err != nil && !errors.Is(err, io.EOF) {
-			s.log.Debug("a client's connection ended", zap.String("owner", caller.Owner), zap.Error(err))
+			s.log.Debug("a client's connection ended", zap.String("owner", conn.caller.Owner), zap.Error(err))
 		}
 	}()
 	select {
@@ -74,7 +86,7 @@ func (s *Server) ServeOr(ctx context.Context, stream io.ReadWriteCloser, caller 
 	conn.mu.Lock()
 	conn.over = true
 	conn.mu.Unlock()
-	defer time.AfterFunc(finalReplyTimeout, func() { _ = stream.Close() }).Stop()
+	defer time.AfterFunc(finalReplyTimeout, func() { _ = conn.Close() }).Stop()
 	conn.running.Wait()
 }
 
@@ -124,7 +136,16 @@ func (conn *serverConn) handshake() error {
 	if err = decodeFault(decoding.Unmarshal(payload, &hello)); err == nil {
 		err = conn.server.settings.CheckSame(hello.Settings)
 	}
+	switch whose := hello.Forwarded; {
+	case conn.replica == "":
+	case whose != nil && whose.To == conn.replica:
+		conn.caller = api.Caller{Owner: whose.Owner, User: whose.User}
+	default:
+		// A new pod can get the address that another had.
+		err = fault.New(fault.Unavailable, "this is the replica %s", conn.replica)
+	}
 	conn.caller.Admin = hello.Admin && conn.caller.Owner == api.RootOwner
+	conn.backlog = conn.server.gate.NewBacklog(conn.caller.Owner)
 	conn.answer(0, &welcome{conn.server.settings.Limits, conn.server.settings.Languages}, err)
 	return err
 }
@@ -241,9 +262,13 @@ func (conn *serverConn) answer(id uint32, result any, err error) {
 }
 
 func encodeResult(result any, err error) []byte {
-	refusal, known := errors.AsType[*fault.Error](err)
-	if err != nil && !known {
-		errors.As(admission.ErrCutOff, &refusal)
+	var refusal *wireFault
+	if err != nil {
+		known, ok := errors.AsType[*fault.Error](err)
+		if !ok {
+			errors.As(admission.ErrCutOff, &known)
+		}
+		refusal = &wireFault{known.Code, known.Message, 1 + slices.IndexFunc(causes, func(cause error) bool { return errors.Is(err, cause) })}
 	}
 	payload, err := encodePair(refusal, result)
 	if err != nil {

@@ -35,7 +35,7 @@ func (conn *serverConn) prepare(ctx context.Context, f frame) (*serverCall, erro
 		return nil, decodeFault(err)
 	}
 	method, known := methods[header.Method]
-	if !known {
+	if !known || method.forReplicas && conn.replica == "" {
 		return nil, fault.New(fault.Unavailable, "the server has no method %.40q; restart it, so that it is the client's version", header.Method)
 	}
 	request := method.newRequest()
@@ -43,12 +43,12 @@ func (conn *serverConn) prepare(ctx context.Context, f frame) (*serverCall, erro
 		return nil, decodeFault(err)
 	}
 	c := &serverCall{conn: conn, id: f.call, caller: conn.caller, request: reflect.ValueOf(request).Elem()}
-	switch request := request.(type) {
-	case *api.AuditRequest:
-		c.endless = request.Follow
-	case *api.ProcessRequest:
-		c.endless = request.Streams != nil
+	for declared, field := range c.request.Fields() {
+		if declared.Tag.Get("relay") == "replicas" && conn.replica == "" && !field.IsZero() {
+			return nil, fault.New(fault.Blocked, "only a replica may set %s; use the ctrbox command", declared.Name)
+		}
 	}
+	c.endless = api.IsEndless(c.request.Interface())
 	c.connectStreams(header.Streams)
 
 	c.caller.Patience, c.caller.Since = header.Patience, time.Now().Add(-min(max(header.Waited, 0), time.Minute))
@@ -64,6 +64,10 @@ func (c *serverCall) connectStreams(set uint64) {
 	for i, field := range streamsOf(c.request) {
 		stream := &remoteStream{call: c, index: byte(i)}
 		if set&(1<<i) == 0 {
+			continue
+		}
+		if field.Type() == callbackType {
+			field.Set(reflect.ValueOf(func() { _ = c.conn.write(frame{kind: kindOutput, stream: stream.index, call: c.id}) }))
 			continue
 		}
 		if field.Type() == readerType {

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"ctrbox/internal/api/fault"
+	"ctrbox/internal/config"
 	"ctrbox/internal/state"
 	"ctrbox/internal/sys/lock"
 )
@@ -51,16 +52,19 @@ type file[Tokens any] struct {
 // Store is the tokens of one state folder. Any number of processes share it, and see each change at once.
 type Store struct {
 	folder, path string
+	// mounted, if set, is the folder that has the tokens in path's place.
+	mounted string
 
 	mu sync.Mutex
 	// records is the content of the file that seen describes.
 	seen    fs.FileInfo
 	records []record
+	readAt  time.Time
 }
 
-// NewStore returns the store of a state folder, without reading or creating anything.
-func NewStore(stateDir string) *Store {
-	return &Store{folder: stateDir, path: filepath.Join(stateDir, "tokens.json")}
+// NewStore returns the store that the settings name, without reading or creating anything.
+func NewStore(settings *config.Config) *Store {
+	return &Store{folder: settings.StateDir, path: filepath.Join(settings.StateDir, "tokens.json"), mounted: settings.Server.Tokens}
 }
 
 func hash(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
@@ -135,6 +139,9 @@ func (s *Store) Derive(name, purpose string) (string, error) {
 func (s *Store) current() ([]record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.mounted != "" {
+		return s.currentMounted()
+	}
 	info, err := os.Stat(s.path)
 	if err == nil && s.seen != nil && os.SameFile(info, s.seen) && info.ModTime().Equal(s.seen.ModTime()) && info.Size() == s.seen.Size() {
 		return s.records, nil
@@ -171,6 +178,9 @@ func (s *Store) read() (records []record, _ error) {
 }
 
 func (s *Store) change(ctx context.Context, alter func([]record) ([]record, error)) error {
+	if s.mounted != "" {
+		return fault.New(fault.InvalidArgument, "the tokens are the files in %s (server.tokens); change those, or on Kubernetes their Secret", s.mounted)
+	}
 	unwritable := func(err error) error {
 		return fault.New(fault.Unavailable, "cannot store the tokens (%v); make room in the state folder", err)
 	}

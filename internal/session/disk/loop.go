@@ -117,7 +117,7 @@ func attachLoop(image *os.File) (*os.File, error) {
 			break
 		}
 		var device *os.File
-		if device, err = os.OpenFile(fmt.Sprintf("/dev/loop%d", number), os.O_RDWR, 0); err == nil {
+		if device, err = openLoop(number); err == nil {
 			if err = unix.IoctlLoopConfigure(int(device.Fd()), &config); err == nil {
 				return device, nil
 			}
@@ -127,4 +127,17 @@ func attachLoop(image *os.File) (*os.File, error) {
 		time.Sleep(time.Millisecond)
 	}
 	return nil, err
+}
+
+// openLoop makes the device's file where it is missing. A container's /dev has only the devices that existed when it started.
+func openLoop(number int) (*os.File, error) {
+	path := fmt.Sprintf("/dev/loop%d", number)
+	if unix.Access(path, 0) != nil {
+		var major, minor uint32
+		numbers, _ := os.ReadFile(fmt.Sprintf("/sys/block/loop%d/dev", number))
+		if _, err := fmt.Sscanf(string(numbers), "%d:%d", &major, &minor); err == nil {
+			_ = unix.Mknod(path, unix.S_IFBLK|0o600, int(unix.Mkdev(major, minor)))
+		}
+	}
+	return os.OpenFile(path, os.O_RDWR, 0)
 }

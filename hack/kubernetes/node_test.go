@@ -1,0 +1,118 @@
+//go:build kubernetes
+
+// Package kubernetes holds the test of `make test-kubernetes`: the chart and the image, on a control plane on loopback with one node in a guest.
+package kubernetes
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"ctrbox/internal/e2e/testbed"
+	"ctrbox/internal/e2e/testbed/kubebed"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+// The node's ports: that of the chart's pods together, and then one for each pod.
+const firstNodePort, replicas = 30000, 2
+
+// site is a plane with one node.
+type site struct {
+	*kubebed.Plane
+	// ports lead from this host's loopback to the node's ports.
+	ports []int
+}
+
+func startSite(t *testing.T) *site {
+	plane, err := kubebed.Start()
+	t.Cleanup(plane.Stop)
+	for tool, args := range map[string][]string{
+		"kube-scheduler": nil, "kube-controller-manager": {"--service-account-private-key-file=tls.key", "--root-ca-file=tls.crt", "--node-monitor-grace-period=10m"},
+	} {
+		if err == nil {
+			err = plane.Run(tool, append(args, "--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0")...)
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, work := &site{Plane: plane}, testbed.PublicFolder(t)
+	for _, name := range []string{"tls.crt", "kubeconfig"} {
+		content, _ := os.ReadFile(plane.File(name))
+		testbed.WriteHostFile(t, filepath.Join(work, "payload", name), string(content))
+	}
+	archive := testbed.WriteHostFile(t, filepath.Join(work, "payload/images/python.tar"), "")
+	testbed.New(t).Must("images", "export", "--output", archive, "python")
+
+	args := []string{work, strconv.Itoa(plane.Port), strconv.Itoa(kubebed.FreePort())}
+	for i := range 1 + replicas {
+		s.ports = append(s.ports, kubebed.FreePort())
+		args = append(args, fmt.Sprint(s.ports[i], ":", firstNodePort+i))
+	}
+	log, err := os.Create(filepath.Join(work, "node.log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	node := exec.Command("hack/kubernetes/node.sh", args...)
+	node.Dir, node.Stdout, node.Stderr, node.SysProcAttr = testbed.Checkout(), log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := node.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			s.report(t, log.Name())
+		}
+		_, _ = node.Process.Kill(), node.Wait()
+	})
+	s.await(t, "the node is ready", "True", "get", "nodes", "--output", `jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}`)
+	return s
+}
+
+func (s *site) report(t *testing.T, nodeLog string) {
+	for _, args := range []string{"get pods,replicas,sessions", "get events", "logs ctrbox-0 --tail 30", "logs ctrbox-1 --tail 30"} {
+		output, _ := s.Command("kubectl", strings.Fields(args)...).CombinedOutput()
+		t.Logf("kubectl %s:\n%s", args, output)
+	}
+	log, _ := os.ReadFile(nodeLog)
+	t.Logf("the node:\n%s", log[max(0, len(log)-4000):])
+}
+
+// slowly is testbed.Eventually for an emulated processor.
+func slowly(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for began := time.Now(); !holds(); time.Sleep(2 * time.Second) {
+		if time.Since(began) > 15*time.Minute {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// await waits until kubectl prints what is wanted.
+func (s *site) await(t *testing.T, what, want string, args ...string) {
+	t.Helper()
+	slowly(t, what, func() bool {
+		output, _ := s.Command("kubectl", args...).Output()
+		return string(output) == want
+	})
+}
+
+// prepare adds what an operator's cluster has: volumes, and ways in from outside.
+func (s *site) prepare(t *testing.T) {
+	const service = `{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "in-%d"},
+"spec": {"type": "NodePort", "selector": %s, "ports": [{"port": 8765, "nodePort": %[1]d}]}}`
+	objects := fmt.Sprintf(service, firstNodePort, `{"app.kubernetes.io/name": "ctrbox"}`)
+	for i := range replicas {
+		objects += fmt.Sprintf(service, firstNodePort+1+i, fmt.Sprintf(`{"statefulset.kubernetes.io/pod-name": "ctrbox-%d"}`, i))
+		objects += fmt.Sprintf(`{"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "volume-%d"}, "spec": {
+"capacity": {"storage": "100Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/srv/%[1]d", "type": "DirectoryOrCreate"}}}`, i)
+	}
+	s.Must(t, "kubectl", "apply", "--filename", testbed.WriteHostFile(t, s.File("objects.json"), objects))
+}

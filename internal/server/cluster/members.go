@@ -1,0 +1,164 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"ctrbox/internal/async/retry"
+	"ctrbox/internal/config"
+	"ctrbox/internal/server/cluster/kube"
+)
+
+// member is the spec of a Replica object, and a stored format.
+type member struct {
+	// Address is empty while the replica is stopped.
+	Address string `json:"address,omitempty"`
+	// Draining says that it takes no more sessions.
+	Draining bool `json:"draining,omitempty"`
+}
+
+// members keeps this replica's object up to date, and a copy of all the others. That copy outlasts an outage of the API.
+type members struct {
+	kind          kube.Kind[member]
+	cluster, name string
+	// publishing is held while this replica's object is written.
+	publishing sync.Mutex
+
+	mu  sync.Mutex
+	own member
+	// uid is that of this replica's object. others is nil until the API has answered.
+	uid    string
+	others map[string]member
+}
+
+func newMembers(client *kube.Client, settings config.Cluster, address string) *members {
+	kind := kube.Kind[member]{Client: client, Name: "Replica", Plural: "replicas"}
+	return &members{kind: kind, cluster: settings.Name, name: settings.Replica, own: member{Address: address}}
+}
+
+func (m *members) selector() string { return clusterLabel + "=" + m.cluster }
+
+func (m *members) self() (_ member, uid string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.own, m.uid
+}
+
+func (m *members) draining() bool {
+	own, _ := m.self()
+	return own.Draining
+}
+
+// publish alters this replica's spec, if alter is not nil, and brings its object into line. It returns the object's uid.
+func (m *members) publish(ctx context.Context, alter func(*member)) (uid string, _ error) {
+	if alter != nil {
+		m.mu.Lock()
+		alter(&m.own)
+		m.mu.Unlock()
+	}
+	m.publishing.Lock()
+	defer m.publishing.Unlock()
+	own, _ := m.self()
+	object, err := m.kind.Get(ctx, m.name)
+	if err == nil && (object == nil || object.Spec != own) {
+		metadata := kube.Metadata{Name: m.name, Labels: map[string]string{clusterLabel: m.cluster}}
+		if object != nil {
+			metadata.Version = object.Metadata.Version
+		}
+		object, err = m.kind.Write(ctx, kube.Object[member]{Metadata: metadata, Spec: own})
+	}
+	if err != nil {
+		return "", err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.uid = object.Metadata.UID
+	return m.uid, nil
+}
+
+// leave deletes this replica's object.
+func (m *members) leave(ctx context.Context) error {
+	object, err := m.kind.Get(ctx, m.name)
+	if object == nil {
+		return err
+	}
+	return m.kind.Delete(ctx, object.Metadata)
+}
+
+// follow keeps the copy up to date until ctx ends.
+func (m *members) follow(ctx context.Context, log *zap.Logger) {
+	for healthy := true; ; {
+		_, err := m.publish(ctx, nil)
+		var list kube.List[member]
+		if err == nil {
+			list, err = m.kind.List(ctx, m.selector(), "")
+		}
+		if err == nil {
+			m.replace(list.Items)
+			m.kind.Watch(ctx, m.selector(), list.Metadata.Version, m.changed)
+		} else if healthy && ctx.Err() == nil {
+			log.Warn("the Kubernetes API failed, so no session can be created", zap.Error(err))
+		}
+		if healthy = err == nil; !retry.Sleep(ctx, time.Second) {
+			return
+		}
+	}
+}
+
+func (m *members) replace(all []kube.Object[member]) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.others = map[string]member{}
+	for _, object := range all {
+		m.others[object.Metadata.Name] = object.Spec
+	}
+	delete(m.others, m.name)
+}
+
+// changed ends the watch if this replica's own object has to be written again.
+func (m *members) changed(object kube.Object[member], deleted bool) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch name := object.Metadata.Name; {
+	case name == m.name:
+		return !deleted && object.Spec == m.own
+	case deleted:
+		delete(m.others, name)
+	default:
+		m.others[name] = object.Spec
+	}
+	return true
+}
+
+// address is empty for a replica that is stopped, or not known.
+func (m *members) address(name string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.others[name].Address
+}
+
+// names lists the other replicas. known is false until the API has answered.
+func (m *members) names() (names []string, known bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Sorted(maps.Keys(m.others)), m.others != nil
+}
+
+// takers lists, in random order, the other replicas that take new work.
+func (m *members) takers() (names []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for name, other := range m.others {
+		if other.Address != "" && !other.Draining {
+			names = append(names, name)
+		}
+	}
+	rand.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+	return names
+}

@@ -35,6 +35,7 @@ var groups = []struct {
 	{"crowd", measureCrowd},
 	{"transports", measureTransports},
 	{"apis", measureAPIs},
+	{"cluster", measureCluster},
 	{"audit", measureAudit},
 	{"packages", measurePackages},
 	{"installs", measureInstalls},

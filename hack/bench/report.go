@@ -63,11 +63,19 @@ type setTimes struct {
 	Repeated  float64 `json:"repeated"`
 }
 
+// cost is a figure for sizing a cluster, and has no target.
+type cost struct {
+	Name  string  `json:"name"`
+	Unit  string  `json:"unit"`
+	Value float64 `json:"value"`
+}
+
 type report struct {
 	Date      string     `json:"date"`
 	Machine   string     `json:"machine"`
 	Sets      []setTimes `json:"sets"`
 	Latencies []latency  `json:"latencies"`
+	Costs     []cost     `json:"costs"`
 	Rows      []row      `json:"rows"`
 }
 
@@ -85,6 +93,10 @@ func (b *bench) compare(name, unit string, value, baseline float64, bound target
 
 func (b *bench) state(name, unit string, value float64, bound target) {
 	b.add(row{Name: name, Unit: unit, Value: value, Target: bound}, value)
+}
+
+func (b *bench) cost(name, unit string, value float64) {
+	b.report.Costs = append(b.report.Costs, cost{name, unit, value})
 }
 
 func (b *bench) add(r row, figure float64) {
@@ -134,6 +146,12 @@ func (r *report) summary() string {
 	}
 	for _, l := range r.Latencies {
 		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s |\n", l.Language, l.Ctrbox, l.NoSandbox, l.TaskExec, l.NewContainer)
+	}
+	if len(r.Costs) > 0 {
+		text.WriteString("\n| In a cluster | |\n| --- | --- |\n")
+	}
+	for _, c := range r.Costs {
+		fmt.Fprintf(&text, "| %s | %s %s |\n", c.Name, figure(c.Value), c.Unit)
 	}
 	return text.String()
 }

@@ -15,17 +15,23 @@ func (b *bench) sessionCall(server *testbed.Server, session string, into *sample
 	into.time(func() { b.execute(server, "python", p, testbed.Args{"session": session}) })
 }
 
-// alternateSessionCalls times calls to a new Python session through each server, in turns of 50.
+// alternateSessionCalls times calls to a new Python session through each server.
 func (b *bench) alternateSessionCalls(servers ...*testbed.Server) []samples {
-	took := make([]samples, len(servers))
+	name := func(server int) string { return fmt.Sprint("turns", server) }
 	for i, server := range servers {
-		server.Create(fmt.Sprint("turns", i), "python")
+		server.Create(name(i), "python")
 	}
 	time.Sleep(2 * refillTime)
+	return b.alternateCalls(name, servers...)
+}
+
+// alternateCalls times calls to a session through each server, in turns of 50.
+func (b *bench) alternateCalls(session func(server int) string, servers ...*testbed.Server) []samples {
+	took := make([]samples, len(servers))
 	for range b.times(40) {
 		for i, server := range servers {
 			for range 50 {
-				b.sessionCall(server, fmt.Sprint("turns", i), &took[i])
+				b.sessionCall(server, session(i), &took[i])
 			}
 		}
 	}

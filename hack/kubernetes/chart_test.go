@@ -59,21 +59,14 @@ func TestChartOnARealCluster(t *testing.T) {
 			in.pods[i-1] = through
 		}
 	}
-	for _, step := range []struct {
-		name string
-		run  func(*testing.T)
-	}{
-		{"a session is used through the other replica", in.crosswise},
-		{"sandboxes count against the pod", in.bounded},
-		{"two creates of one name have one winner", in.oneWinner},
-		{"a pod is deleted under load", in.deletion},
-		{"a rolling upgrade loses no file", in.upgrade},
-		{"every session remains after a drain and scaling down", in.scaleDown},
-	} {
-		if !t.Run(step.name, step.run) {
-			return
-		}
+	if !t.Run("a session is used through the other replica", in.crosswise) {
+		return
 	}
+	t.Run("sandboxes count against the pod", in.bounded)
+	t.Run("two creates of one name have one winner", in.oneWinner)
+	t.Run("a pod is deleted under load", in.deletion)
+	t.Run("a rolling upgrade loses no file", in.upgrade)
+	t.Run("every session remains after a drain and scaling down", in.scaleDown)
 }
 
 // helm installs or upgrades, and waits for that many pods of the new revision.
@@ -220,6 +213,8 @@ func (in *installation) load(t *testing.T) (stop func() [replicas]int) {
 
 func (in *installation) deletion(t *testing.T) {
 	run(t, in.any.Session("on-0"), "kept = 'here'")
+	run(t, in.any.Session("on-1"), "with open('unsynced', 'w') as file: file.write('unsynced')")
+	in.written.Store([2]string{"on-1", "unsynced"}, true)
 	stop := in.load(t)
 	in.Must(t, "kubectl", "delete", "pod", "ctrbox-1")
 	in.await(t, "the pod is back", "true", "get", "pod", "ctrbox-1", "--output", "jsonpath={.status.containerStatuses[0].ready}")

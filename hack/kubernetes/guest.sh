@@ -32,7 +32,6 @@ port: $(sed 's/.*kubelet_port=\([0-9]*\).*/\1/' /proc/cmdline)
 cgroupDriver: systemd
 resolvConf: ""
 makeIPTablesUtilChains: false
-localStorageCapacityIsolation: false
 authentication: {x509: {clientCAFile: /opt/guest/tls.crt}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 YAML

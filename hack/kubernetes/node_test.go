@@ -89,7 +89,7 @@ func (s *site) report(t *testing.T, nodeLog string) {
 func slowly(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for began := time.Now(); !holds(); time.Sleep(2 * time.Second) {
-		if time.Since(began) > 15*time.Minute {
+		if time.Since(began) > 8*time.Minute {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}

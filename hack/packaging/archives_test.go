@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"ctrbox/internal/api/version"
 	"ctrbox/internal/e2e/testbed"
 )
 
@@ -39,7 +40,7 @@ func unpacked(t *testing.T, platform string) string {
 }
 
 func TestDistChecksumsCoverEveryFile(t *testing.T) {
-	if checked := sh(t, nil, "cd dist; sha256sum --check SHA256SUMS"); strings.Count(checked, ": OK\n") != 5 {
+	if checked := sh(t, nil, "cd dist; sha256sum --check SHA256SUMS"); strings.Count(checked, ": OK\n") != 7 {
 		t.Error(checked)
 	}
 }
@@ -88,4 +89,15 @@ func TestDistEachReleaseHoldsProgramsForItsPlatform(t *testing.T) {
 	if program.Cpu != macho.CpuArm64 {
 		t.Error(program.Cpu)
 	}
+}
+
+// The image is privileged, so only `make test-kubernetes` runs it.
+func TestDistImageHasBothArchitectures(t *testing.T) {
+	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
+		folder := t.TempDir()
+		sh(t, nil, `skopeo --override-arch $1 copy --quiet oci-archive:$(echo dist/*.oci.tar) "dir:$2"; cd "$2"; tar -xzf "$(ls -S | head -n 1)"`, arch, folder)
+		wantELF(t, filepath.Join(folder, "usr/libexec/ctrbox/ctrbox-agent"), machine)
+		wantELF(t, filepath.Join(folder, "usr/bin/tini"), machine, "libc.so.6", "ld-linux-aarch64.so.1")
+	}
+	testbed.Contains(t, sh(t, nil, "tar -xOzf dist/*.chart.tgz ctrbox/Chart.yaml"), "appVersion: "+version.Version)
 }

@@ -13,6 +13,8 @@ fail() {
 if [ "${1-}" != --in-own-namespace ]; then
 	unshare --cgroup true 2>/dev/null || fail "this container must be privileged"
 	[ -e $cgroups/cgroup.controllers ] || fail "the node has cgroup v1, which cannot keep sandboxes under this container's limits; use one with cgroup v2"
+	# The kubelet gives most pods a high OOM score, which is also their lowest. Sandboxes rank their processes from 0 up.
+	[ "$(cat /proc/$$/oom_score_adj)" -le 0 ] || echo 0 >/proc/$$/oom_score_adj
 	# A privileged container sees the node's whole tree. From here on its own cgroup is the top. tini reaps containerd's shims.
 	CTRBOX_SOCKET=$socket exec unshare --cgroup tini -- "$0" --in-own-namespace "$@"
 fi

@@ -117,7 +117,8 @@ func (h *HTTP) answer(ctx context.Context, p *post, leave func()) {
 	})()
 	if session := p.r.Header.Get(mcp.HeaderSessionID); !p.id.IsNil() {
 		defer p.owner.add(keyOf(session, p.id), p.began, end)()
-	} else if p.method == mcp.MethodNotificationCancelled && !p.owner.cancel(session, p.envelope) && h.server.others != nil {
+	} else if p.method == mcp.MethodNotificationCancelled && !p.owner.cancel(session, p.envelope) && h.server.others != nil && session != "" {
+		// Without an MCP session, an id could mean another client's call on each replica.
 		h.server.others.CancelElsewhere(ctx, p.owner.name, session, p.envelope)
 	}
 	listens := p.method == mcp.MethodSubscriptionsListen

@@ -26,6 +26,7 @@ import (
 	"time"
 
 	"ctrbox/internal/e2e/testbed"
+	"ctrbox/internal/sys/host"
 )
 
 // GuestAddress is where a guest reaches the API server. ServiceAddress is where its pods do.
@@ -128,6 +129,14 @@ func (p *Plane) Run(tool string, args ...string) error {
 		p.running = append(p.running, command)
 	}
 	return err
+}
+
+// ResidentBytes is the memory of its programs together.
+func (p *Plane) ResidentBytes() (total int64) {
+	for _, command := range p.running {
+		total += host.Number(fmt.Sprintf("/proc/%d/status", command.Process.Pid), "VmRSS:") << 10
+	}
+	return total
 }
 
 // Stop ends its programs, and removes its folder.

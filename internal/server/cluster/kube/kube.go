@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"os"
@@ -119,6 +120,7 @@ type Metadata struct {
 	UID       string            `json:"uid,omitempty"`
 	Version   string            `json:"resourceVersion,omitempty"`
 	Labels    map[string]string `json:"labels,omitempty"`
+	Continue  string            `json:"continue,omitempty"`
 	Remaining int               `json:"remainingItemCount,omitempty"`
 }
 
@@ -176,10 +178,13 @@ func (k Kind[Spec]) List(ctx context.Context, selector, version string) (list Li
 	return list, err
 }
 
-// Count counts all the objects, without fetching them.
+// Count counts all the objects, without fetching them. Where the API server does not say, the count is the largest number.
 func (k Kind[Spec]) Count(ctx context.Context) (int, error) {
 	var list List[Spec]
 	err := k.Client.do(ctx, http.MethodGet, k.Plural+"?limit=1", nil, &list)
+	if list.Metadata.Continue != "" && list.Metadata.Remaining == 0 {
+		return math.MaxInt, err
+	}
 	return len(list.Items) + list.Metadata.Remaining, err
 }
 

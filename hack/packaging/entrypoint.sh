@@ -34,16 +34,19 @@ done
 # Opening this loads the loop module.
 [ -e /dev/loop-control ] || mknod -m 600 /dev/loop-control c 10 237
 
-imported=/var/lib/ctrbox/imported
-for archive in /images/*.tar /images/*.tar.gz; do
-	[ -f "$archive" ] || continue
-	mark=$imported/$(stat --dereference --format '%s-%Y' "$archive")-${archive##*/}
-	[ ! -e "$mark" ] || continue
-	ctrbox images import "$archive"
+get_images() {
+	imported=/var/lib/ctrbox/imported
 	mkdir -p $imported
-	touch "$mark"
-done
-# shellcheck disable=SC2086 # The list is split into words.
-[ -z "${LANGUAGES-}" ] || ctrbox images build $LANGUAGES
+	for archive in /images/*.tar /images/*.tar.gz; do
+		[ -f "$archive" ] || continue
+		mark=$imported/$(stat --dereference --format '%s-%Y' "$archive")-${archive##*/}
+		[ -e "$mark" ] || { ctrbox images import "$archive" && touch "$mark"; } || return
+	done
+	# shellcheck disable=SC2086 # The list is split into words.
+	[ -z "${LANGUAGES-}" ] || ctrbox images build $LANGUAGES
+}
+
+# A replica that has had sessions must serve them, also while a registry is down.
+get_images || [ -d /var/lib/ctrbox/disks ] || fail "a new replica needs its images; check the chart's values images.prebuilt and images.volume"
 
 exec ctrbox serve --listen "unix://$socket" --group 0 "$@"

@@ -31,8 +31,18 @@ type Holding struct {
 	// Live is false if there are only expired sessions.
 	Live bool
 	// InTransit is set while it is not settled whether this copy is the one that stays.
-	InTransit string
+	InTransit bool
 }
+
+// Fate is what becomes of a copy that was in transit.
+type Fate int
+
+// Expire is for a copy of which nobody knows whether it is wanted. It can then be recovered for a while.
+const (
+	Keep Fate = iota
+	Delete
+	Expire
+)
 
 // The requests below pass only between the replicas of a cluster.
 

@@ -52,16 +52,16 @@ func (e *Engine) Holdings(ctx context.Context) ([]api.Holding, error) {
 	return withBackend(ctx, e, func(b *backend) ([]api.Holding, error) { return b.sessions.Holdings(ctx) })
 }
 
-// Settle ends the transit that Pack or Unpack has begun. Unless this server's copy stays, replica names the one that has the session.
-func (e *Engine) Settle(ctx context.Context, key string, stays bool, replica string) error {
-	_, err := withBackend(ctx, e, func(b *backend) (any, error) { return nil, b.sessions.Settle(ctx, key, stays, replica) })
+// Settle ends the transit that Pack or Unpack has begun. If this server's copy is deleted, replica names the one that has the session.
+func (e *Engine) Settle(ctx context.Context, key string, fate api.Fate, replica string) error {
+	_, err := withBackend(ctx, e, func(b *backend) (any, error) { return nil, b.sessions.Settle(ctx, key, fate, replica) })
 	return err
 }
 
 // Pack stops a session, marks it as in transit, and returns its manifest. That is nil if the session has ended meanwhile.
-func (e *Engine) Pack(ctx context.Context, key, mark string) ([]byte, error) {
+func (e *Engine) Pack(ctx context.Context, key string) ([]byte, error) {
 	return withBackend(ctx, e, func(b *backend) ([]byte, error) {
-		record, err := b.sessions.Depart(ctx, key, mark)
+		record, err := b.sessions.Depart(ctx, key)
 		if err != nil || record == nil {
 			return nil, err
 		}
@@ -114,7 +114,7 @@ func (e *Engine) WritePart(ctx context.Context, part api.PartRequest) error {
 }
 
 // Unpack stores a copy of the session that a manifest describes, marked as in transit.
-func (e *Engine) Unpack(ctx context.Context, encoded []byte, mark string, fetch func(api.PartRequest) io.ReadCloser) error {
+func (e *Engine) Unpack(ctx context.Context, encoded []byte, fetch func(api.PartRequest) io.ReadCloser) error {
 	_, err := withBackend(ctx, e, func(b *backend) (any, error) {
 		var m manifest
 		if err := json.Unmarshal(encoded, &m); err != nil {
@@ -123,12 +123,12 @@ func (e *Engine) Unpack(ctx context.Context, encoded []byte, mark string, fetch 
 		if m.FirstID != b.dir.FirstID {
 			return nil, fault.New(fault.Unavailable, "the replicas map sandboxes to different user ids (firstId in state.json); give them the same /etc/subuid")
 		}
-		return nil, b.unpack(ctx, m, mark, fetch)
+		return nil, b.unpack(ctx, m, fetch)
 	})
 	return err
 }
 
-func (b *backend) unpack(ctx context.Context, m manifest, mark string, fetch func(api.PartRequest) io.ReadCloser) error {
+func (b *backend) unpack(ctx context.Context, m manifest, fetch func(api.PartRequest) io.ReadCloser) error {
 	ctx, release, err := builder.Lease(ctx, b.client, b.dir)
 	if err != nil {
 		return err
@@ -151,7 +151,7 @@ func (b *backend) unpack(ctx context.Context, m manifest, mark string, fetch fun
 		defer hold.Release()
 		renamed[s.Name] = hold.Snapshot
 	}
-	return b.sessions.Arrive(ctx, m.Record, mark, func(kept *session.Checkpoint) (err error) {
+	return b.sessions.Arrive(ctx, m.Record, func(kept *session.Checkpoint) (err error) {
 		if own, found := renamed[kept.Packages.Base]; found {
 			kept.Packages.Base = own
 		}

@@ -147,7 +147,7 @@ func (m *Manager) saveUse(ctx context.Context, id string, when time.Time) error 
 	}
 	defer unlock()
 	record, err := m.Store.read(ctx, key)
-	if err != nil || record == nil || record.ID != id || record.Destroying || record.isKept() || record.InTransit != "" {
+	if err != nil || record == nil || record.ID != id || record.Destroying || record.isKept() || record.InTransit {
 		return err
 	}
 	record.usedAt(when)

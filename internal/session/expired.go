@@ -262,7 +262,7 @@ func (m *Manager) sweepKept(ctx context.Context) error {
 	records, err := m.Store.all(ctx)
 	var kept []Record
 	for _, record := range records {
-		kept = append(kept, slices.DeleteFunc(record.namesakes(), func(one Record) bool { return !one.isKept() || record.InTransit != "" })...)
+		kept = append(kept, slices.DeleteFunc(record.namesakes(), func(one Record) bool { return !one.isKept() || record.InTransit })...)
 	}
 	slices.SortFunc(kept, func(a, b Record) int { return a.ExpiresAt.Compare(b.ExpiresAt) })
 	reasons, errs := m.surplus(kept), []error{err}

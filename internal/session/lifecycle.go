@@ -226,7 +226,7 @@ func (m *Manager) Sweep(ctx context.Context) (map[string]bool, error) {
 	keys, held := map[string]bool{}, map[string]bool{}
 	for _, record := range records {
 		keys[record.key()], held[record.Sandbox.ID] = true, true
-		if record.damaged || record.InTransit != "" {
+		if record.damaged || record.InTransit {
 			continue
 		}
 		m.clearMarks(ctx, record)

@@ -52,8 +52,8 @@ type Record struct {
 	MemoryKill sandbox.MemoryKill `json:"memoryKill,omitempty"`
 	// Destroying marks a record that is kept only until all that it names is removed.
 	Destroying bool `json:"destroying,omitempty"`
-	// InTransit marks a copy that is on its way between replicas. Package cluster chooses the text.
-	InTransit string `json:"inTransit,omitempty"`
+	// InTransit marks a copy that is on its way between replicas.
+	InTransit bool `json:"inTransit,omitempty"`
 
 	// KeepSeconds is how long its files outlast its expiry. It is stored, since the process that finds it expired may have other settings.
 	KeepSeconds *int64 `json:"keep,omitempty"`

@@ -95,7 +95,13 @@ func (m *Manager) unnamed(ctx context.Context, disks ...string) ([]string, error
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(disks, func(id string) bool { return slices.ContainsFunc(records, func(r *Record) bool { return r.names(id) }) }), nil
+	named := map[string]bool{}
+	for _, record := range records {
+		for _, kept := range record.states() {
+			named[kept.Disk] = true
+		}
+	}
+	return slices.DeleteFunc(disks, func(id string) bool { return named[id] }), nil
 }
 
 func (r *Record) names(disk string) bool {

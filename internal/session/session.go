@@ -40,18 +40,22 @@ func (s *Session) State() string {
 	}
 }
 
-// over reports a session that is expired or half destroyed. It asks the agent, which knows of uses that
-// the record does not: a call that still runs, or one whose server died.
+// over reports a session that is expired or half destroyed.
 func (s *Session) over(ctx context.Context) bool {
 	if ended := s.Destroying || s.isKept(); ended || s.Fixed || time.Now().Before(s.ExpiresAt) {
 		return ended || time.Now().After(s.ExpiresAt)
 	}
+	s.catchUp(ctx)
+	return time.Now().After(s.ExpiresAt)
+}
+
+// catchUp asks the agent, which knows of uses that the record does not: a call that still runs, or one whose server died.
+func (s *Session) catchUp(ctx context.Context) {
 	if s.Box.Status() == ctr.Running {
 		if idle, err := s.Box.Activity(context.WithoutCancel(ctx)); err == nil {
 			s.usedAt(time.Now().Add(-max(idle, 0)))
 		}
 	}
-	return time.Now().After(s.ExpiresAt)
 }
 
 // Describe returns the session as its caller may see it.

@@ -94,7 +94,7 @@ func (s *Store) remove(ctx context.Context, key string) error {
 // get returns nil where there is no record, and refuses one that is in transit.
 func (s *Store) get(ctx context.Context, key string) (*Record, error) {
 	record, err := s.read(ctx, key)
-	if record != nil && record.InTransit != "" {
+	if record != nil && record.InTransit {
 		return nil, errInTransit
 	}
 	return record, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
@@ -41,7 +42,7 @@ func (m *Manager) Holdings(ctx context.Context) (all []api.Holding, _ error) {
 }
 
 // Depart marks a key's record, stops its sandbox and unmounts its disks. It returns nil if there is no record.
-func (m *Manager) Depart(ctx context.Context, key, mark string) (*Record, error) {
+func (m *Manager) Depart(ctx context.Context, key string) (*Record, error) {
 	unlock, err := m.lockRecord(ctx, key)
 	if err != nil {
 		return nil, err
@@ -54,7 +55,8 @@ func (m *Manager) Depart(ctx context.Context, key, mark string) (*Record, error)
 		return nil, fault.New(fault.Unavailable, "its record is damaged; list the sessions, which rebuilds it where that is possible, or destroy it")
 	}
 	s := m.session(record, api.Caller{})
-	s.InTransit = mark
+	s.InTransit = true
+	s.catchUp(ctx)
 	if err := m.save(ctx, s); err != nil {
 		return nil, err
 	}
@@ -78,7 +80,7 @@ func (r *Record) PackageSets() (sets []sandbox.Packages) {
 
 // Arrive stores a marked copy of the record that another replica's Depart has returned.
 // bring makes a disk and a set of packages this host's own, and leaves the disk marked.
-func (m *Manager) Arrive(ctx context.Context, record Record, mark string, bring func(*Checkpoint) error) (err error) {
+func (m *Manager) Arrive(ctx context.Context, record Record, bring func(*Checkpoint) error) (err error) {
 	if record.Format > format || !record.complete() {
 		return fault.New(fault.Unavailable, "the session was written by a newer ctrbox; upgrade every replica, and drain again")
 	}
@@ -100,10 +102,10 @@ func (m *Manager) Arrive(ctx context.Context, record Record, mark string, bring 
 		last := len(states) - 1
 		one.Checkpoints, one.Disk, one.Packages = states[:last], states[last].Disk, states[last].Packages
 		// No sandbox has this id, so the first use starts one.
-		one.Sandbox.ID, one.Sandbox.Assets, one.Sandbox.Resizing, one.Ports, one.InTransit = m.Dir.NewName(), "", false, nil, ""
+		one.Sandbox.ID, one.Sandbox.Assets, one.Sandbox.Resizing, one.Ports, one.InTransit = m.Dir.NewName(), "", false, nil, false
 	}
 	record = all[len(all)-1]
-	record.Earlier, record.InTransit = all[:len(all)-1], mark
+	record.Earlier, record.InTransit = all[:len(all)-1], true
 	unlock, err := m.lockRecord(ctx, record.key())
 	if err != nil {
 		return err
@@ -116,19 +118,23 @@ func (m *Manager) Arrive(ctx context.Context, record Record, mark string, bring 
 	return errors.Join(m.cache.invalidate(record.key()), m.Store.create(ctx, &record))
 }
 
-// Settle ends a transit, and can be repeated. Unless the copy stays, it is deleted, and replica names the one that has the session.
-func (m *Manager) Settle(ctx context.Context, key string, stays bool, replica string) error {
+// Settle ends a transit, and can be repeated. If the copy is deleted, replica names the one that has the session.
+func (m *Manager) Settle(ctx context.Context, key string, fate api.Fate, replica string) error {
 	unlock, err := m.lockRecord(ctx, key)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	record, err := m.Store.read(ctx, key)
-	if err != nil || record == nil || record.InTransit == "" {
+	if err != nil || record == nil || !record.InTransit {
 		return err
 	}
-	if stays {
-		record.InTransit = ""
+	if fate == api.Expire && !record.isKept() {
+		record.ExpiresAt = time.Now().UTC()
+		record.KeptUntil = m.keptUntil(record)
+	}
+	if fate != api.Delete {
+		record.InTransit = false
 		defer m.watchDeadline(record)
 		return m.save(ctx, &Session{Record: *record})
 	}

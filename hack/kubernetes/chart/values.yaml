@@ -60,7 +60,7 @@ networkPolicy:
   # If set, pods reach only each other and what these rules allow. Include DNS, the Kubernetes API and your registries.
   egress: []
 
-# It only ever adds replicas.
+# It only adds replicas, unless you lower maxReplicas.
 autoscaling:
   enabled: false
   maxReplicas: 10

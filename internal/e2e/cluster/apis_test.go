@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -11,9 +12,11 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 
 	"ctrbox/internal/e2e/testbed"
+	"ctrbox/internal/e2e/testbed/kubebed"
 )
 
 func TestE2BsSDKsAndRunCodeWorkThroughAnotherReplica(t *testing.T) {
@@ -33,15 +36,7 @@ func TestE2BsSDKsAndRunCodeWorkThroughAnotherReplica(t *testing.T) {
 	}})
 	defer balancer.Close()
 	post := func(path, body string) string {
-		request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, balancer.URL+path, strings.NewReader(body))
-		request.Header.Set("Authorization", "Bearer "+c.Token)
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer response.Body.Close()
-		text, _ := io.ReadAll(response.Body)
-		return string(text)
+		return send(t, "POST "+balancer.URL+path, body, "Authorization", "Bearer "+c.Token)
 	}
 	testbed.Contains(t, post("/run_code", `{"language": "python", "code": "print(6 * 7)"}`), `"stdout":"42\n"`)
 	// The first one waits for the template's packages.
@@ -58,5 +53,42 @@ func TestE2BsSDKsAndRunCodeWorkThroughAnotherReplica(t *testing.T) {
 	}
 	if strings.Contains(testbed.AuditText(other.Bed), "SESSION_CREATE") {
 		t.Error("a sandbox was made on the other replica, so its calls were not forwarded")
+	}
+}
+
+// send returns the answer's status and body. headers are names and values in turn.
+func send(t *testing.T, route, body string, headers ...string) string {
+	method, address, _ := strings.Cut(route, " ")
+	request, _ := http.NewRequestWithContext(t.Context(), method, address, strings.NewReader(body))
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err.Error()
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(response.Body)
+	return response.Status + "\n" + string(text)
+}
+
+func base(replica *kubebed.Replica) string { return strings.TrimSuffix(replica.Daemon.URL, "/mcp") }
+
+func TestContextsMadeThroughTwoReplicasAreAllKept(t *testing.T) {
+	c := newCluster(t)
+	for range 2 {
+		c.Add(testbed.New(t, "CTRBOX_SERVER_APIS=e2b").WithConfig("[templates.base]\nimage = \"python\"\n"))
+	}
+	var made struct{ SandboxID, EnvdAccessToken string }
+	_, created, _ := strings.Cut(send(t, "POST "+base(c.Replicas[0])+"/sandboxes", `{"timeout": 600}`, "X-API-Key", c.Token), "\n")
+	_ = json.Unmarshal([]byte(created), &made)
+	headers := []string{"E2b-Sandbox-Id", made.SandboxID, "E2b-Sandbox-Port", "49999", "X-Access-Token", made.EnvdAccessToken}
+	var making sync.WaitGroup
+	for i := range 8 {
+		making.Go(func() { send(t, "POST "+base(c.Replicas[i%2])+"/contexts", `{"language": "bash"}`, headers...) })
+	}
+	making.Wait()
+	if listed := send(t, "GET "+base(c.Replicas[1])+"/contexts", "", headers...); strings.Count(listed, `"bash"`) != 8 {
+		t.Error(listed)
 	}
 }

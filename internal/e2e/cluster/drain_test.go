@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"ctrbox/internal/e2e/testbed"
 	"ctrbox/internal/e2e/testbed/kubebed"
@@ -100,6 +101,26 @@ func TestADrainWithNowhereToGoChangesNothing(t *testing.T) {
 	}
 	testbed.PrintsExactly("1\n")(t, source.Eval("s", "echo $x"))
 	testbed.Contains(t, testbed.New(t).Run(nil, "drain").Stderr, "only a replica")
+}
+
+func TestAMoveSurvivesTheLossOfItsObject(t *testing.T) {
+	c, target, source := pair(t)
+	source.Create("s", "bash", testbed.Args{"ttl": 3})
+	// Only the agent knows that this keeps the session from expiring.
+	source.Eval("s", "echo kept >note; sleep 600", testbed.Args{"wait": 100, "timeout": 600_000})
+	time.Sleep(3 * time.Second)
+	intercept := func(_ string, pass func() *httptest.ResponseRecorder) *httptest.ResponseRecorder {
+		c.intercept.Store(nil)
+		c.Kubectl("delete", "sessions", "--all", "--wait=false")
+		return pass()
+	}
+	c.intercept.Store(&intercept)
+	if drained := source.Root().Run(nil, "drain"); drained.ExitCode == 0 {
+		t.Errorf("got %+v", drained)
+	}
+	source.Act("extend", "s")
+	testbed.Contains(t, source.Root().Must("drain"), "Sessions moved: 1")
+	wantText(t, target.Server, "s", "note", "kept\n")
 }
 
 func TestAKilledMoveLeavesTheSessionWholeInOnePlace(t *testing.T) {

@@ -53,6 +53,7 @@ func TestWorkGoesOnWhileTheAPIIsDown(t *testing.T) {
 		}
 	}
 	second.Act("destroy", "doomed")
+	testbed.Contains(t, second.Root().Run(nil, "drain").Stderr, "Kubernetes API")
 	_ = first.Daemon.Signal(syscall.SIGKILL)
 	first.Restart()
 	testbed.PrintsExactly("1\n")(t, first.Eval("used", "echo $x"))
@@ -60,6 +61,7 @@ func TestWorkGoesOnWhileTheAPIIsDown(t *testing.T) {
 	c.setAPIDown(false)
 	testbed.Eventually(t, "the destroyed session's object is gone", func() bool { return c.objects() == "ctrbox-0 ctrbox-0" })
 	second.Create("new", "bash")
+	testbed.Contains(t, c.objects(), second.Name)
 }
 
 func TestLostObjectsAreWrittenAgain(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -69,7 +68,7 @@ func TestASessionIsUsedThroughAnyReplica(t *testing.T) {
 		}
 		testbed.Contains(t, read(home.Server), `"one"`)
 		stranger := c.AddToken("reader")
-		testbed.Eventually(t, "the token counts", func() bool { return statusOf(t, home, stranger) == http.StatusOK })
+		testbed.Eventually(t, "the token counts", func() bool { return accepts(t, home, stranger) })
 		if text := read(home.As(stranger)); strings.Contains(text, `"one"`) {
 			t.Error("another owner has read it")
 		}
@@ -86,19 +85,12 @@ func TestASessionIsUsedThroughAnyReplica(t *testing.T) {
 	})
 }
 
-func statusOf(t *testing.T, replica *kubebed.Replica, token string) int {
-	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, strings.TrimSuffix(replica.Daemon.URL, "mcp")+"metrics", nil)
-	request.Header.Set("Authorization", "Bearer "+token)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	return response.StatusCode
+func accepts(t *testing.T, replica *kubebed.Replica, token string) bool {
+	return strings.HasPrefix(send(t, "GET "+base(replica)+"/metrics", "", "Authorization", "Bearer "+token), "200 ")
 }
 
 func TestPipelinedRequestsKeepTheirOrder(t *testing.T) {
-	_, home, other := pair(t)
+	c, home, other := pair(t)
 	home.Root().Must("sessions", "create", "s", "-l", "python")
 	piped := other.Root().Serve()
 	calls := []*mcpclient.Pending{piped.Begin("sandbox_session", named("create", "new")), piped.Begin("sandbox_execute", testbed.Args{"session": "new", "code": ":"})}
@@ -111,6 +103,13 @@ func TestPipelinedRequestsKeepTheirOrder(t *testing.T) {
 		}
 	}
 	testbed.WantShown(t, piped.Eval("s", "seen == list(range(30))"), "True")
+
+	for range 5 {
+		destroy, create := piped.Begin("sandbox_session", named("destroy", "new")), piped.Begin("sandbox_session", named("create", "new"))
+		if first, second := piped.Finish(destroy), piped.Finish(create); first.IsError || second.IsError || len(strings.Fields(c.objects())) != 2 {
+			t.Fatalf("%s, %s; the objects are on %q", first.Text(), second.Text(), c.objects())
+		}
+	}
 }
 
 // race makes each call through the next replica, all at once, and counts those that succeed. The others must be refused with the code.
@@ -224,11 +223,7 @@ func TestACancellationFindsItsCallOnAnotherReplica(t *testing.T) {
 	post := func(to *kubebed.Replica, message testbed.Args) {
 		message["jsonrpc"] = "2.0"
 		body, _ := json.Marshal(message)
-		request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, to.Daemon.URL, bytes.NewReader(body))
-		request.Header = http.Header{"Authorization": {"Bearer " + c.Token}, "Content-Type": {"application/json"}, "Mcp-Session-Id": {"mine"}}
-		if response, err := http.DefaultClient.Do(request); err == nil {
-			_ = response.Body.Close()
-		}
+		send(t, "POST "+to.Daemon.URL, string(body), "Authorization", "Bearer "+c.Token, "Content-Type", "application/json", "Mcp-Session-Id", "mine")
 	}
 	second.Create("s", "python")
 	go post(first, testbed.Args{"id": 7, "method": "tools/call", "params": testbed.Args{"name": "sandbox_execute", "arguments": testbed.Args{

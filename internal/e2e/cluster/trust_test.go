@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -108,15 +107,16 @@ func TestTokensComeFromAFolder(t *testing.T) {
 	replica := c.Add(testbed.New(t))[0]
 	monitor := c.AddToken("prometheus.monitor")
 	testbed.WriteHostFile(t, filepath.Join(c.Folder, "tokens/weak"), "hunter2")
-	testbed.Eventually(t, "the new token counts", func() bool { return statusOf(t, replica, monitor) == http.StatusOK })
+	testbed.Eventually(t, "the new token counts", func() bool { return accepts(t, replica, monitor) })
+	testbed.Contains(t, send(t, "GET "+base(replica)+"/metrics", "", "Authorization", "Bearer "+monitor), "\nctrbox_memory_share ")
 	testbed.Eventually(t, "the weak one is named", func() bool {
-		return statusOf(t, replica, "hunter2") == http.StatusUnauthorized && strings.Contains(replica.Daemon.Log(), "weak is no token")
+		return !accepts(t, replica, "hunter2") && strings.Contains(replica.Daemon.Log(), "weak is no token")
 	})
 	testbed.Contains(t, replica.Bed.Run(nil, "token", "add", "more").Stderr, "server.tokens")
 	if err := os.Remove(filepath.Join(c.Folder, "tokens/first")); err != nil {
 		t.Fatal(err)
 	}
-	testbed.Eventually(t, "the removed token is refused", func() bool { return statusOf(t, replica, c.Token) == http.StatusUnauthorized })
+	testbed.Eventually(t, "the removed token is refused", func() bool { return !accepts(t, replica, c.Token) })
 }
 
 func TestTheChartGrantsLittleAndKeepsWhatMatters(t *testing.T) {

@@ -57,7 +57,7 @@ func (c *call) tryHere() (api.Pending, error) {
 type use struct {
 	*slot
 	call *call
-	// claimed says that the request has written the key's object.
+	// claimed says that the request counts in making.
 	claimed bool
 }
 
@@ -81,8 +81,11 @@ func (c *call) enter(key string) (*use, error) {
 		}
 	}
 	switch {
-	case key != c.makes || held != nil && (held.Live || held.Owner != c.caller.Owner && !c.caller.Admin):
-		// There is nothing to make, or the engine refuses to.
+	case key != c.makes || held != nil && held.Owner != c.caller.Owner && !c.caller.Admin:
+	case held != nil && held.Live:
+		// The engine refuses this, unless the session ends first. Its object must then stay for the new one.
+		s.making.Add(1)
+		u.claimed = true
 	case held != nil:
 		err = u.claim(held.Owner, true)
 	case c.action != "recover":

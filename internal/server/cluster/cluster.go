@@ -31,10 +31,10 @@ type Host interface {
 	api.Service
 	Holding(ctx context.Context, key string) (*api.Holding, error)
 	Holdings(ctx context.Context) ([]api.Holding, error)
-	Pack(ctx context.Context, key, mark string) (manifest []byte, _ error)
+	Pack(ctx context.Context, key string) (manifest []byte, _ error)
 	WritePart(ctx context.Context, part api.PartRequest) error
-	Unpack(ctx context.Context, manifest []byte, mark string, fetch func(api.PartRequest) io.ReadCloser) error
-	Settle(ctx context.Context, key string, stays bool, replica string) error
+	Unpack(ctx context.Context, manifest []byte, fetch func(api.PartRequest) io.ReadCloser) error
+	Settle(ctx context.Context, key string, fate api.Fate, replica string) error
 }
 
 // Replica is safe for concurrent use.

@@ -37,7 +37,7 @@ func (r *Replica) drain(ctx context.Context, caller api.Caller, request api.Drai
 		return nil, errNoTaker
 	}
 	result := &api.DrainResult{Replica: r.name}
-	mark, err := r.members.publish(ctx, func(own *member) { own.Draining = !request.Cancel })
+	err := r.members.publish(ctx, func(own *member) { own.Draining = !request.Cancel })
 	if err != nil || request.Cancel {
 		return result, r.apiFault(err, "the other replicas cannot be told")
 	}
@@ -49,7 +49,7 @@ func (r *Replica) drain(ctx context.Context, caller api.Caller, request api.Drai
 		} else if len(keys) == 0 {
 			return result, r.apiFault(r.reconcile(ctx), "this replica's last claims cannot be given up")
 		}
-		if err := r.moveAll(ctx, caller, keys, mark, result); err != nil {
+		if err := r.moveAll(ctx, caller, keys, result); err != nil {
 			return result, err
 		}
 	}
@@ -66,14 +66,14 @@ func (r *Replica) keysHere(ctx context.Context) ([]string, error) {
 }
 
 // moveAll goes on after a failure, and returns the first.
-func (r *Replica) moveAll(ctx context.Context, caller api.Caller, keys []string, mark string, result *api.DrainResult) error {
+func (r *Replica) moveAll(ctx context.Context, caller api.Caller, keys []string, result *api.DrainResult) error {
 	var moving errgroup.Group
 	moving.SetLimit(parallelMoves)
 	var mu sync.Mutex
 	left := len(keys)
 	for _, key := range keys {
 		moving.Go(func() error {
-			moved, err := r.moveAnywhere(ctx, key, mark)
+			moved, err := r.moveAnywhere(ctx, key)
 			if err != nil {
 				return fmt.Errorf("the one whose id begins with %s failed with %w", key, err)
 			}
@@ -94,7 +94,7 @@ func (r *Replica) moveAll(ctx context.Context, caller api.Caller, keys []string,
 	return nil
 }
 
-func (r *Replica) moveAnywhere(ctx context.Context, key, mark string) (moved bool, err error) {
+func (r *Replica) moveAnywhere(ctx context.Context, key string) (moved bool, err error) {
 	err = errNoTaker
 	for _, target := range r.spillTo() {
 		if !r.members.draining() {
@@ -104,7 +104,7 @@ func (r *Replica) moveAnywhere(ctx context.Context, key, mark string) (moved boo
 		if _, err = api.Do(ctx, r.links.to(target), itself, api.HoldsRequest{}); err != nil {
 			continue
 		}
-		if moved, err = r.move(ctx, key, mark, target); err == nil {
+		if moved, err = r.move(ctx, key, target); err == nil {
 			break
 		}
 	}
@@ -112,7 +112,7 @@ func (r *Replica) moveAnywhere(ctx context.Context, key, mark string) (moved boo
 }
 
 // move reports false if there was nothing to move.
-func (r *Replica) move(ctx context.Context, key, mark, target string) (bool, error) {
+func (r *Replica) move(ctx context.Context, key, target string) (bool, error) {
 	s, err := r.slots.lock(ctx, key)
 	if err != nil {
 		return false, err
@@ -124,7 +124,7 @@ func (r *Replica) move(ctx context.Context, key, mark, target string) (bool, err
 			return false, ctx.Err()
 		}
 	}
-	if held, err := r.settle(ctx, s); held == nil || err != nil {
+	if held, err := r.settle(ctx, s, api.Expire); held == nil || err != nil {
 		return false, err
 	}
 	object, err := r.sessions.get(ctx, key)
@@ -134,12 +134,16 @@ func (r *Replica) move(ctx context.Context, key, mark, target string) (bool, err
 		return false, fault.New(fault.AlreadyExists, "another replica has a session of the same name; copy this one's files, and destroy it")
 	}
 	s.departures.Add(1)
-	manifest, err := r.host.Pack(ctx, key, mark)
+	manifest, err := r.host.Pack(ctx, key)
 	if manifest != nil {
 		_, err = api.Do(ctx, r.links.to(target), itself, api.TakeRequest{Key: key, From: r.name, Version: object.Metadata.Version, Manifest: manifest})
 	}
 	// Only the object tells what has happened: the target may have committed although its answer was lost.
-	held, unsettled := r.settle(context.WithoutCancel(ctx), s)
+	ifLost := api.Keep
+	if err == nil {
+		ifLost = api.Delete
+	}
+	held, unsettled := r.settle(context.WithoutCancel(ctx), s, ifLost)
 	if unsettled != nil || held == nil {
 		return unsettled == nil && manifest != nil, unsettled
 	}
@@ -163,17 +167,17 @@ func (r *Replica) take(ctx context.Context, request api.TakeRequest) error {
 	} else if held != nil {
 		return fault.New(fault.AlreadyExists, "the replica %s has a session of the same name; copy its files, and destroy it", r.name)
 	}
-	_, mark := r.members.self()
-	if mark == "" {
-		return fault.New(fault.Unavailable, "the replica %s has not reached the Kubernetes API yet; drain again", r.name)
-	}
 	s.here = false
-	err = r.host.Unpack(ctx, request.Manifest, mark, func(part api.PartRequest) io.ReadCloser { return r.fetch(ctx, request.From, part) })
+	err = r.host.Unpack(ctx, request.Manifest, func(part api.PartRequest) io.ReadCloser { return r.fetch(ctx, request.From, part) })
 	if err == nil {
 		err = r.commit(ctx, request)
 	}
-	_, unsettled := r.settle(context.WithoutCancel(ctx), s)
-	return r.apiFault(cmp.Or(err, unsettled), "the move cannot be finished")
+	if err != nil {
+		_, _ = r.settle(context.WithoutCancel(ctx), s, api.Delete)
+	} else {
+		_, err = r.settle(context.WithoutCancel(ctx), s, api.Keep)
+	}
+	return r.apiFault(err, "the move cannot be finished")
 }
 
 func (r *Replica) commit(ctx context.Context, request api.TakeRequest) error {

@@ -32,8 +32,7 @@ type members struct {
 
 	mu  sync.Mutex
 	own member
-	// uid is that of this replica's object. others is nil until the API has answered.
-	uid    string
+	// others is nil until the API has answered.
 	others map[string]member
 }
 
@@ -44,42 +43,34 @@ func newMembers(client *kube.Client, settings config.Cluster, address string) *m
 
 func (m *members) selector() string { return clusterLabel + "=" + m.cluster }
 
-func (m *members) self() (_ member, uid string) {
+func (m *members) self() member {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.own, m.uid
+	return m.own
 }
 
-func (m *members) draining() bool {
-	own, _ := m.self()
-	return own.Draining
-}
+func (m *members) draining() bool { return m.self().Draining }
 
-// publish alters this replica's spec, if alter is not nil, and brings its object into line. It returns the object's uid.
-func (m *members) publish(ctx context.Context, alter func(*member)) (uid string, _ error) {
-	if alter != nil {
-		m.mu.Lock()
-		alter(&m.own)
-		m.mu.Unlock()
-	}
+// publish writes this replica's object, if that differs from what alter makes of its spec. After a failure the spec is as before.
+func (m *members) publish(ctx context.Context, alter func(*member)) error {
 	m.publishing.Lock()
 	defer m.publishing.Unlock()
-	own, _ := m.self()
+	own := m.self()
+	alter(&own)
 	object, err := m.kind.Get(ctx, m.name)
 	if err == nil && (object == nil || object.Spec != own) {
 		metadata := kube.Metadata{Name: m.name, Labels: map[string]string{clusterLabel: m.cluster}}
 		if object != nil {
 			metadata.Version = object.Metadata.Version
 		}
-		object, err = m.kind.Write(ctx, kube.Object[member]{Metadata: metadata, Spec: own})
+		_, err = m.kind.Write(ctx, kube.Object[member]{Metadata: metadata, Spec: own})
 	}
-	if err != nil {
-		return "", err
+	if err == nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.own = own
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.uid = object.Metadata.UID
-	return m.uid, nil
+	return err
 }
 
 // leave deletes this replica's object.
@@ -94,7 +85,7 @@ func (m *members) leave(ctx context.Context) error {
 // follow keeps the copy up to date until ctx ends.
 func (m *members) follow(ctx context.Context, log *zap.Logger) {
 	for healthy := true; ; {
-		_, err := m.publish(ctx, nil)
+		err := m.publish(ctx, func(*member) {})
 		var list kube.List[member]
 		if err == nil {
 			list, err = m.kind.List(ctx, m.selector(), "")

@@ -123,11 +123,20 @@ func (c *call) start() api.Pending {
 	if place := c.places.get(c.caller.Owner, c.key); place != "" && c.action != "create" {
 		return c.submitAt(place)
 	}
+	if pending := c.submitIfHere(); pending != nil {
+		return pending
+	}
 	c.at = c.name
+	return c.follow(errElsewhere)
+}
+
+// submitIfHere returns nil if the session is elsewhere.
+func (c *call) submitIfHere() api.Pending {
 	pending, err := c.tryHere()
 	if errors.Is(err, api.ErrElsewhere) {
-		return c.follow(err)
-	} else if err != nil {
+		return nil
+	}
+	if c.at = c.name; err != nil {
 		return failed(err)
 	}
 	return pending
@@ -147,6 +156,12 @@ func (c *call) submitAt(replica string) api.Pending {
 
 // follow submits the next attempt, after a replica has not had the session or has not answered. It returns nil if that failure stands.
 func (c *call) follow(failure error) api.Pending {
+	// It may have moved to this very replica.
+	if c.at != c.name && c.action != "create" {
+		if pending := c.submitIfHere(); pending != nil {
+			return pending
+		}
+	}
 	place, err := c.locate()
 	isAway := errors.Is(failure, errAway)
 	switch {

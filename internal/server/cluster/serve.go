@@ -61,7 +61,7 @@ func (r *Replica) signOff(ctx context.Context) {
 	if r.members.draining() && r.isEmpty(ctx) {
 		err = r.members.leave(ctx)
 	} else {
-		_, err = r.members.publish(ctx, func(own *member) { own.Address = "" })
+		err = r.members.publish(ctx, func(own *member) { own.Address = "" })
 	}
 	if err != nil {
 		r.log.Warn("the Kubernetes API was not told that this replica stops", zap.Error(err))

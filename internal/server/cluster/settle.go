@@ -22,8 +22,8 @@ const (
 // held returns what this replica has under a locked slot's key, or nil. It asks the API only about a copy in transit.
 func (r *Replica) held(ctx context.Context, s *slot) (*api.Holding, error) {
 	held, err := r.host.Holding(ctx, s.key)
-	if err == nil && held != nil && held.InTransit != "" {
-		held, err = r.settle(ctx, s)
+	if err == nil && held != nil && held.InTransit {
+		held, err = r.settle(ctx, s, api.Expire)
 		err = r.apiFault(err, "the move of this session cannot be finished")
 	}
 	if err == nil && held != nil {
@@ -41,21 +41,22 @@ func (r *Replica) settleKey(ctx context.Context, key string) error {
 		return err
 	}
 	defer s.unlock()
-	_, err = r.settle(ctx, s)
+	_, err = r.settle(ctx, s, api.Expire)
 	return err
 }
 
 // settle makes a locked slot's object and record agree, and returns what this replica then has.
-func (r *Replica) settle(ctx context.Context, s *slot) (held *api.Holding, err error) {
+// ifLost is the fate of a copy in transit that has no object. After a crash, either the session was destroyed or the object was lost.
+func (r *Replica) settle(ctx context.Context, s *slot, ifLost api.Fate) (held *api.Holding, err error) {
 	for range maxAttempts {
-		if held, err = r.settleOnce(ctx, s); !errors.Is(err, kube.ErrConflict) {
+		if held, err = r.settleOnce(ctx, s, ifLost); !errors.Is(err, kube.ErrConflict) {
 			break
 		}
 	}
 	return held, err
 }
 
-func (r *Replica) settleOnce(ctx context.Context, s *slot) (*api.Holding, error) {
+func (r *Replica) settleOnce(ctx context.Context, s *slot, ifLost api.Fate) (*api.Holding, error) {
 	making := s.making.Load() > 0
 	s.here = s.here && making
 	held, err := r.host.Holding(ctx, s.key)
@@ -63,8 +64,10 @@ func (r *Replica) settleOnce(ctx context.Context, s *slot) (*api.Holding, error)
 		return nil, err
 	}
 	object, err := r.sessions.get(ctx, s.key)
-	if err == nil && held != nil && held.InTransit != "" {
-		held, object, err = r.endTransit(ctx, held, object)
+	if err == nil && held != nil && held.InTransit {
+		if object, err = r.endTransit(ctx, s.key, object, ifLost); err == nil {
+			held, err = r.host.Holding(ctx, s.key)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -86,25 +89,19 @@ func (r *Replica) settleOnce(ctx context.Context, s *slot) (*api.Holding, error)
 
 // endTransit keeps this replica's copy if the object names it, and deletes the copy otherwise.
 // It writes the object first. That fails a commit which is still on its way, so the answer holds for good.
-func (r *Replica) endTransit(ctx context.Context, held *api.Holding, object *sessionObject) (_ *api.Holding, _ *sessionObject, err error) {
-	var stays bool
-	var holder string
-	if object != nil {
-		holder, stays = object.Spec.Replica, object.Spec.Replica == r.name
-		object, err = r.sessions.write(ctx, held.Key, object, object.Spec)
-	} else {
-		// The session was destroyed elsewhere, unless all objects were lost. The mark is the uid that this replica's own object had.
-		var uid string
-		uid, err = r.members.publish(ctx, nil)
-		stays = uid != held.InTransit
+func (r *Replica) endTransit(ctx context.Context, key string, object *sessionObject, ifLost api.Fate) (*sessionObject, error) {
+	if object == nil {
+		return nil, r.host.Settle(ctx, key, ifLost, "")
 	}
-	if err == nil {
-		err = r.host.Settle(ctx, held.Key, stays, holder)
+	object, err := r.sessions.write(ctx, key, object, object.Spec)
+	if err != nil {
+		return nil, err
 	}
-	if held.InTransit = ""; !stays {
-		held = nil
+	fate := api.Delete
+	if object.Spec.Replica == r.name {
+		fate = api.Keep
 	}
-	return held, object, err
+	return object, r.host.Settle(ctx, key, fate, object.Spec.Replica)
 }
 
 func (r *Replica) reconcileEvery(ctx context.Context) {
@@ -135,7 +132,7 @@ func (r *Replica) reconcile(ctx context.Context) error {
 		unmatched[r.sessions.keyOf(object)] = object.Spec
 	}
 	for _, held := range holdings {
-		if spec, found := unmatched[held.Key]; found && spec.Expired != held.Live && held.InTransit == "" {
+		if spec, found := unmatched[held.Key]; found && spec.Expired != held.Live && !held.InTransit {
 			delete(unmatched, held.Key)
 		} else {
 			unmatched[held.Key] = spec

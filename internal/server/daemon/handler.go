@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
+	"ctrbox/internal/api/fault"
 	"ctrbox/internal/config"
 	"ctrbox/internal/server/admission"
 	"ctrbox/internal/server/e2b"
@@ -150,11 +151,13 @@ func (h *handler) reachesContainerd() bool {
 	if time.Now().Before(h.healthyUntil) {
 		return true
 	}
-	_, err := api.Do(ctx, h.own, api.Caller{Owner: api.RootOwner}, api.InspectRequest{Target: "sessions"})
-	if err == nil {
-		h.healthyUntil = time.Now().Add(healthTimeout)
+	// Looking one session up costs the same however many there are.
+	_, err := api.Do(ctx, h.own, api.Caller{Owner: "probe"}, api.SessionRequest{Action: "get", Name: "none"})
+	if !fault.Is(err, fault.NotFound) {
+		return false
 	}
-	return err == nil
+	h.healthyUntil = time.Now().Add(healthTimeout)
+	return true
 }
 
 // metrics gives a token's own figures, and to a monitor everybody's.

@@ -3,17 +3,13 @@ package e2b
 import (
 	"cmp"
 	"compress/gzip"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
 	"net/http"
 	"path"
-	"strconv"
 	"strings"
-	"time"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
@@ -38,41 +34,6 @@ func absolute(name string) string {
 		return path.Clean(name)
 	}
 	return path.Join(home, name)
-}
-
-// checkSignature finds the sandbox whose secret has signed a file's URL. Where the SDK has one address for all sandboxes, the URL names none.
-func (c *call) checkSignature(named string) (id string, _ error) {
-	c.api.searching.Lock()
-	defer c.api.searching.Unlock()
-	all, err := c.sessions(api.Caller{Owner: api.RootOwner, Admin: true})
-	if err != nil {
-		return "", errUnauthorized
-	}
-	query, operation := c.R.URL.Query(), "write"
-	if c.R.Method == http.MethodGet {
-		operation = "read"
-	}
-	for _, s := range all {
-		holder, _ := strings.CutPrefix(s.Owner, api.TokenOwner(""))
-		secret := c.api.secret(holder, s.Name)
-		if secret == "" || !api.IsTokenOwner(s.Owner) || cmp.Or(named, s.Name) != s.Name {
-			continue
-		}
-		signed, expiry := []string{query.Get("path"), operation, query.Get("username"), secret}, query.Get("signature_expiration")
-		if expiry != "" {
-			signed = append(signed, expiry)
-		}
-		sum := sha256.Sum256([]byte(strings.Join(signed, ":")))
-		if !equal(query.Get("signature"), "v1_"+base64.RawStdEncoding.EncodeToString(sum[:])) {
-			continue
-		}
-		if until, _ := strconv.ParseInt(expiry, 10, 64); expiry != "" && until < time.Now().Unix() {
-			return "", statusError{http.StatusUnauthorized, "signature is already expired"}
-		}
-		c.holder = holder
-		return s.Name, nil
-	}
-	return "", errUnauthorized
 }
 
 func (c *call) file(request api.FileRequest) (*api.FileResult, error) {

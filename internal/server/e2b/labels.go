@@ -87,14 +87,12 @@ func (c *call) find(id string) error {
 	return err
 }
 
-func (c *call) sessions(caller api.Caller) ([]api.Session, error) {
-	result, err := api.Do(c.R.Context(), c.Service, caller, api.SessionRequest{Action: "list"})
+func (c *call) sessions() ([]api.Session, error) {
+	result, err := web.Do(c.Exchange, api.SessionRequest{Action: "list"})
 	if err != nil {
 		return nil, err
 	}
-	// E2B's lists have no place for saying that a replica is missing. An admin's list is made for a stranger, who learns nothing.
-	if !caller.Admin {
-		c.W.Header()["X-Ctrbox-Note"] = result.Notes
-	}
+	// E2B's lists have no place for saying that a replica is missing.
+	c.W.Header()["X-Ctrbox-Note"] = result.Notes
 	return result.Data.([]api.Session), nil
 }

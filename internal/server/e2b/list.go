@@ -46,7 +46,7 @@ func (c *call) list() error {
 // sendPage sends a page of the owner's sessions that pick wants, by default the newest first.
 // The token of the next page is the place of the last one, so that it holds while sessions come and go.
 func sendPage[Body any](c *call, pick func(*api.Session) (Body, bool)) error {
-	all, err := c.sessions(c.Caller)
+	all, err := c.sessions()
 	if err != nil {
 		return err
 	}

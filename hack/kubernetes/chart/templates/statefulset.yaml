@@ -12,8 +12,10 @@ metadata:
   {{- include "ctrbox.metadata" . | nindent 2 }}
 spec:
   {{- if .Values.autoscaling.enabled }}
-  {{- /* An upgrade must not take away what the autoscaler has added. */}}
-  replicas: {{ max .Values.replicas (dig "spec" "replicas" 0 (lookup "apps/v1" "StatefulSet" .Release.Namespace $name)) }}
+  {{- /* An upgrade must not take away what the autoscaler has added. `helm template` cannot look that up, and leaves the field out. */}}
+  {{- with lookup "apps/v1" "StatefulSet" .Release.Namespace $name }}
+  replicas: {{ .spec.replicas }}
+  {{- end }}
   {{- else }}
   replicas: {{ .Values.replicas }}
   {{- end }}

@@ -39,10 +39,11 @@ func measureCluster(b *bench) {
 		}
 	}
 	b.compare("a call that looks its session up, with 10,000 session objects over 100", "ms", lookUp[1].median(), lookUp[0].median(), atMost(1.2))
+	b.compare("a create with 10,000 session objects over one with 100", "ms", create[1].median(), create[0].median(), atMost(1.2))
 	b.cost("a replica's first call to a session on another", "ms", lookUp[1].median())
-	b.cost("a create, with 100 session objects", "ms", create[0].median())
-	b.cost("a create, with 10,000", "ms", create[1].median())
+	b.cost("a create", "ms", create[1].median())
 	b.cost("the API server's and etcd's memory for each object", "KB", float64(many.Plane.ResidentBytes()-few.Plane.ResidentBytes())/(manyObjects-fewObjects)/1000)
+	b.measureScan(many)
 	b.measureDrain(few)
 }
 
@@ -52,10 +53,8 @@ func (b *bench) cluster(objects int) *kubebed.Cluster {
 	b.Cleanup(plane.Stop)
 	b.check(err)
 	c := plane.NewCluster(b)
-	client, err := kube.NewClient(c.API, c.Folder)
-	b.check(err)
 	const writers = 10
-	sessions := kube.Kind[testbed.Args]{Client: client, Name: "Session", Plural: "sessions"}
+	sessions := b.sessionObjects(c)
 	atOnce(writers, func(writer int) {
 		for n := range objects / writers {
 			replica, owner := fmt.Sprint("other-", n%100), fmt.Sprint("token:", writer, "-", n/100)
@@ -70,6 +69,25 @@ func (b *bench) cluster(objects int) *kubebed.Cluster {
 	})
 	c.Add(b.bed(), b.bed())
 	return c
+}
+
+// measureScan times what each replica asks once a minute, and for which the API server looks at every object.
+func (b *bench) measureScan(c *kubebed.Cluster) {
+	sessions := b.sessionObjects(c)
+	var took samples
+	for range b.times(20) {
+		took.time(func() {
+			_, err := sessions.List(context.Background(), kube.Group+"/replica=other-0", "0")
+			b.check(err)
+		})
+	}
+	b.cost("listing one replica's 100 objects among 10,000", "ms", took.median())
+}
+
+func (b *bench) sessionObjects(c *kubebed.Cluster) kube.Kind[testbed.Args] {
+	client, err := kube.NewClient(c.API, c.Folder)
+	b.check(err)
+	return kube.Kind[testbed.Args]{Client: client, Name: "Session", Plural: "sessions"}
 }
 
 func (b *bench) measureDrain(c *kubebed.Cluster) {

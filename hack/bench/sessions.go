@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ctrbox/internal/e2e/testbed"
+	"ctrbox/internal/sys/host"
 )
 
 func (b *bench) sessionCall(server *testbed.Server, session string, into *samples) {
@@ -108,14 +109,17 @@ func (b *bench) measureLongSession() {
 func measureCrowd(b *bench) {
 	crowds := [2]int{b.times(20), b.times(200)}
 	var servers [2]*testbed.Server
+	var free int64
 	for i, count := range crowds {
 		servers[i] = serve(b.bed())
+		free = host.AvailableMemory()
 		for n := range count {
 			servers[i].Create(fmt.Sprint(n), "python")
 			b.sessionCall(servers[i], fmt.Sprint(n), &samples{})
 		}
 	}
 	time.Sleep(5 * refillTime)
+	b.cost("the host's memory for each idle Python session", "MB", float64(free-host.AvailableMemory())/1e6/float64(crowds[1]))
 	var call, get [2]samples
 	for round := range b.times(50) {
 		for i, server := range servers {

@@ -74,7 +74,8 @@ func (in *installation) helm(t *testing.T, count int, more ...string) {
 	chart := filepath.Join(testbed.Checkout(), ".tools/build/chart.tgz")
 	in.Must(t, "helm", append([]string{"upgrade", "--install", "ctrbox", chart, "--values", "values.yaml", "--set", fmt.Sprint("replicas=", count)}, more...)...)
 	in.Must(t, "kubectl", "rollout", "status", "statefulset/ctrbox", "--timeout", "20m")
-	in.await(t, "the pods are ready", strings.TrimSpace(strings.Repeat("true ", count)), "get", "pods", "--output", "jsonpath={.items[*].status.containerStatuses[0].ready}")
+	allReady := strings.TrimSpace(strings.Repeat("true ", count))
+	in.await(t, "the pods are ready", allReady, "get", "pods", "--output", "jsonpath={.items[*].status.containerStatuses[0].ready}")
 }
 
 // eventually repeats what is unavailable, as it is until the Service has a pod that is ready.
@@ -156,8 +157,7 @@ func (in *installation) bounded(t *testing.T) {
 		t.Errorf("the pod's limit and that of its sandboxes are %q, want %q", limits, want)
 	}
 	counted := func() (bytes float64) {
-		page, _ := in.Command("kubectl", "get", "--raw", "/api/v1/nodes/localhost/proxy/metrics/resource").Output()
-		if found := workingSet.FindSubmatch(page); found != nil {
+		if found := workingSet.FindSubmatch(in.askKubelet("/metrics/resource")); found != nil {
 			bytes, _ = strconv.ParseFloat(string(found[1]), 64)
 		}
 		return bytes

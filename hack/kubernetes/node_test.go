@@ -4,7 +4,10 @@
 package kubernetes
 
 import (
+	"crypto/tls"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,7 +30,8 @@ const firstNodePort, replicas = 30000, 2
 type site struct {
 	*kubebed.Plane
 	// ports lead from this host's loopback to the node's ports.
-	ports []int
+	ports   []int
+	kubelet string
 }
 
 func startSite(t *testing.T) *site {
@@ -43,7 +47,7 @@ func startSite(t *testing.T) *site {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s, work := &site{Plane: plane}, testbed.PublicFolder(t)
+	s, work := &site{Plane: plane, kubelet: strconv.Itoa(kubebed.FreePort())}, testbed.PublicFolder(t)
 	for _, name := range []string{"tls.crt", "kubeconfig"} {
 		content, _ := os.ReadFile(plane.File(name))
 		testbed.WriteHostFile(t, filepath.Join(work, "payload", name), string(content))
@@ -51,7 +55,7 @@ func startSite(t *testing.T) *site {
 	archive := testbed.WriteHostFile(t, filepath.Join(work, "payload/images/python.tar"), "")
 	testbed.New(t).Must("images", "export", "--output", archive, "python")
 
-	args := []string{work, strconv.Itoa(plane.Port), strconv.Itoa(kubebed.FreePort())}
+	args := []string{work, strconv.Itoa(plane.Port), s.kubelet}
 	for i := range 1 + replicas {
 		s.ports = append(s.ports, kubebed.FreePort())
 		args = append(args, fmt.Sprint(s.ports[i], ":", firstNodePort+i))
@@ -83,6 +87,20 @@ func (s *site) report(t *testing.T, nodeLog string) {
 	}
 	log, _ := os.ReadFile(nodeLog)
 	t.Logf("the node:\n%s", log[max(0, len(log)-4000):])
+}
+
+// askKubelet does not go through the API server, which passes no request on to loopback. The kubelet has made its own certificate.
+func (s *site) askKubelet(path string) []byte {
+	pair, _ := tls.LoadX509KeyPair(s.File("tls.crt"), s.File("tls.key"))
+	asking := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{Certificates: []tls.Certificate{pair}, InsecureSkipVerify: true}}}
+	defer asking.CloseIdleConnections()
+	response, err := asking.Get("https://127.0.0.1:" + s.kubelet + path)
+	if err != nil {
+		return nil
+	}
+	defer response.Body.Close()
+	page, _ := io.ReadAll(response.Body)
+	return page
 }
 
 // slowly is testbed.Eventually for an emulated processor.

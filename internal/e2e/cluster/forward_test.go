@@ -93,7 +93,9 @@ func TestPipelinedRequestsKeepTheirOrder(t *testing.T) {
 	c, home, other := pair(t)
 	home.Root().Must("sessions", "create", "s", "-l", "python")
 	piped := other.Root().Serve()
-	calls := []*mcpclient.Pending{piped.Begin("sandbox_session", named("create", "new")), piped.Begin("sandbox_execute", testbed.Args{"session": "new", "code": ":"})}
+	calls := []*mcpclient.Pending{
+		piped.Begin("sandbox_session", named("create", "new")), piped.Begin("sandbox_execute", testbed.Args{"session": "new", "code": ":"}),
+	}
 	for i := range 30 {
 		calls = append(calls, piped.Begin("sandbox_execute", testbed.Args{"session": "s", "code": fmt.Sprintf("seen = globals().get('seen', []) + [%d]", i)}))
 	}

@@ -134,7 +134,8 @@ func TestTheChartGrantsLittleAndKeepsWhatMatters(t *testing.T) {
 	secret := c.Kubectl("get", "secret", "ctrbox", "--output", "jsonpath={.data.secret}")
 	c.Kubectl("scale", "statefulset", "ctrbox", "--replicas", "5")
 	c.Plane.Must(t, "helm", "upgrade", "ctrbox", kubebed.Chart(), "--namespace", c.Namespace, "--reuse-values", "--set", "drainSeconds=5")
-	if after := c.Kubectl("get", "secret/ctrbox", "statefulset/ctrbox", "--output", "jsonpath={.items[0].data.secret} {.items[1].spec.replicas}"); after != secret+" 5" {
+	after := c.Kubectl("get", "secret/ctrbox", "statefulset/ctrbox", "--output", "jsonpath={.items[0].data.secret} {.items[1].spec.replicas}")
+	if after != secret+" 5" {
 		t.Errorf("an upgrade has changed the secret or the number of replicas: %s", after)
 	}
 	unsafe := testbed.RunCommand(t, c.Plane.Command("helm", "template", kubebed.Chart(), "--set", "image.repository=a,tokensSecret=b"), nil)

@@ -54,6 +54,7 @@ type Replica struct {
 	links    *links
 	places   places
 	slots    slots
+	tallies  tallies
 	// line keeps the requests to a session in order while their place is looked up.
 	line *dispatch.Dispatcher
 	// oneShots counts those that run here.
@@ -81,7 +82,7 @@ func Listen(settings *config.Config, log *zap.Logger, host Host) (*Replica, erro
 	r := &Replica{
 		name: own.Replica, settings: settings, log: log, host: host, listener: tls.NewListener(listener, secured),
 		sessions: newSessionObjects(client, own.Name), members: newMembers(client, own, listener.Addr().String()),
-		line: dispatch.New(settings.Limits.Queue),
+		line: dispatch.New(settings.Limits.Queue), tallies: tallies{all: map[string]*tally{}},
 	}
 	r.links = &links{members: r.members, tls: secured, open: map[linkKey]*link{}}
 	return r, nil

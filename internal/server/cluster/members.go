@@ -92,7 +92,7 @@ func (m *members) follow(ctx context.Context, log *zap.Logger) {
 		}
 		if err == nil {
 			m.replace(list.Items)
-			m.kind.Watch(ctx, m.selector(), list.Metadata.Version, m.changed)
+			_ = m.kind.Watch(ctx, m.selector(), list.Metadata.Version, m.changed)
 		} else if healthy && ctx.Err() == nil {
 			log.Warn("the Kubernetes API failed, so no session can be created", zap.Error(err))
 		}

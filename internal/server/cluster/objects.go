@@ -68,8 +68,7 @@ func (s sessionObjects) onReplica(ctx context.Context, replica string) ([]sessio
 	return list.Items, err
 }
 
-// unexpiredOf is at least as new as a version.
-func (s sessionObjects) unexpiredOf(ctx context.Context, owner, version string) ([]sessionObject, error) {
-	list, err := s.List(ctx, ownerLabel+"="+ownerValue(owner)+","+clusterLabel+"="+s.cluster+","+expiredLabel+"=false", version)
-	return list.Items, err
+// unexpiredOf is the selector for the objects that count towards an owner's quota.
+func (s sessionObjects) unexpiredOf(owner string) string {
+	return ownerLabel + "=" + ownerValue(owner) + "," + clusterLabel + "=" + s.cluster + "," + expiredLabel + "=false"
 }

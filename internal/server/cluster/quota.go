@@ -10,17 +10,17 @@ import (
 	"ctrbox/internal/api/fault"
 )
 
-// checkQuota refuses a claim that takes its owner past limits.sessions. It goes from the cheapest count to the exact one.
+// checkQuota refuses a claim that takes its owner past limits.sessions. It counts exactly only at the limit.
 func (r *Replica) checkQuota(ctx context.Context, claim *sessionObject) error {
 	limit := r.settings.Limits.Sessions
-	if all, err := r.sessions.Count(ctx); err != nil || all <= limit {
+	if count, known := r.tallies.count(ctx, r.sessions, claim); known && count <= limit {
+		return nil
+	}
+	list, err := r.sessions.List(ctx, r.sessions.unexpiredOf(claim.Spec.Owner), claim.Metadata.Version)
+	if err != nil || len(list.Items) <= limit {
 		return err
 	}
-	owned, err := r.sessions.unexpiredOf(ctx, claim.Spec.Owner, claim.Metadata.Version)
-	if err != nil || len(owned) <= limit {
-		return err
-	}
-	owned = slices.DeleteFunc(owned, func(other sessionObject) bool { return other.Metadata.Name == claim.Metadata.Name })
+	owned := slices.DeleteFunc(list.Items, func(other sessionObject) bool { return other.Metadata.Name == claim.Metadata.Name })
 	if count := r.countLive(ctx, owned, claim); count >= limit {
 		return fault.New(fault.Busy, "you have %d sessions, which is the limit (limits.sessions); destroy one first", count)
 	}

@@ -9,10 +9,7 @@ metadata:
   {{- include "ctrbox.metadata" . | nindent 2 }}
 rules:
   - apiGroups: [ctrbox.internal]
-    resources: [sessions]
-    verbs: [create, get, list, update, delete]
-  - apiGroups: [ctrbox.internal]
-    resources: [replicas]
+    resources: [sessions, replicas]
     verbs: [create, get, list, watch, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -29,8 +29,8 @@ import (
 	"ctrbox/internal/sys/host"
 )
 
-// GuestAddress is where a guest reaches the API server. ServiceAddress is where its pods do.
-const GuestAddress, ServiceAddress = "10.0.2.100", "10.96.0.1"
+// A guest reaches the API server at the first, and its pods at the second.
+const guestAddress, serviceAddress = "10.0.2.100", "10.96.0.1"
 
 // Plane is etcd and an API server.
 type Plane struct {
@@ -75,10 +75,10 @@ func Start() (p *Plane, err error) {
 		os.WriteFile(p.File("tokens"), []byte(p.Token+",admin,admin,system:masters\n"), 0o600),
 		p.Run("etcd", "--data-dir=etcd", "--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
 			"--listen-peer-urls="+peers, "--initial-advertise-peer-urls="+peers, "--initial-cluster=default="+peers),
-		p.Run("kube-apiserver", "--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--secure-port="+strconv.Itoa(p.Port), "--advertise-address="+GuestAddress,
+		p.Run("kube-apiserver", "--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--secure-port="+strconv.Itoa(p.Port), "--advertise-address="+guestAddress,
 			"--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--token-auth-file=tokens", "--authorization-mode=RBAC", "--allow-privileged",
 			"--service-account-issuer=https://localhost", "--service-account-key-file=tls.key", "--service-account-signing-key-file=tls.key",
-			"--service-cluster-ip-range="+ServiceAddress+"/24", "--kubelet-preferred-address-types=Hostname",
+			"--service-cluster-ip-range="+serviceAddress+"/24", "--kubelet-preferred-address-types=Hostname",
 			"--kubelet-client-certificate=tls.crt", "--kubelet-client-key=tls.key"))
 	return p, cmp.Or(err, p.awaitReady())
 }
@@ -164,7 +164,7 @@ func WriteCertificate(folder string) error {
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "test"}, IsCA: true, BasicConstraintsValid: true,
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(0, 0, 1),
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.ParseIP(GuestAddress), net.ParseIP(ServiceAddress)},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.ParseIP(guestAddress), net.ParseIP(serviceAddress)},
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	private, unwritable := x509.MarshalECPrivateKey(key)

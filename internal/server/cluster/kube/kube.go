@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net/http"
 	"net/url"
 	"os"
@@ -28,6 +27,7 @@ const (
 	apiVersion = Group + "/v1"
 
 	requestTimeout = 5 * time.Second
+	listTimeout    = 30 * time.Second
 	// watchFor bounds a watch, so that one whose connection has silently died is replaced.
 	watchFor = 2 * time.Minute
 )
@@ -116,12 +116,10 @@ type Object[Spec any] struct {
 
 // Metadata names an object, or describes a list.
 type Metadata struct {
-	Name      string            `json:"name"`
-	UID       string            `json:"uid,omitempty"`
-	Version   string            `json:"resourceVersion,omitempty"`
-	Labels    map[string]string `json:"labels,omitempty"`
-	Continue  string            `json:"continue,omitempty"`
-	Remaining int               `json:"remainingItemCount,omitempty"`
+	Name    string            `json:"name"`
+	UID     string            `json:"uid,omitempty"`
+	Version string            `json:"resourceVersion,omitempty"`
+	Labels  map[string]string `json:"labels,omitempty"`
 }
 
 // Before reports whether this object was last written before another of its kind.
@@ -174,34 +172,32 @@ func (k Kind[Spec]) List(ctx context.Context, selector, version string) (list Li
 	if version != "" {
 		query["resourceVersion"], query["resourceVersionMatch"] = []string{version}, []string{"NotOlderThan"}
 	}
-	err := k.Client.do(ctx, http.MethodGet, k.Plural+"?"+query.Encode(), nil, &list)
+	err := k.Client.send(ctx, listTimeout, http.MethodGet, k.Plural+"?"+query.Encode(), nil, func(answer *json.Decoder) error { return answer.Decode(&list) })
 	return list, err
 }
 
-// Count counts all the objects, without fetching them. Where the API server does not say, the count is the largest number.
-func (k Kind[Spec]) Count(ctx context.Context) (int, error) {
-	var list List[Spec]
-	err := k.Client.do(ctx, http.MethodGet, k.Plural+"?limit=1", nil, &list)
-	if list.Metadata.Continue != "" && list.Metadata.Remaining == 0 {
-		return math.MaxInt, err
-	}
-	return len(list.Items) + list.Metadata.Remaining, err
-}
-
-// Watch reports each change after a list's version, until changed returns false or some minutes have passed.
-func (k Kind[Spec]) Watch(ctx context.Context, selector, version string, changed func(object Object[Spec], deleted bool) bool) {
+// Watch reports each change after a version, until changed returns false or some minutes have passed.
+// After an error, changes may have been missed.
+func (k Kind[Spec]) Watch(ctx context.Context, selector, version string, changed func(object Object[Spec], deleted bool) bool) error {
 	query := url.Values{"labelSelector": {selector}, "resourceVersion": {version}, "watch": {"true"}}
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
-	_ = k.Client.send(watching, watchFor, http.MethodGet, k.Plural+"?"+query.Encode(), nil, func(events *json.Decoder) error {
+	return k.Client.send(watching, watchFor, http.MethodGet, k.Plural+"?"+query.Encode(), nil, func(events *json.Decoder) error {
 		defer stop()
 		for {
 			var event struct {
 				Type   string
 				Object Object[Spec]
 			}
-			if err := events.Decode(&event); err != nil || event.Type == "ERROR" || !changed(event.Object, event.Type == "DELETED") {
+			switch err := events.Decode(&event); {
+			case errors.Is(err, context.DeadlineExceeded):
+				return nil
+			case err != nil:
 				return err
+			case event.Type == "ERROR":
+				return errors.New("the version is too old")
+			case !changed(event.Object, event.Type == "DELETED"):
+				return nil
 			}
 		}
 	})

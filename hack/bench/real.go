@@ -26,6 +26,9 @@ var programSets = []programSet{
 	{"JavaScript: exercises, text and JSON", "javascript.txt", "javascript", "//", 0.5},
 }
 
+// How often a set is run back to back.
+const shortRounds, longRounds = 6, 25
+
 var programName = regexp.MustCompile(`(?m)^-- .+ --\n`)
 
 func (s programSet) sources() []string {
@@ -86,8 +89,12 @@ func measureRealPrograms(b *bench) {
 		}
 		if set.target != 0 {
 			r.backToBack(serve(bed), &plain, &repeated)
-			b.compare(fmt.Sprintf("%s: %d real programs back to back over no sandbox, mean", set.language, len(set.sources())), "ms",
-				repeated.mean(), plain.mean(), atMost(set.target))
+			// The shorter run shows what the pool's growth costs.
+			for _, rounds := range []int{shortRounds, longRounds} {
+				calls := b.times(rounds) * len(set.sources())
+				b.compare(fmt.Sprintf("%s: a new server's first %d real programs back to back over no sandbox, mean", set.language, calls), "ms",
+					repeated[:calls].mean(), plain[:calls].mean(), atMost(set.target))
+			}
 		}
 		build, _ := r.runCommands("/", nil, r.template.Runtime.Version)
 		b.report.Sets = append(b.report.Sets, setTimes{
@@ -104,7 +111,7 @@ func awaitAvailable(server *testbed.Server, count int) {
 }
 
 func (r *realRun) backToBack(server *testbed.Server, plain, ours *samples) {
-	for range r.times(6) {
+	for range r.times(longRounds) {
 		for _, source := range r.sources() {
 			r.ours(server, source, ours)
 		}

@@ -247,9 +247,7 @@ func (in *installation) scaleDown(t *testing.T) {
 	if left := in.Must(t, "kubectl", "get", "replicas,persistentvolumeclaims", "--output", "name"); strings.Count(left, "ctrbox-1") != 1 {
 		t.Errorf("the drained replica should have left only its volume:\n%s", left)
 	}
-	if sessions, err := in.any.Sessions(t.Context()); len(sessions) != 3 {
-		t.Errorf("got %+v, %v", sessions, err)
-	}
+	testbed.Contains(t, in.Must(t, "kubectl", "exec", "ctrbox-0", "--", "ctrbox", "sessions"), "on-0", "on-1", "wanted")
 	if err := in.any.Session("on-1").Restore(t.Context(), "saved"); err != nil {
 		t.Error(err)
 	}

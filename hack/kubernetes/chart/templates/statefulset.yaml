@@ -59,7 +59,6 @@ spec:
             - { name: CTRBOX_CLUSTER_NAME, value: {{ $name | quote }} }
             - { name: CTRBOX_CLUSTER_HOST, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
             - { name: CTRBOX_CLUSTER_SECRET, value: /etc/ctrbox/replicas/secret }
-            - { name: CTRBOX_CONFIG, value: /etc/ctrbox/settings/config.toml }
             - { name: CTRBOX_SERVER_TOKENS, value: /etc/ctrbox/tokens }
             - { name: CTRBOX_SERVER_HOSTS, value: {{ join "," $hosts | quote }} }
             - { name: CTRBOX_SERVER_APIS, value: {{ join "," .Values.apis | quote }} }
@@ -85,7 +84,7 @@ spec:
           lifecycle: { preStop: { sleep: { seconds: 5 } } }
           volumeMounts:
             - { name: state, mountPath: /var/lib/ctrbox }
-            - { name: settings, mountPath: /etc/ctrbox/settings, readOnly: true }
+            - { name: settings, mountPath: /etc/ctrbox/config.toml, subPath: config.toml, readOnly: true }
             - { name: tokens, mountPath: /etc/ctrbox/tokens, readOnly: true }
             - { name: replicas, mountPath: /etc/ctrbox/replicas, readOnly: true }
             {{- if .Values.tlsSecret }}

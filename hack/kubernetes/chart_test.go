@@ -27,6 +27,7 @@ tlsSecret: tls
 languages: [python]
 images: {volume: {hostPath: {path: /opt/guest/images}}}
 resources: {requests: {cpu: 100m, memory: 2Gi}, limits: {memory: 2Gi}}
+env: [{name: UV_DEFAULT_INDEX, value: "http://10.0.2.100/simple"}]
 config: |
   [pool]
   min = 0
@@ -241,6 +242,10 @@ func (in *installation) upgrade(t *testing.T) {
 }
 
 func (in *installation) scaleDown(t *testing.T) {
+	eventually(t, "an install", func() error {
+		_, err := in.any.Session("on-1").Install(t.Context(), client.Install{Packages: []string{"alpha"}})
+		return err
+	})
 	eventually(t, "a checkpoint", func() error { return in.any.Session("on-1").Checkpoint(t.Context(), "saved") })
 	testbed.Contains(t, in.Must(t, "kubectl", "exec", "ctrbox-1", "--", "ctrbox", "drain"), "ctrbox-1 is drained")
 	in.helm(t, 1, "--set", "drainSeconds=21")
@@ -251,5 +256,6 @@ func (in *installation) scaleDown(t *testing.T) {
 	if err := in.any.Session("on-1").Restore(t.Context(), "saved"); err != nil {
 		t.Error(err)
 	}
+	run(t, in.any.Session("on-1"), "import alpha")
 	in.checkFiles(t, in.any)
 }

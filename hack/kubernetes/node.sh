@@ -1,11 +1,11 @@
 #!/bin/sh
-# Boots a Kubernetes node in a guest, which reaches nothing but the API server. The kubelet, kube-proxy and the CNI plugins rewrite
+# Boots a Kubernetes node in a guest, which reaches nothing but the API server and a mock registry. The kubelet, kube-proxy and the CNI plugins rewrite
 # the firewall and the kernel's settings, so they never run on this host.
-# Usage: node.sh WORK API_PORT KUBELET_PORT HOST_PORT:NODE_PORT..., as root, from the checkout
+# Usage: node.sh WORK API_PORT REGISTRY_PORT KUBELET_PORT HOST_PORT:NODE_PORT..., as root, from the checkout
 # WORK/payload has the plane's tls.crt and kubeconfig, and a folder images.
 set -eu
-work=$1 api=$2 kubelet=$3
-shift 3
+work=$1 api=$2 registry=$3 kubelet=$4
+shift 4
 tools=.tools/kubernetes
 
 hack/vm/disk.sh .tools/vm
@@ -32,7 +32,10 @@ for plugin in bridge host-local loopback; do
 done
 tar -cf "$work/payload.tar" -C "$work/payload" .
 
-network="user,model=virtio,restrict=on,guestfwd=tcp:10.0.2.100:$api-cmd:socat - TCP4:127.0.0.1:$api"
+network=user,model=virtio,restrict=on
+for ports in "$api:$api" "80:$registry"; do
+	network="$network,guestfwd=tcp:10.0.2.100:${ports%:*}-cmd:socat - TCP4:127.0.0.1:${ports#*:}"
+done
 for ports in "$kubelet:$kubelet" "$@"; do
 	network="$network,hostfwd=tcp:127.0.0.1:${ports%:*}-:${ports#*:}"
 done

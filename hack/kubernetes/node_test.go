@@ -55,7 +55,7 @@ func startSite(t *testing.T) *site {
 	archive := testbed.WriteHostFile(t, filepath.Join(work, "payload/images/python.tar"), "")
 	testbed.New(t).Must("images", "export", "--output", archive, "python")
 
-	args := []string{work, strconv.Itoa(plane.Port), s.kubelet}
+	args := []string{work, strconv.Itoa(plane.Port), startRegistry(t), s.kubelet}
 	for i := range 1 + replicas {
 		s.ports = append(s.ports, kubebed.FreePort())
 		args = append(args, fmt.Sprint(s.ports[i], ":", firstNodePort+i))
@@ -78,6 +78,21 @@ func startSite(t *testing.T) *site {
 	})
 	s.await(t, "the node is ready", "True", "get", "nodes", "--output", `jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}`)
 	return s
+}
+
+// startRegistry returns the port of a registry with the Python package alpha. The guest has it at http://10.0.2.100.
+func startRegistry(t *testing.T) string {
+	registry := testbed.NewRegistry()
+	t.Cleanup(registry.Close)
+	registry.AddPython(testbed.Release{Name: "alpha", Version: "1.0"})
+	registry.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path == "/simple/alpha/" { // The registry's own page names loopback.
+			w.Header().Set("Content-Type", "text/html")
+			_, _ = io.WriteString(w, `<a href="/files/alpha-1.0-py3-none-any.whl">alpha-1.0-py3-none-any.whl</a>`)
+		}
+		return r.URL.Path == "/simple/alpha/"
+	})
+	return strings.TrimPrefix(registry.URL(), "http://127.0.0.1:")
 }
 
 func (s *site) report(t *testing.T, nodeLog string) {

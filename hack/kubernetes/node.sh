@@ -39,4 +39,5 @@ done
 for ports in "$kubelet:$kubelet" "$@"; do
 	network="$network,hostfwd=tcp:127.0.0.1:${ports%:*}-:${ports#*:}"
 done
-exec hack/vm/qemu.sh "$work" "net.ifnames=0 kubelet_port=$kubelet" -smp 2 -m 6144 -nic "$network"
+# With a second emulated core, the kernel can crash while it patches its own code.
+exec hack/vm/qemu.sh "$work" "net.ifnames=0 kubelet_port=$kubelet" -smp 1 -m 6144 -nic "$network"

@@ -26,6 +26,8 @@ func TestMain(m *testing.M) { testbed.Main(m) }
 // The node's ports: that of the chart's pods together, and then one for each pod.
 const firstNodePort, replicas = 30000, 2
 
+var nodeEnded = make(chan struct{})
+
 // site is a plane with one node.
 type site struct {
 	*kubebed.Plane
@@ -70,11 +72,13 @@ func startSite(t *testing.T) *site {
 	if err := node.Start(); err != nil {
 		t.Fatal(err)
 	}
+	go func() { _ = node.Wait(); close(nodeEnded) }()
 	t.Cleanup(func() {
 		if t.Failed() {
-			s.report(t, log.Name())
+			s.report(t, log.Name(), filepath.Join(work, "console"))
 		}
-		_, _ = node.Process.Kill(), node.Wait()
+		_ = node.Process.Kill()
+		<-nodeEnded
 	})
 	s.await(t, "the node is ready", "True", "get", "nodes", "--output", `jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}`)
 	return s
@@ -95,13 +99,15 @@ func startRegistry(t *testing.T) string {
 	return strings.TrimPrefix(registry.URL(), "http://127.0.0.1:")
 }
 
-func (s *site) report(t *testing.T, nodeLog string) {
+func (s *site) report(t *testing.T, nodeLogs ...string) {
 	for _, args := range []string{"get pods,replicas,sessions", "get events", "logs ctrbox-0 --tail 30", "logs ctrbox-1 --tail 30"} {
 		output, _ := s.Command("kubectl", strings.Fields(args)...).CombinedOutput()
 		t.Logf("kubectl %s:\n%s", args, output)
 	}
-	log, _ := os.ReadFile(nodeLog)
-	t.Logf("the node:\n%s", log[max(0, len(log)-4000):])
+	for _, path := range nodeLogs {
+		log, _ := os.ReadFile(path)
+		t.Logf("%s:\n%s", filepath.Base(path), log[max(0, len(log)-4000):])
+	}
 }
 
 // askKubelet does not go through the API server, which passes no request on to loopback. The kubelet has made its own certificate.
@@ -121,9 +127,13 @@ func (s *site) askKubelet(path string) []byte {
 // slowly is testbed.Eventually for an emulated processor.
 func slowly(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for began := time.Now(); !holds(); time.Sleep(2 * time.Second) {
-		if time.Since(began) > 8*time.Minute {
+	for late := time.After(20 * time.Minute); !holds(); {
+		select {
+		case <-late:
 			t.Fatalf("gave up waiting until %s", what)
+		case <-nodeEnded:
+			t.Fatalf("the guest has ended before %s", what)
+		case <-time.After(2 * time.Second):
 		}
 	}
 }

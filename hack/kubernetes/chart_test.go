@@ -74,7 +74,9 @@ func TestChartOnARealCluster(t *testing.T) {
 func (in *installation) helm(t *testing.T, count int, more ...string) {
 	chart := filepath.Join(testbed.Checkout(), ".tools/build/chart.tgz")
 	in.Must(t, "helm", append([]string{"upgrade", "--install", "ctrbox", chart, "--values", "values.yaml", "--set", fmt.Sprint("replicas=", count)}, more...)...)
-	slowly(t, "the rollout is done", func() bool { return in.Command("kubectl", "rollout", "status", "statefulset/ctrbox", "--timeout", "20s").Run() == nil })
+	slowly(t, "the rollout is done", func() bool {
+		return in.Command("kubectl", "rollout", "status", "statefulset/ctrbox", "--timeout", "20s").Run() == nil
+	})
 	allReady := strings.TrimSpace(strings.Repeat("true ", count))
 	in.await(t, "the pods are ready", allReady, "get", "pods", "--output", "jsonpath={.items[*].status.containerStatuses[0].ready}")
 }

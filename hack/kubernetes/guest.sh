@@ -8,6 +8,7 @@ ip link set eth0 up
 ip route add default via 10.0.2.2
 sed -i 's/127\.0\.0\.1/10.0.2.100/' kubeconfig
 echo 1 >/proc/sys/net/ipv4/ip_forward
+nft 'table ip pods { chain out { type nat hook postrouting priority srcnat; oifname eth0 masquerade; }; }'
 touch /etc/hosts
 
 mkdir -p /etc/cni/net.d

@@ -206,21 +206,22 @@ func TestTheDaemonBoundsTheRepliesOfAStoppedClient(t *testing.T) {
 	user := testbed.New(t).Listen().User(daemonAda)
 	observer, stopped := user.Serve(), user.Serve()
 	observer.Create("s", "python")
-	observer.Eval("s", "import os, time; n = 0; open('n', 'w').write('0')")
+	// The count is not on the disk, whose waits could use up the queued calls' patience.
+	observer.Eval("s", "import os, time; n = 0; open('/tmp/n', 'w').write('0')")
 	stopped.Begin("sandbox_execute", testbed.Args{"session": "s", "code": "while not os.path.exists('go'): time.sleep(.02)"})
 	// The daemon holds each of these results in about 400 KB.
 	const calls = 400
 	var pending []*mcpclient.Pending
 	for range calls {
 		pending = append(pending, stopped.Begin("sandbox_execute", testbed.Args{
-			"session": "s", "maxOutput": 200_000, "code": "n += 1; open('n', 'w').write(str(n)); os.write(1, b'x' * 200_000); os.write(2, b'x' * 200_000); None",
+			"session": "s", "maxOutput": 200_000, "code": "n += 1; open('/tmp/n', 'w').write(str(n)); os.write(1, b'x' * 200_000); os.write(2, b'x' * 200_000); None",
 		}))
 	}
 	stopped.Do("sandbox_inspect", testbed.Args{"target": "pool"}, nil) // Now the daemon has all of the calls.
 	_ = stopped.Process.Signal(syscall.SIGSTOP)
 	defer func() { _ = stopped.Process.Signal(syscall.SIGCONT) }()
 	testbed.WriteText(observer, "s", "go", "")
-	testbed.Eventually(t, "all calls have run", func() bool { return testbed.ReadText(observer, "s", "n") == fmt.Sprint(calls) })
+	testbed.Eventually(t, "all calls have run", func() bool { return testbed.ReadText(observer, "s", "/tmp/n") == fmt.Sprint(calls) })
 	if ran := observer.Eval("s", "print('x' * 20_000)"); len(ran.Stdout) != 20_001 {
 		t.Errorf("the owner's other client got %.300s", ran.Text())
 	}

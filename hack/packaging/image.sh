@@ -8,13 +8,14 @@ archive=$1 version=$2 build=$3
 shift 3
 here=$(dirname "$0")
 packages="base-files base-passwd ca-certificates dash bash coreutils grep sed tar util-linux mount tini runc e2fsprogs libseccomp2"
-time=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
+# shellcheck source=reproducible.sh
+. "$here/reproducible.sh"
 
 scratch=$(mktemp -d /var/tmp/ctrbox-image-XXXXXX)
 trap 'rm -rf "$scratch"' EXIT
 mkdir -p "$scratch/layout/blobs/sha256"
 
-pack() { tar -c -C "$1" --sort=name --mtime="@$time" --owner=0 --group=0 --numeric-owner --transform 's,^\./,,S' .; }
+pack_folder() { pack -C "$1" --transform 's,^\./,,S' .; }
 digest() { sha256sum | cut -d' ' -f1; }
 
 # blob TYPE stores its input, and prints the members of its descriptor.
@@ -51,7 +52,7 @@ for arch; do
 	cp -a "$scratch/own-$arch/bin" "$scratch/own-$arch/libexec" "$root/usr"
 	cp -a "$scratch/own-$arch/share/doc" "$root/usr/share"
 	install "$here/entrypoint.sh" "$root/usr/libexec/ctrbox"
-	pack "$root" >"$scratch/layer.tar"
+	pack_folder "$root" >"$scratch/layer.tar"
 	layer=$(gzip --no-name <"$scratch/layer.tar" | blob layer.v1.tar+gzip)
 	config=$(blob config.v1+json <<-JSON
 		{"architecture": "$arch", "os": "linux", "rootfs": {"type": "layers", "diff_ids": ["sha256:$(digest <"$scratch/layer.tar")"]}, "config": {
@@ -68,4 +69,4 @@ index=$(echo "{\"schemaVersion\": 2, \"mediaType\": \"application/vnd.oci.image.
 echo "{\"schemaVersion\": 2, \"manifests\": [{$index, \"annotations\": {\"io.containerd.image.name\": \"localhost/ctrbox:$version\"}}]}" >"$scratch/layout/index.json"
 echo '{"imageLayoutVersion": "1.0.0"}' >"$scratch/layout/oci-layout"
 mkdir -p "$(dirname "$archive")"
-pack "$scratch/layout" >"$archive"
+pack_folder "$scratch/layout" >"$archive"

@@ -11,8 +11,8 @@ oldest_glibc=2.35
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
-export SOURCE_DATE_EPOCH
+# shellcheck source=reproducible.sh
+. "$here/reproducible.sh"
 
 newest=$({
 	echo $oldest_glibc
@@ -26,7 +26,7 @@ fi
 mkdir -p dist
 "$here/tree.sh" "$system" "$build/$system-$arch" "$scratch/$name" "$build/linux-$arch"
 ln -s share/ctrbox/install.sh "$scratch/$name/install.sh"
-tar -c -C "$scratch" --sort=name --mtime="@$SOURCE_DATE_EPOCH" --owner=0 --group=0 --numeric-owner -z -f "dist/$name.tar.gz" "$name"
+pack -C "$scratch" -z -f "dist/$name.tar.gz" "$name"
 [ "$system" = linux ] || exit 0
 
 root=$scratch/deb

@@ -30,8 +30,9 @@ const (
 func hostMemory() int64 { return min(host.TotalMemory(), cgroup.ContainerLimit()) }
 
 // TotalMemory is what all sandboxes of the host may use together.
-func TotalMemory(settings *config.Config) int64 {
-	total := hostMemory()
+func TotalMemory(settings *config.Config) int64 { return shareOf(hostMemory(), settings) }
+
+func shareOf(total int64, settings *config.Config) int64 {
 	return cmp.Or(int64(settings.Limits.TotalMemory), max(total-max(hostReserve, total/10), total/2))
 }
 
@@ -53,7 +54,8 @@ func For(settings *config.Config, owner string, r *runtimes.Runtime) Bounds {
 	if r != nil {
 		usual = sandbox.LimitsFor(r, usual)
 	}
-	memory, cpus := min(TotalMemory(settings), hostMemory())/mib*mib, float64(runtime.NumCPU())
+	total := hostMemory()
+	memory, cpus := min(shareOf(total, settings), total)/mib*mib, float64(runtime.NumCPU())
 	// The default ceilings are for people on their own machine. An operator who has set a limit means it.
 	generous := settings.Security != oci.Strict && !api.IsTokenOwner(owner)
 	return Bounds{

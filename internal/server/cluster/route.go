@@ -109,7 +109,7 @@ func (c *call) route() api.Pending {
 				pending = c.follow(err)
 			}
 			if pending == nil {
-				c.remember(err)
+				c.forgetIfStale(err)
 				return result, err
 			}
 			result, err = pending()
@@ -179,8 +179,8 @@ func (c *call) follow(failure error) api.Pending {
 	return c.submitAt(place)
 }
 
-// remember drops a place that is of no more use.
-func (c *call) remember(outcome error) {
+// forgetIfStale drops the remembered place of a session that is here, or destroyed.
+func (c *call) forgetIfStale(outcome error) {
 	if c.at == c.name || c.action == "destroy" && outcome == nil {
 		c.places.set(c.caller.Owner, c.key, "")
 	}

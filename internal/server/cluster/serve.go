@@ -3,16 +3,15 @@ package cluster
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/server/admission"
 	"ctrbox/internal/server/relay"
+	"ctrbox/internal/sys/sockets"
 )
 
 // Serve answers the other replicas, and keeps this one's objects up to date, until the gate closes. It returns once ctx has ended the last call.
@@ -31,26 +30,17 @@ func (r *Replica) Serve(ctx context.Context, gate *admission.Gate) {
 	})
 	r.log.Info("serving the other replicas", zap.String("replica", r.name), zap.Stringer("at", r.listener.Addr()))
 	server := relay.NewServer(forwarded{r}, r.settings, gate, r.log)
-	for {
-		conn, err := r.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
+	report := func(err error) { r.log.Warn("cannot accept a replica", zap.Error(err)) }
+	sockets.ServeEach(r.listener, report, func(conn net.Conn) {
+		greeting, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		if err := conn.(*tls.Conn).HandshakeContext(greeting); err != nil {
+			r.log.Debug("refused a connection without the cluster's secret", zap.Stringer("from", conn.RemoteAddr()), zap.Error(err))
+			_ = conn.Close()
 			return
-		} else if err != nil {
-			r.log.Warn("cannot accept a replica", zap.Error(err))
-			time.Sleep(100 * time.Millisecond)
-			continue
 		}
-		serving.Go(func() {
-			greeting, cancel := context.WithTimeout(ctx, dialTimeout)
-			defer cancel()
-			if err := conn.(*tls.Conn).HandshakeContext(greeting); err != nil {
-				r.log.Debug("refused a connection without the cluster's secret", zap.Stringer("from", conn.RemoteAddr()), zap.Error(err))
-				_ = conn.Close()
-				return
-			}
-			server.ServeReplica(ctx, conn, r.name)
-		})
-	}
+		server.ServeReplica(ctx, conn, r.name)
+	})
 }
 
 // signOff spares the others from waiting for an address that is gone. A replica that is drained leaves, so that no list calls it missing.

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -101,20 +100,8 @@ func (s *socket) close() { _ = s.listener.Close() }
 
 // serve returns once the socket is closed and its clients are gone. The end of ctx disconnects them.
 func (s *socket) serve(ctx context.Context, server *relay.Server, other *socketHTTP, log *zap.Logger) {
-	var clients sync.WaitGroup
-	defer clients.Wait()
-	for {
-		conn, err := s.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			log.Warn("cannot accept a client", zap.Error(err))
-			time.Sleep(100 * time.Millisecond)
-			continue
-		}
-		clients.Go(func() { s.serveClient(ctx, server, other, conn) })
-	}
+	report := func(err error) { log.Warn("cannot accept a client", zap.Error(err)) }
+	sockets.ServeEach(s.listener, report, func(conn net.Conn) { s.serveClient(ctx, server, other, conn) })
 }
 
 func (s *socket) serveClient(ctx context.Context, server *relay.Server, other *socketHTTP, conn net.Conn) {

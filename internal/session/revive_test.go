@@ -53,12 +53,17 @@ func TestCodeIsNeverRepeatedAfterItsSandboxIsLost(t *testing.T) {
 func TestADestroyDuringACallIsNamedAsTheCause(t *testing.T) {
 	w := newWorld(t)
 	w.add("s", Record{})
+	destroyed := make(chan error, 1)
 	w.onExec(func(wire.Request) *wire.Reply {
-		_, _ = w.Destroy(t.Context(), w.ref("s"))
+		_, err := w.Destroy(t.Context(), w.ref("s"))
+		destroyed <- err
 		return nil
 	})
 	if _, err := w.execute(t.Context(), "s"); !fault.Is(err, fault.NotFound) || !strings.Contains(err.Error(), "destroyed during this call") {
-		t.Errorf("got %v", err)
+		t.Fatalf("got %v", err)
+	}
+	if err := <-destroyed; err != nil {
+		t.Error(err)
 	}
 }
 

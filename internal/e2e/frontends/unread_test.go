@@ -155,16 +155,17 @@ func TestSIGTERMEndsAServerWhoseDaemonDoesNotRead(t *testing.T) {
 }
 
 // Each of these calls gets a reply of about 600 KB. Together they are well over the 128 MiB that a server keeps for a client.
+// Their count is not on the disk, whose waits could use up the queued calls' patience.
 const (
 	largeCalls = 300
-	largeCall  = `{"session":"s","code":"n += 1; open('n', 'w').write(str(n)); print('<' * 50_000)","maxOutput":60000}`
+	largeCall  = `{"session":"s","code":"n += 1; open('/tmp/n', 'w').write(str(n)); print('<' * 50_000)","maxOutput":60000}`
 )
 
 func TestUnreadRepliesAreBoundedAndEachCallIsAnswered(t *testing.T) {
 	bed := testbed.New(t)
 	observer := bed.Serve()
 	observer.Create("s", "python")
-	observer.Eval("s", "n = 0; open('n', 'w').write('0')")
+	observer.Eval("s", "n = 0; open('/tmp/n', 'w').write('0')")
 	command := bed.Command("serve")
 	replies, output, _ := unreadPipe(t)
 	command.Stdout = output
@@ -180,7 +181,7 @@ func TestUnreadRepliesAreBoundedAndEachCallIsAnswered(t *testing.T) {
 	pong, _ := lines.ReadString('\n')
 	testbed.Contains(t, pong, `"id":"last"`)
 	testbed.WriteText(observer, "s", "go", "")
-	testbed.Eventually(t, "all calls have run", func() bool { return testbed.ReadText(observer, "s", "n") == fmt.Sprint(largeCalls) })
+	testbed.Eventually(t, "all calls have run", func() bool { return testbed.ReadText(observer, "s", "/tmp/n") == fmt.Sprint(largeCalls) })
 
 	kept, dropped := 0, 0
 	for range largeCalls + 1 {
@@ -206,7 +207,6 @@ func TestTheDaemonBoundsTheRepliesOfAStoppedClient(t *testing.T) {
 	user := testbed.New(t).Listen().User(daemonAda)
 	observer, stopped := user.Serve(), user.Serve()
 	observer.Create("s", "python")
-	// The count is not on the disk, whose waits could use up the queued calls' patience.
 	observer.Eval("s", "import os, time; n = 0; open('/tmp/n', 'w').write('0')")
 	stopped.Begin("sandbox_execute", testbed.Args{"session": "s", "code": "while not os.path.exists('go'): time.sleep(.02)"})
 	// The daemon holds each of these results in about 400 KB.

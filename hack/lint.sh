@@ -58,6 +58,8 @@ lint_python() {
 }
 
 lint_javascript() {
+	hack/conda.sh node
+	PATH=$tools/conda/bin:$PATH
 	folder=$tools/node
 	if ! cmp -s hack/lint/package.json "$folder/installed"; then
 		mkdir -p "$folder"

@@ -9,11 +9,12 @@ mkdir -p .tools
 exec 9>.tools/sdks.lock
 flock 9
 
+hack/conda.sh node
 folder=$PWD/.tools/sdk-node
 if ! cmp -s "$pins/package.json" "$folder/installed"; then
 	mkdir -p "$folder"
 	cp "$pins/package.json" "$folder"
-	npm install --prefix "$folder" --ignore-scripts --no-audit --no-fund --no-package-lock --loglevel=error
+	PATH=$PWD/.tools/conda/bin:$PATH npm install --prefix "$folder" --ignore-scripts --no-audit --no-fund --no-package-lock --loglevel=error
 	cp "$pins/package.json" "$folder/installed"
 fi
 # The clients import packages, so they must lie beside them.

@@ -28,11 +28,6 @@ need_to_run() {
 	need ca-certificates test -e /etc/ssl/certs/ca-certificates.crt
 }
 
-need_node() {
-	need nodejs command -v node
-	need npm command -v npm
-}
-
 # The other of the two architectures that ctrbox is released for.
 case $(uname -m) in
 x86_64) foreign=arm64 foreign_cpu=aarch64 ;;
@@ -48,7 +43,6 @@ case ${1-} in
 	;;
 --tests)
 	need_to_run
-	need_node
 	need python3-venv python3 -c 'import ensurepip'
 	need git command -v git
 	need tmux command -v tmux
@@ -58,7 +52,6 @@ case ${1-} in
 	need chromium command -v chromium
 	;;
 --linters)
-	need_node
 	need python3-venv python3 -c 'import ensurepip'
 	need shellcheck command -v shellcheck
 	;;
@@ -68,7 +61,8 @@ case ${1-} in
 	need libc6-dev-$foreign-cross test -e /usr/$foreign_cpu-linux-gnu/include/stdio.h
 	;;
 --dist-tests)
-	need_node
+	need nodejs command -v node
+	need npm command -v npm
 	need git command -v git
 	need python3-pip python3 -m pip --version
 	need skopeo command -v skopeo

@@ -6,7 +6,7 @@
 set -eu
 work=$1 api=$2 registry=$3 kubelet=$4
 shift 4
-tools=.tools/kubernetes
+tools=.tools/conda
 
 hack/vm/disk.sh .tools/vm
 cp --sparse=always .tools/vm/root.img "$work/root.img"

@@ -67,7 +67,7 @@ test-vm:
 
 test-kubernetes:
 	@hack/setup.sh --kubernetes
-	hack/kubernetes/tools.sh --node
+	hack/conda.sh kubernetes cni
 	@$(MAKE) --no-print-directory all $(call linux_programs,amd64)
 	hack/packaging/image.sh $(BUILD)/image.oci.tar $(VERSION) $(BUILD) amd64
 	hack/packaging/chart.sh $(BUILD)/chart.tgz $(VERSION) localhost/ctrbox

@@ -12,7 +12,7 @@ func SDKClients(t testing.TB, name string) map[string][]string {
 		t.Fatalf("the SDKs were not installed: %v\n%s", err, output)
 	}
 	return map[string][]string{
-		"JavaScript": {"node", filepath.Join(Checkout(), ".tools/sdk-node", name+".mjs")},
+		"JavaScript": {filepath.Join(Checkout(), ".tools/conda/bin/node"), filepath.Join(Checkout(), ".tools/sdk-node", name+".mjs")},
 		"Python":     {filepath.Join(Checkout(), ".tools/sdk-python/bin/python"), filepath.Join(Checkout(), "internal/e2e/testdata/sdk", name+".py")},
 	}
 }

@@ -43,9 +43,9 @@ type Plane struct {
 	running []*exec.Cmd
 }
 
-// Tool returns the path of one of the programs that hack/kubernetes/tools.sh installs.
+// Tool returns the path of one of the programs that hack/conda.sh installs.
 func Tool(name string) string {
-	return filepath.Join(testbed.Checkout(), ".tools/kubernetes/bin", name)
+	return filepath.Join(testbed.Checkout(), ".tools/conda/bin", name)
 }
 
 // FreePort returns a port on loopback that was free a moment ago.
@@ -61,7 +61,7 @@ func FreePort() int {
 // Start returns a plane that is ready. It must be stopped, also after an error.
 func Start() (p *Plane, err error) {
 	p = &Plane{Port: FreePort(), Token: rand.Text()}
-	if output, err := testbed.AsDeveloper("hack/kubernetes/tools.sh").CombinedOutput(); err != nil {
+	if output, err := testbed.AsDeveloper("hack/conda.sh", "kubernetes").CombinedOutput(); err != nil {
 		return p, fmt.Errorf("the programs of Kubernetes were not installed: %w\n%s", err, output)
 	}
 	if p.Folder, err = os.MkdirTemp("/var/tmp", "ctrbox-plane-"); err != nil {

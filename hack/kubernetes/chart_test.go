@@ -159,6 +159,9 @@ func (in *installation) bounded(t *testing.T) {
 	if want := fmt.Sprint(podLimit, "\n", podLimit-reserve); limits != want {
 		t.Errorf("the pod's limit and that of its sandboxes are %q, want %q", limits, want)
 	}
+	if group := in.Must(t, "kubectl", "exec", "ctrbox-0", "--", "cat", "/sys/fs/cgroup/memory.oom.group"); group != "0" {
+		t.Errorf("the pod's limit would kill all of its processes: memory.oom.group is %q", group)
+	}
 	counted := func() (bytes float64) {
 		if found := workingSet.FindSubmatch(in.askKubelet("/metrics/resource")); found != nil {
 			bytes, _ = strconv.ParseFloat(string(found[1]), 64)

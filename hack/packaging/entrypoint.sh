@@ -21,6 +21,8 @@ fi
 shift
 umount $cgroups
 mount -t cgroup2 cgroup2 $cgroups
+# At the pod's memory limit, the kubelet has the kernel kill all of its processes. One call is enough.
+echo 0 >$cgroups/memory.oom.group
 
 # A cgroup passes its controllers on only once it has no process of its own. `kubectl exec` can add one meanwhile.
 mkdir -p $cgroups/daemon

@@ -115,7 +115,7 @@ func (d *Dir) Alone() bool {
 func Owns(name string) bool {
 	return slices.Contains([]string{
 		"apt-lists", "audit", "containerd", "containerd.json", "containerd.log", "containerd.log.1",
-		"disks", "images-changed", "imported", "layers", "locks", "outbox", "run", "state.json", "tokens.json",
+		"disks", "images-changed", "imported", "layers", "locks", "outbox", "replicas.json", "run", "state.json", "tokens.json",
 	}, name)
 }
 

@@ -35,12 +35,27 @@ func TestOnlyTheSessionsOfAReplicaThatIsAwayAreUnavailable(t *testing.T) {
 	}
 }
 
+func TestAReplicaThatHangsIsAwayAndOneThatIsQuietIsNot(t *testing.T) {
+	_, staying, hanging := pair(t)
+	hanging.Create("there", "bash")
+	testbed.PrintsExactly("woke\n")(t, staying.Eval("there", "x=1; sleep 12; echo woke"))
+	hanging.Daemon.Send(syscall.SIGSTOP)
+	defer hanging.Daemon.Send(syscall.SIGCONT)
+	call := testbed.Args{"session": "there", "code": "echo $x"}
+	staying.Refused("sandbox_execute", call, "unavailable", "outcome is unknown")
+	staying.Refused("sandbox_execute", call, "unavailable", hanging.Name, "files are kept")
+	hanging.Daemon.Send(syscall.SIGCONT)
+	testbed.Eventually(t, "it is back", func() bool { return !staying.Try("sandbox_execute", call).IsError })
+	testbed.PrintsExactly("1\n")(t, staying.Eval("there", "echo $x"))
+}
+
 func TestWorkGoesOnWhileTheAPIIsDown(t *testing.T) {
 	c, first, second := pair(t)
 	for _, name := range []string{"used", "unused", "doomed"} {
 		first.Create(name, "bash")
 	}
 	second.Eval("used", "x=1")
+	second.Create("other", "bash")
 	c.setAPIDown(true)
 	for _, through := range c.Replicas {
 		testbed.PrintsExactly("1\n")(t, through.Eval("used", "echo $x"))
@@ -48,7 +63,7 @@ func TestWorkGoesOnWhileTheAPIIsDown(t *testing.T) {
 		testbed.PrintsExactly("3\n")(t, through.Run("bash", "echo 3"))
 		through.Refused("sandbox_session", named("create", "new"), "unavailable", "Kubernetes API", "no session can be created")
 		through.Refused("sandbox_session", named("get", "absent"), "not_found")
-		if places, notes := kubebed.List(through.Server); len(places) != 3 || notes != "" {
+		if places, notes := kubebed.List(through.Server); len(places) != 4 || notes != "" {
 			t.Errorf("got %v, %q", places, notes)
 		}
 	}
@@ -57,6 +72,8 @@ func TestWorkGoesOnWhileTheAPIIsDown(t *testing.T) {
 	_ = first.Daemon.Signal(syscall.SIGKILL)
 	first.Restart()
 	testbed.PrintsExactly("1\n")(t, first.Eval("used", "echo $x"))
+	testbed.PrintsExactly("4\n")(t, first.Eval("other", "echo 4"))
+	first.Act("destroy", "other")
 
 	c.setAPIDown(false)
 	testbed.Eventually(t, "the destroyed session's object is gone", func() bool { return c.objects() == "ctrbox-0 ctrbox-0" })

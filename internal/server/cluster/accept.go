@@ -57,8 +57,8 @@ func (c *call) tryHere() (api.Pending, error) {
 type use struct {
 	*slot
 	call *call
-	// claimed says that the request counts in making.
-	claimed bool
+	// claimed says that the request counts in making, and wrote that it has written the key's object.
+	claimed, wrote bool
 }
 
 // enter holds a key that is here, and claims it first if the request makes its session.
@@ -148,7 +148,7 @@ func (u *use) claim(owner string, mustBeHere bool) (err error) {
 		}
 	}
 	if err == nil {
-		u.here, u.claimed = true, true
+		u.here, u.claimed, u.wrote = true, true, true
 	}
 	return c.apiFault(err, "no session can be created")
 }
@@ -159,7 +159,7 @@ func (u *use) leave(failed bool) {
 		u.making.Add(-1)
 	}
 	u.call.slots.release(u.slot)
-	if u.claimed && failed {
+	if u.wrote && failed {
 		u.call.tidy(context.WithoutCancel(u.call.ctx), u.key)
 	}
 }

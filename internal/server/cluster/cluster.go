@@ -74,14 +74,15 @@ func Listen(settings *config.Config, log *zap.Logger, host Host) (*Replica, erro
 	if err != nil {
 		return nil, err
 	}
-	listening := net.ListenConfig{KeepAliveConfig: keepAlive}
+	// The calls of a replica whose machine is gone end after ten seconds.
+	listening := net.ListenConfig{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: time.Second, Count: 5}}
 	listener, err := listening.Listen(context.Background(), "tcp", net.JoinHostPort(own.Host, strconv.Itoa(own.Port)))
 	if err != nil {
 		return nil, fault.New(fault.Unavailable, "cannot listen for the other replicas (%v); correct cluster.host or cluster.port", err)
 	}
 	r := &Replica{
 		name: own.Replica, settings: settings, log: log, host: host, listener: tls.NewListener(listener, secured),
-		sessions: newSessionObjects(client, own.Name), members: newMembers(client, own, listener.Addr().String()),
+		sessions: newSessionObjects(client, own.Name), members: newMembers(client, settings, log, listener.Addr().String()),
 		line: dispatch.New(settings.Limits.Queue), tallies: tallies{all: map[string]*tally{}},
 	}
 	r.links = &links{members: r.members, tls: secured, open: map[linkKey]*link{}}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -62,26 +63,38 @@ func askOthers[R any](ctx context.Context, r *Replica, caller api.Caller, reques
 }
 
 func (r *Replica) list(ctx context.Context, caller api.Caller, request api.SessionRequest) (*api.SessionResult, error) {
+	byID := map[string]api.Session{}
+	result, err := r.listInto(ctx, caller, request, byID)
+	// A session can move from a replica that is asked late to one that was asked early. A second round finds it there.
+	if err == nil && r.members.anyDraining() {
+		result, err = r.listInto(ctx, caller, request, byID)
+	}
+	if err != nil {
+		return nil, err
+	}
+	all := slices.AppendSeq([]api.Session{}, maps.Values(byID))
+	slices.SortFunc(all, func(a, b api.Session) int {
+		return cmp.Or(cmp.Compare(a.CreatedAt, b.CreatedAt), cmp.Compare(a.ID, b.ID))
+	})
+	result.Data, result.Message = all, fmt.Sprintf("Sessions: %d.", len(all))
+	return result, nil
+}
+
+// listInto asks every replica for its sessions. It returns this one's result, with the notes on the others.
+func (r *Replica) listInto(ctx context.Context, caller api.Caller, request api.SessionRequest, byID map[string]api.Session) (*api.SessionResult, error) {
 	result, err := api.Do(ctx, r.host, caller, request)
 	if err != nil {
 		return nil, err
 	}
 	answers, notes := askOthers(ctx, r, caller, request)
-	answers[r.name] = result
-	all := []api.Session{}
+	answers[r.name], result.Notes = result, append(result.Notes, notes...)
 	for replica, answer := range answers {
 		sessions, _ := answer.Data.([]api.Session)
 		for _, s := range sessions {
 			s.Replica = replica
-			all = append(all, s)
+			byID[s.ID] = s
 		}
 	}
-	slices.SortFunc(all, func(a, b api.Session) int {
-		return cmp.Or(cmp.Compare(a.CreatedAt, b.CreatedAt), cmp.Compare(a.ID, b.ID))
-	})
-	// Two replicas list a session that is moving.
-	all = slices.CompactFunc(all, func(a, b api.Session) bool { return a.ID == b.ID })
-	result.Data, result.Message, result.Notes = all, fmt.Sprintf("Sessions: %d.", len(all)), append(result.Notes, notes...)
 	return result, nil
 }
 

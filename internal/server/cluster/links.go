@@ -9,10 +9,7 @@ import (
 	"net"
 	"os"
 	"sync"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"ctrbox/internal/api"
 	"ctrbox/internal/api/fault"
@@ -21,12 +18,8 @@ import (
 
 const (
 	dialTimeout = 3 * time.Second
-	// silentFor is how long a replica's machine may acknowledge nothing before its connections end.
-	silentFor = 10 * time.Second
-	idleFor   = time.Minute
+	idleFor     = time.Minute
 )
-
-var keepAlive = net.KeepAliveConfig{Enable: true, Idle: silentFor / 2, Interval: time.Second, Count: 5}
 
 // errAway is the cause of the fault of a request that has not reached its replica.
 var errAway = errors.New("the replica is away")
@@ -124,19 +117,12 @@ func (r route) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	if when, found := r.timedOut.Load(address); address == "" || found && time.Since(when.(time.Time)) < dialTimeout {
 		return nil, errAway
 	}
-	dialer := tls.Dialer{Config: r.tls, NetDialer: &net.Dialer{Timeout: dialTimeout, KeepAliveConfig: keepAlive, Control: boundSilence}}
+	dialer := tls.Dialer{Config: r.tls, NetDialer: &net.Dialer{Timeout: dialTimeout}}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if os.IsTimeout(err) && ctx.Err() == nil {
 		r.timedOut.Store(address, time.Now())
 	}
 	return conn, err
-}
-
-// boundSilence covers what keep-alives do not: a connection with data that was never acknowledged.
-func boundSilence(_, _ string, raw syscall.RawConn) (err error) {
-	return errors.Join(raw.Control(func(fd uintptr) {
-		err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(silentFor.Milliseconds()))
-	}), err)
 }
 
 func (r route) Explain(err error) error {

@@ -2,8 +2,11 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +16,7 @@ import (
 	"ctrbox/internal/async/retry"
 	"ctrbox/internal/config"
 	"ctrbox/internal/server/cluster/kube"
+	"ctrbox/internal/state"
 )
 
 // member is the spec of a Replica object, and a stored format.
@@ -23,22 +27,39 @@ type member struct {
 	Draining bool `json:"draining,omitempty"`
 }
 
-// members keeps this replica's object up to date, and a copy of all the others. That copy outlasts an outage of the API.
+// members keeps this replica's object up to date, and a copy of all the others. That copy outlasts an outage of the API, and a restart during one.
 type members struct {
 	kind          kube.Kind[member]
 	cluster, name string
+	// file holds others. It is only a cache.
+	file string
+	log  *zap.Logger
 	// publishing is held while this replica's object is written.
 	publishing sync.Mutex
 
 	mu  sync.Mutex
 	own member
-	// others is nil until the API has answered.
+	// others is nil until the API has answered for the first time.
 	others map[string]member
 }
 
-func newMembers(client *kube.Client, settings config.Cluster, address string) *members {
-	kind := kube.Kind[member]{Client: client, Name: "Replica", Plural: "replicas"}
-	return &members{kind: kind, cluster: settings.Name, name: settings.Replica, own: member{Address: address}}
+func newMembers(client *kube.Client, settings *config.Config, log *zap.Logger, address string) *members {
+	m := &members{
+		kind: kube.Kind[member]{Client: client, Name: "Replica", Plural: "replicas"}, file: filepath.Join(settings.StateDir, "replicas.json"), log: log,
+		cluster: settings.Cluster.Name, name: settings.Cluster.Replica, own: member{Address: address},
+	}
+	saved, _ := os.ReadFile(m.file)
+	_ = json.Unmarshal(saved, &m.others)
+	return m
+}
+
+func (m *members) save() {
+	m.mu.Lock()
+	content, _ := json.Marshal(m.others)
+	m.mu.Unlock()
+	if err := state.WriteFile(m.file, content); err != nil {
+		m.log.Warn("cannot save the other replicas' addresses", zap.Error(err))
+	}
 }
 
 func (m *members) selector() string { return clusterLabel + "=" + m.cluster }
@@ -50,6 +71,17 @@ func (m *members) self() member {
 }
 
 func (m *members) draining() bool { return m.self().Draining }
+
+func (m *members) anyDraining() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, other := range m.others {
+		if other.Draining {
+			return true
+		}
+	}
+	return m.own.Draining
+}
 
 // publish writes this replica's object, if that differs from what alter makes of its spec. After a failure the spec is as before.
 func (m *members) publish(ctx context.Context, alter func(*member)) error {
@@ -83,7 +115,7 @@ func (m *members) leave(ctx context.Context) error {
 }
 
 // follow keeps the copy up to date until ctx ends.
-func (m *members) follow(ctx context.Context, log *zap.Logger) {
+func (m *members) follow(ctx context.Context) {
 	for healthy := true; ; {
 		err := m.publish(ctx, func(*member) {})
 		var list kube.List[member]
@@ -94,7 +126,7 @@ func (m *members) follow(ctx context.Context, log *zap.Logger) {
 			m.replace(list.Items)
 			_ = m.kind.Watch(ctx, m.selector(), list.Metadata.Version, m.changed)
 		} else if healthy && ctx.Err() == nil {
-			log.Warn("the Kubernetes API failed, so no session can be created", zap.Error(err))
+			m.log.Warn("the Kubernetes API failed, so no session can be created", zap.Error(err))
 		}
 		if healthy = err == nil; !retry.Sleep(ctx, time.Second) {
 			return
@@ -103,6 +135,7 @@ func (m *members) follow(ctx context.Context, log *zap.Logger) {
 }
 
 func (m *members) replace(all []kube.Object[member]) {
+	defer m.save()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.others = map[string]member{}
@@ -114,6 +147,7 @@ func (m *members) replace(all []kube.Object[member]) {
 
 // changed ends the watch if this replica's own object has to be written again.
 func (m *members) changed(object kube.Object[member], deleted bool) bool {
+	defer m.save()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch name := object.Metadata.Name; {

@@ -123,6 +123,11 @@ func (c *call) start() api.Pending {
 	if place := c.places.get(c.caller.Owner, c.key); place != "" && c.action != "create" {
 		return c.submitAt(place)
 	}
+	if c.action == "create" && c.members.draining() {
+		if takers := c.members.takers(); len(takers) > 0 {
+			return c.submitAt(takers[0])
+		}
+	}
 	if pending := c.submitIfHere(); pending != nil {
 		return pending
 	}

@@ -19,7 +19,7 @@ func (r *Replica) Serve(ctx context.Context, gate *admission.Gate) {
 	var serving, upkeep sync.WaitGroup
 	defer serving.Wait()
 	open, stop := context.WithCancel(ctx)
-	upkeep.Go(func() { r.members.follow(open, r.log) })
+	upkeep.Go(func() { r.members.follow(open) })
 	upkeep.Go(func() { r.reconcileEvery(open) })
 	serving.Go(func() {
 		<-gate.Closing()

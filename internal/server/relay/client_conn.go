@@ -16,8 +16,12 @@ import (
 	"ctrbox/runtimes"
 )
 
-// cancelTimeout is how long a cancelled call waits to hear that its code has stopped.
-const cancelTimeout = 3 * time.Second
+const (
+	// cancelTimeout is how long a cancelled call waits to hear that its code has stopped.
+	cancelTimeout = 3 * time.Second
+	// After this many seconds of silence, a replica pings another, and then gives it up.
+	pingAfter, giveUpAfter = 2, 10
+)
 
 var (
 	errNotStarted = errors.New("the server did not take the call")
@@ -34,6 +38,8 @@ type clientConn struct {
 	// retired is set once new calls need another connection.
 	retired atomic.Bool
 	endedAt atomic.Pointer[time.Time]
+	// silence is the seconds spent waiting for the next frame. It is negative while a caller is slow to take the last one.
+	silence atomic.Int32
 
 	mu       sync.Mutex
 	lastCall uint32
@@ -73,7 +79,9 @@ func openConn(stream io.ReadWriteCloser, hello Hello) (*clientConn, error) {
 		return nil, err
 	}
 	conn.limits = accepted.Limits
-	if !conn.forwarding {
+	if conn.forwarding {
+		go conn.endIfSilent()
+	} else {
 		_ = runtimes.Define(accepted.Languages) // The server has checked them.
 	}
 	go conn.receive()
@@ -86,7 +94,22 @@ func (conn *clientConn) endedWithin(span time.Duration) bool {
 	return ended == nil || time.Since(*ended) < span
 }
 
+// endIfSilent notices a replica that hangs, which TCP cannot: its kernel still answers. It counts ticks, so that a pause of this process adds only one.
+func (conn *clientConn) endIfSilent() {
+	for range time.Tick(time.Second) {
+		switch seconds := conn.silence.Add(1); {
+		case seconds == giveUpAfter || conn.endedAt.Load() != nil:
+			_ = conn.Close()
+			return
+		case seconds == pingAfter:
+			go func() { _ = conn.write(frame{kind: kindPing}) }()
+		}
+	}
+}
+
 func (conn *clientConn) read() (frame, error) {
+	conn.silence.Store(0)
+	defer conn.silence.Store(math.MinInt32)
 	f, size, err := conn.next()
 	if err == nil {
 		f.payload, err = conn.payload(size, math.MaxInt32)

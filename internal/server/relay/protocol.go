@@ -51,6 +51,8 @@ const (
 	kindDetach
 	// kindInput answers kindWant. It is empty at the stream's end.
 	kindInput
+	// kindPing asks for kindPong.
+	kindPing
 )
 
 // From the server.
@@ -62,6 +64,7 @@ const (
 	kindWant
 	// kindStopping sends later calls to the next server. The call that it names has not started.
 	kindStopping
+	kindPong
 )
 
 type frame struct {

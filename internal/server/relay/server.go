@@ -161,6 +161,8 @@ func (conn *serverConn) receive(ctx context.Context) error {
 		case err != nil:
 		case f.kind == kindCall:
 			err = conn.admit(ctx, f, size)
+		case f.kind == kindPing && size == 0:
+			err = conn.write(frame{kind: kindPong})
 		default:
 			if f.payload, err = conn.payload(size, maxChunk); err == nil {
 				conn.routeToCall(f)

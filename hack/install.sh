@@ -14,7 +14,7 @@ usage: install.sh [OPTION]...
   --no-service     make no group and no systemd unit
   --files-only     only copy, or remove, the files
   --uninstall      remove ctrbox
-  --yes            answer yes to every question
+  --yes            answer yes to every question but the one on the registries
 USAGE
 }
 

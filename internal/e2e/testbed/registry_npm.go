@@ -37,7 +37,7 @@ func (r *Registry) CopyNpm(t *testing.T, name, version string) {
 	folder := t.TempDir()
 	pack := exec.CommandContext(t.Context(), "sh", "-ec", `mv "$(npm pack --prefer-offline --loglevel=error "$0")" a.tgz; tar -xOf a.tgz package/package.json`,
 		name+"@"+version)
-	pack.Dir, pack.Stderr = folder, os.Stderr
+	pack.Dir, pack.Stderr, pack.Env = folder, os.Stderr, append(os.Environ(), "PATH="+nodeFolder(t)+":"+os.Getenv("PATH"))
 	release := Release{Name: name, Version: version}
 	manifest, err := pack.Output()
 	if err == nil {

@@ -84,15 +84,16 @@ func TestADrainUnderLoadRefusesNoCall(t *testing.T) {
 	stop.Store(true)
 	writing.Wait()
 	testbed.Contains(t, drained.Stdout+drained.Stderr, "Sessions moved: 6")
+	source.Create("after", "bash")
 	piped := source.Root().Serve()
-	piped.Begin("sandbox_session", named("create", "after"))
-	testbed.PrintsExactly("behind\n")(t, piped.Eval("after", "echo behind"))
+	piped.Begin("sandbox_session", named("create", "piped"))
+	testbed.PrintsExactly("behind\n")(t, piped.Eval("piped", "echo behind"))
 	if strings.Contains(c.objects(), source.Name) {
 		t.Errorf("the sessions are on %s", c.objects())
 	}
 	testbed.Contains(t, source.Root().Must("drain", "--cancel"), "takes sessions again")
 	source.Create("again", "bash")
-	if places, _ := kubebed.List(source.Server); places["again"] != source.Name || len(places) != 7 {
+	if places, _ := kubebed.List(source.Server); places["again"] != source.Name || len(places) != 8 {
 		t.Errorf("got %v", places)
 	}
 	for i, count := range written {

@@ -23,6 +23,8 @@ sources() {
 
 lint_go() {
 	folder=$tools/golangci-lint-$golangci_version
+	# With -trimpath, a shared cache gives findings in another checkout's files, which may be gone.
+	export GOLANGCI_LINT_CACHE="$folder/cache"
 	[ -x "$folder/golangci-lint" ] ||
 		GOBIN=$folder CGO_ENABLED=0 go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_version"
 	check "$folder/golangci-lint" run ./...
